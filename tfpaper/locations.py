@@ -1,0 +1,39 @@
+"""Where the book, the user's runs and the data sets are kept."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+PACKAGE = Path(__file__).resolve().parent
+
+
+def _from_environment(name: str, default: Path) -> Path:
+    value = os.environ.get(name)
+    return Path(value).expanduser().absolute() if value else default
+
+
+def installed_book() -> Path:
+    """The folder with `_toc.yml` and `book/` that came with this package."""
+    packed = PACKAGE / "_book"
+    return packed if packed.is_dir() else PACKAGE.parent
+
+
+def book() -> Path:
+    """The book to work on: the user's own copy if `TFPAPER_BOOK` names one."""
+    return _from_environment("TFPAPER_BOOK", installed_book())
+
+
+def published() -> Path:
+    """The book's published records."""
+    return book() / "book" / "records"
+
+
+def cache() -> Path:
+    """The user's own runs and checkpoints."""
+    return _from_environment("TFPAPER_CACHE", platformdirs.user_cache_path("tfpaper"))
+
+
+def data() -> Path:
+    """The data sets."""
+    return _from_environment("TFPAPER_DATA", platformdirs.user_data_path("tfpaper"))

@@ -1,0 +1,1 @@
+"""Recorded runs: specs, records, the store and execution. Nothing here knows either paper."""

@@ -1,0 +1,100 @@
+"""The machine that a run uses: its devices, its threads, and what a record says of it."""
+
+import platform
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from tfpaper import __version__, locations
+from tfpaper.errors import TfpaperError
+
+
+def devices(choice: str) -> list[str]:
+    """The devices that "auto", "cpu", "cuda" or "mps" stands for here."""
+    if choice == "cpu":
+        return ["cpu"]
+    import torch
+
+    if choice == "mps":
+        if not torch.backends.mps.is_available():
+            raise TfpaperError("device mps was asked for, but torch finds none. Use device cpu.")
+        return ["mps"]
+    if torch.cuda.is_available():
+        return [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    if choice == "cuda":
+        cause = "finds no CUDA GPU" if torch.version.cuda else "was built without CUDA"
+        raise TfpaperError(
+            f"device cuda was asked for, but torch {torch.__version__} {cause}. Use device cpu."
+        )
+    return ["cpu"]
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Compute on one thread, so that results do not depend on how many cores there are.
+
+    Denormal numbers are flushed too: a saturated softmax makes them, and they are slow.
+    """
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(threads)
+
+
+@cache
+def commit() -> str | None:
+    """The checkout's commit, ending in "-dirty" if the package differs from it."""
+    root = locations.PACKAGE.parent
+    if not (root / ".git").exists():
+        return None
+
+    def git(*words: str) -> str:
+        return subprocess.check_output(
+            ["git", "-C", root, *words], text=True, stderr=subprocess.DEVNULL
+        ).strip()
+
+    try:
+        dirty = git("status", "--porcelain", "--", locations.PACKAGE.name)
+        return git("rev-parse", "HEAD") + ("-dirty" if dirty else "")
+    except (OSError, subprocess.CalledProcessError):
+        return None
+
+
+def processor() -> str:
+    """The CPU's name."""
+    with suppress(OSError):
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()
+
+
+def describe(device: str) -> dict[str, Any]:
+    """The part of a record's provenance that concerns code and hardware."""
+    import numpy
+    import torch
+
+    kind = device.partition(":")[0]
+    return {
+        "commit": commit(),
+        "device": kind,
+        "hardware": torch.cuda.get_device_name(device) if kind == "cuda" else processor(),
+        "versions": {
+            "tfpaper": __version__,
+            "python": platform.python_version(),
+            "torch": str(torch.__version__),
+            "numpy": numpy.__version__,
+        },
+    }

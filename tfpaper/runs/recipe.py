@@ -1,0 +1,68 @@
+"""What the execution of a run needs from the code that knows the experiment."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Generic, SupportsFloat, TypeVar
+
+from tfpaper.runs.record import Arrays
+from tfpaper.runs.spec import Spec
+
+S = TypeVar("S", bound=Spec)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a run reads from a data set. It travels with the run, so workers need no files."""
+
+    arrays: Arrays = field(default_factory=dict)
+    fingerprint: str | None = None
+
+
+class Recipe(ABC, Generic[S]):
+    """A run as a pure function of its spec, taken one step at a time."""
+
+    def __init__(self, spec: S, inputs: Inputs, device: str) -> None:
+        self.spec, self.inputs, self.device = spec, inputs, device
+
+    @classmethod
+    def read_inputs(cls, spec: S) -> Inputs:
+        """Load the data set that the spec names."""
+        return Inputs()
+
+    @classmethod
+    @abstractmethod
+    def probe(cls, spec: S) -> list[float]:
+        """A few numbers from a small model at random weights. It needs no data set.
+
+        From a zero start the first losses hardly depend on attention, so they would miss
+        most edits to the model. These numbers do not.
+        """
+
+    @abstractmethod
+    def step(self, t: int) -> SupportsFloat:
+        """Take step t, counted from 0, and return the loss before it."""
+
+    @abstractmethod
+    def observe(self, t: int) -> dict[str, float]:
+        """The curves' values after t steps. It must leave the state alone."""
+
+    @abstractmethod
+    def evaluate(self) -> tuple[dict[str, float], Arrays]:
+        """The final metrics and arrays, from the state alone."""
+
+    @abstractmethod
+    def state(self) -> Arrays:
+        """A copy of all that the next step depends on."""
+
+    @abstractmethod
+    def load(self, state: Arrays) -> None:
+        """Continue from a state."""
+
+
+@dataclass(frozen=True)
+class Recipes:
+    """The recipe for any spec, and a fingerprint of the source code behind them."""
+
+    of: Callable[[Spec], type[Recipe]]
+    source: str

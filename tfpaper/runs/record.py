@@ -1,0 +1,119 @@
+"""The result of a run, and its form on disk: JSON beside plain arrays, under one checksum."""
+
+import hashlib
+import json
+import math
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import numpy as safetensors
+
+from tfpaper.errors import DamagedError, TfpaperError
+from tfpaper.runs.spec import digest, key_of
+
+FORMAT = 1
+Arrays = dict[str, NDArray[Any]]
+
+
+@dataclass
+class Record:
+    """A run, finished or not. A checkpoint is a record whose status is "running"."""
+
+    spec: dict[str, Any]
+    status: str = "running"  # then "finished" or "diverged"
+    step: int = 0
+    metrics: dict[str, float] = field(default_factory=dict)
+    curves: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # "step", "value"
+    first_losses: list[float] = field(default_factory=list)
+    probe: list[float] = field(default_factory=list)
+    provenance: dict[str, Any] = field(default_factory=dict)
+    arrays: Arrays = field(default_factory=dict, repr=False)
+    weights: Arrays = field(default_factory=dict, repr=False)
+
+    @property
+    def key(self) -> str:
+        """The record's name, from the hash of its spec."""
+        return key_of(self.spec)
+
+    def curve(self, name: str) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+        """The steps at which a quantity was sampled, and its values there."""
+        curve = self.curves.get(name, {"step": [], "value": []})
+        return np.array(curve["step"], dtype=np.int64), np.array(curve["value"], dtype=np.float64)
+
+    def as_json(self) -> dict[str, Any]:
+        """All but the arrays, with null for NaN and infinity."""
+        body = {name: value for name, value in vars(self).items() if name not in _ARRAY_FIELDS}
+        return {name: strict_json(value) for name, value in body.items()}
+
+
+_ARRAY_FIELDS = ("arrays", "weights")
+
+
+def strict_json(value: Any) -> Any:
+    """A copy that any JSON reader accepts: NumPy's types made plain, and null for NaN."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {name: strict_json(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict_json(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _with_nan(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _with_nan(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_with_nan(item) for item in value]
+    return math.nan if value is None else value
+
+
+def _write_durably(path: Path, content: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def write(record: Record, folder: Path) -> None:
+    """Fill an empty folder with the record's files."""
+    files = {}
+    for name in _ARRAY_FIELDS:
+        if arrays := getattr(record, name):
+            content = safetensors.save({k: np.asarray(a, order="C") for k, a in arrays.items()})
+            files[name] = hashlib.sha256(content).hexdigest()
+            _write_durably(folder / f"{name}.safetensors", content)
+    body = {"format": FORMAT, **record.as_json(), "files": files}
+    body["checksum"] = digest(body)
+    curves = json.dumps(body.pop("curves"), separators=(",", ":"))  # on one line, and last
+    text = json.dumps(body, indent=1).removesuffix("\n}") + f',\n "curves": {curves}\n}}\n'
+    _write_durably(folder / "record.json", text.encode())
+
+
+def read(folder: Path) -> Record:
+    """Read a record, and check it against its checksum and its folder's name."""
+    try:
+        body = json.loads((folder / "record.json").read_bytes())
+        if body.pop("checksum") != digest(body):
+            raise DamagedError(f"{folder}: record.json does not match its checksum")
+        if (version := body.pop("format")) != FORMAT:
+            raise TfpaperError(f"{folder} has record format {version}: upgrade tfpaper to read it")
+        for name, expected in body.pop("files").items():
+            content = (folder / f"{name}.safetensors").read_bytes()
+            if hashlib.sha256(content).hexdigest() != expected:
+                raise DamagedError(f"{folder}: {name}.safetensors does not match its checksum")
+            body[name] = safetensors.load(content)
+        for name in ("metrics", "curves", "first_losses", "probe"):
+            body[name] = _with_nan(body[name])
+        record = Record(**body)
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise DamagedError(f"{folder}: {Path(error.filename).name} is missing") from error
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise DamagedError(f"{folder}: record.json is not a record ({error})") from error
+    if record.key != folder.name:
+        raise DamagedError(f"{folder} holds another run, {record.key}")
+    return record

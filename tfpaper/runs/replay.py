@@ -1,0 +1,51 @@
+"""Checking a stored run against today's code."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from tfpaper.runs import machine
+from tfpaper.runs.recipe import Inputs, Recipes
+from tfpaper.runs.record import Record
+from tfpaper.runs.spec import Spec
+
+REPLAYED = 3  # later losses drift apart between processors, as training amplifies round-off
+LOSS_TOLERANCE = 1e-4
+METRIC_TOLERANCE = 2e-3  # one test example in a thousand may change sides
+
+
+def differences(
+    stored: Mapping[str, float], now: Mapping[str, float], tolerance: float
+) -> list[str]:
+    """A line for each stored number that is now missing, or differs by more than `tolerance`."""
+    found = []
+    for name, before in stored.items():
+        if (after := now.get(name)) is None:
+            found.append(f"{name} is no longer computed")
+        elif (math.isfinite(before) or math.isfinite(after)) and not math.isclose(
+            before, after, rel_tol=tolerance, abs_tol=1e-7
+        ):
+            found.append(f"{name} was {before:.7g} and is now {after:.7g}")
+    return found
+
+
+def _numbered(label: str, values: Sequence[float]) -> dict[str, float]:
+    return {f"{label} {i}": value for i, value in enumerate(values, 1)}
+
+
+def replay(record: Record, spec: Spec, recipes: Recipes, inputs: Inputs | None) -> list[str]:
+    """How today's code disagrees with a record. With no `inputs`, only the probe is checked."""
+    if inputs is not None and inputs.fingerprint != record.provenance["data"]:
+        return [f"it was trained on other {spec.dataset} files than those at hand"]
+    with machine.one_thread():
+        recipe_type = recipes.of(spec)
+        probe = _numbered("probe", recipe_type.probe(spec))
+        found = differences(_numbered("probe", record.probe), probe, LOSS_TOLERANCE)
+        if found or inputs is None:
+            return found
+        recipe, stored = recipe_type(spec, inputs, "cpu"), record.first_losses[:REPLAYED]
+        losses = [float(recipe.step(t)) for t in range(len(stored))]
+        found = differences(_numbered("loss", stored), _numbered("loss", losses), LOSS_TOLERANCE)
+        if found or record.status != "finished" or not record.weights:
+            return found
+        recipe.load(record.weights)
+        return differences(record.metrics, recipe.evaluate()[0], METRIC_TOLERANCE)

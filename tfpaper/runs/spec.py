@@ -1,0 +1,93 @@
+"""The frozen description of a run. Its hash names the run's record."""
+
+import hashlib
+import json
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict, NonNegativeInt
+
+LIVE_SECONDS = 5
+CURVE_POINTS = 400
+
+
+def digest(value: Any) -> str:
+    """SHA-256 of a JSON value, whatever the order of its keys."""
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def spread(last: int, count: int) -> set[int]:
+    """At most `count` evenly spaced numbers from 1 to `last`, with `last` among them."""
+    return {-(-last * i // count) for i in range(1, count + 1)}
+
+
+def thinned(last: int) -> set[int]:
+    """Where to sample a curve: at each of its first points, then at a bounded number more.
+
+    >>> len(thinned(400)), len(thinned(10**9))
+    (400, 800)
+    """
+    return set(range(1, min(last, CURVE_POINTS) + 1)) | spread(last, CURVE_POINTS)
+
+
+class Spec(BaseModel):
+    """Everything that a run's result depends on.
+
+    Fields at their default are left out of the hash, so a field added later, with a default,
+    leaves old keys alone. Raise `recipe` when the computation changes on purpose.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    kind: ClassVar[str]
+    recipe: ClassVar[int] = 1
+    always_recorded: ClassVar[bool] = True
+    publish_weights: ClassVar[bool] = False
+
+    seed: NonNegativeInt
+
+    @property
+    @abstractmethod
+    def total_steps(self) -> int:
+        """How many steps the run takes."""
+
+    @property
+    @abstractmethod
+    def seconds(self) -> float:
+        """A rough cost on one core whose matrix products reach 100 GFLOP/s."""
+
+    @property
+    @abstractmethod
+    def memory(self) -> float:
+        """Roughly how many bytes the run's arrays need at once."""
+
+    @property
+    def marks(self) -> set[int]:
+        """The step counts at which curves are sampled."""
+        return thinned(self.total_steps) | {0}
+
+    @property
+    def dataset(self) -> str | None:
+        """The variant of the data set that the run reads, if any."""
+        return None
+
+    @property
+    def live(self) -> bool:
+        """Whether a chapter computes this run on the spot, with no record kept."""
+        return not self.always_recorded and self.dataset is None and self.seconds < LIVE_SECONDS
+
+    def described(self) -> dict[str, Any]:
+        """The spec as a record stores it."""
+        fields = self.model_dump(mode="json", exclude_defaults=True)
+        return {"kind": self.kind, "recipe": self.recipe, **fields}
+
+    @property
+    def key(self) -> str:
+        """The name of the run's record."""
+        return key_of(self.described())
+
+
+def key_of(described: dict[str, Any]) -> str:
+    """The key of a spec in its stored form."""
+    return f"{described['kind']}-{digest(described)[:12]}"

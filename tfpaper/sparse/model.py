@@ -1,0 +1,90 @@
+"""Model (2.2) and its gradients (C.1) and (C.2), computed through the blocks of W."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from tfpaper.sparse.data import encodings
+
+
+def logistic_loss(f: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean of log(1 + exp(-y f)), and its derivative in each output f."""
+    return softplus(-y * f, threshold=40).mean(), -y * torch.sigmoid(-y * f) / len(y)
+
+
+def _product(A: Tensor, B: Tensor) -> Tensor:
+    """A @ B for the large products. On AMD processors NumPy's BLAS is faster than torch's."""
+    if A.device.type != "cpu" or A.requires_grad or B.requires_grad:
+        return A @ B
+    with np.errstate(all="ignore"):  # a diverging run shows in its loss
+        return torch.from_numpy(A.numpy() @ B.numpy())
+
+
+class Transformer:
+    """f = v^T Z S 1, where z_j = [x_j; p_j] and S is the softmax down each column of Z^T W Z.
+
+    `v` and `W` start at zero. Z is never formed: the encodings are the same in every example,
+    so their share of each product is computed once per batch, which halves the work at d = D.
+
+    >>> model = Transformer(d=2, D=4)
+    >>> model.attention(torch.ones(1, 4, 2))[0, :, 0]
+    tensor([0.2500, 0.2500, 0.2500, 0.2500])
+    """
+
+    def __init__(
+        self, d: int, D: int, *, dtype: torch.dtype = torch.float32, device: str = "cpu"
+    ) -> None:
+        self.d, self.D = d, D
+        self.P = torch.as_tensor(encodings(D), dtype=dtype).to(device)  # symmetric
+        self.v = self.P.new_zeros(d + D)
+        self.W = self.P.new_zeros(d + D, d + D)
+
+    @property
+    def weights(self) -> dict[str, Tensor]:
+        """The trained tensors, by name."""
+        return {"v": self.v, "W": self.W}
+
+    def _blocks(self, M: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        d = self.d
+        return M[:d, :d], M[:d, d:], M[d:, :d], M[d:, d:]
+
+    def attention(self, X: Tensor) -> Tensor:
+        """S for each example, (n, D, D). S[i, j] is the weight that query j gives to group i."""
+        if X.shape[1:] != (self.D, self.d):
+            raise ValueError(f"X must have shape (n, {self.D}, {self.d}), not {tuple(X.shape)}")
+        P, (W11, W12, W21, W22) = self.P, self._blocks(self.W)
+        rows = X.reshape(-1, self.d)
+        queries = _product(rows, W11.T).view(X.shape).add_(P @ W12.T)  # upper part of W z_j
+        scores = _product(queries, X.mT)  # (n, query, key)
+        scores += _product(rows, W21.T @ P).view(scores.shape)
+        return scores.add_(P @ W22.T @ P).softmax(-1).mT
+
+    def _values(self, X: Tensor) -> Tensor:
+        return X @ self.v[: self.d] + self.P @ self.v[self.d :]  # (n, D): v^T z_j
+
+    def __call__(self, X: Tensor) -> Tensor:
+        """The output f for each example, (n,)."""
+        return (self.attention(X).sum(2) * self._values(X)).sum(1)
+
+    def gradients(self, X: Tensor, y: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        """The batch's mean loss, and its gradient in each of `weights`."""
+        P, rows = self.P, X.reshape(-1, self.d)
+        A = self.attention(X).mT  # (n, query, key), contiguous
+        u, received = self._values(X), A.sum(1)  # (n, key) each
+        loss, slope = logistic_loss((received * u).sum(1), y)
+
+        received *= slope[:, None]
+        dv = torch.cat([received.flatten() @ rows, P @ received.sum(0)])  # (C.1)
+
+        # (C.2) is Z G^T Z^T, with G[j, i] = S[i, j] (u_i - sum_k S[k, j] u_k).
+        u = (u * slope[:, None])[:, None, :]
+        G = (u - u.bmm(A.mT).mT).mul_(A)  # (n, query, key)
+        keys = _product(G, X)  # (n, query, d)
+        dW = torch.empty_like(self.W)
+        dW11, dW12, dW21, dW22 = self._blocks(dW)
+        dW11.copy_(_product(keys.view(-1, self.d).T, rows))
+        dW12.copy_(keys.sum(0).T @ P)
+        dW21.copy_(P @ _product(G.reshape(-1, self.D).T, rows))
+        dW22.copy_(P @ G.sum(0).T @ P)
+        return loss, {"v": dv, "W": dW}

@@ -1,0 +1,46 @@
+"""Gradient descent: full-batch (2.3, 2.4), by minibatches, and online (3.1, 3.2)."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from tfpaper.sparse.baselines import Logistic
+from tfpaper.sparse.model import Transformer
+from tfpaper.streams import stream
+
+Model = Transformer | Logistic
+
+
+def descend(model: Model, X: Tensor, y: Tensor, eta: float) -> Tensor:
+    """Move all weights one step of size eta, in place, and return the loss before the step.
+
+    The whole training set makes this full-batch descent, and one fresh example online descent.
+
+    >>> model, X, y = Transformer(d=1, D=2), torch.ones(1, 2, 1), torch.ones(1)
+    >>> [round(float(descend(model, X, y, eta=0.1)), 3) for _ in range(2)]
+    [0.693, 0.533]
+    """
+    loss, gradients = model.gradients(X, y)
+    for name, weight in model.weights.items():
+        weight.sub_(gradients[name], alpha=eta)
+    return loss
+
+
+class Minibatches:
+    """The batch of any step. Each epoch is a fresh shuffle, and keeps its short last batch."""
+
+    def __init__(self, X: Tensor, y: Tensor, size: int, seed: int) -> None:
+        self.X, self.y, self.size, self.seed = X, y, size, seed
+        self.epoch, self.order = -1, torch.empty(0)
+
+    def __getitem__(self, step: int) -> tuple[Tensor, Tensor]:
+        n = len(self.y)
+        if self.size >= n:
+            return self.X, self.y
+        epoch, batch = divmod(step, math.ceil(n / self.size))
+        if epoch != self.epoch:
+            order = stream(self.seed, "shuffle", epoch).permutation(n)
+            self.epoch, self.order = epoch, torch.as_tensor(order, device=self.X.device)
+        chosen = self.order[batch * self.size : (batch + 1) * self.size]
+        return self.X.index_select(0, chosen), self.y[chosen]
