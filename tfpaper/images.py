@@ -11,7 +11,6 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +27,7 @@ from tfpaper.catalogue import (
 )
 from tfpaper.errors import DataError, MissingDataError
 
+MNIST_FILES = ("t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte")
 # MD5 of the test split's images and labels, decompressed: gzip wrappers differ between mirrors.
 MNIST_MD5 = {
     "mnist": ("2646ac647ad5339dbf082846283269ea", "27ae3e4e09519cfbb04c329615203637"),
@@ -54,12 +54,8 @@ def _check(path: Path, content: bytes, md5: str) -> None:
         raise DataError(f"{path} is damaged: its MD5 is not {md5}. Delete it and fetch it again.")
 
 
-def _idx_bytes(name: str, stem: str, md5: str) -> bytes:
-    folder = locations.data() / MNIST_FOLDERS[name] / "raw"
-    spellings = (stem, f"{stem}.gz", stem.replace("-idx", ".idx"))  # the last: unpacked on Windows
-    path = next((folder / s for s in spellings if (folder / s).is_file()), None)
-    if path is None:
-        raise MissingDataError(f"{name} is missing: {folder} has no {stem}[.gz]. {ADVICE}")
+def idx_content(path: Path, md5: str) -> bytes:
+    """An IDX file's checked bytes, gzipped or not."""
     content = path.read_bytes()
     try:
         while content.startswith(b"\x1f\x8b"):  # browsers unpack, or pack again, and keep the name
@@ -70,12 +66,19 @@ def _idx_bytes(name: str, stem: str, md5: str) -> bytes:
     return content
 
 
+def _idx_path(name: str, stem: str) -> Path:
+    folder = locations.data() / MNIST_FOLDERS[name] / "raw"
+    for spelling in (stem, f"{stem}.gz", stem.replace("-idx", ".idx")):  # the last is from WinZip
+        if (folder / spelling).is_file():
+            return folder / spelling
+    raise MissingDataError(f"{name} is missing: {folder} has no {stem}[.gz]. {ADVICE}")
+
+
 def mnist(name: str = "mnist") -> Images:
     """The test split of "mnist" or "fashion-mnist". The training split need not be there."""
     if name not in MNIST_MD5:
         raise DataError(f"unknown data set {name!r}: choose from {', '.join(MNIST_MD5)}")
-    stems = ("t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte")
-    pixels, labels = map(partial(_idx_bytes, name), stems, MNIST_MD5[name])
+    pixels, labels = map(idx_content, [_idx_path(name, f) for f in MNIST_FILES], MNIST_MD5[name])
     # The checksums fix the headers. torchvision's reader takes neither gzip nor a lone split.
     return Images(
         np.frombuffer(pixels, np.uint8, offset=16).reshape(-1, 28, 28).copy(),
@@ -108,6 +111,15 @@ def _first(found: Sequence[Any], count: int, what: str) -> Sequence[Any]:
     return found[:count]
 
 
+def unpack_cifar(archive: Path, folder: Path) -> None:
+    """Unpack the official archive."""
+    try:
+        with tarfile.open(archive) as opened:
+            opened.extractall(folder, filter="data")
+    except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise DataError(f"{archive} is damaged. Delete it and fetch it again.") from error
+
+
 @contextmanager
 def _unpacked() -> Iterator[Path]:
     """A folder that holds the official batches. The data folder may be read-only."""
@@ -116,11 +128,7 @@ def _unpacked() -> Iterator[Path]:
         yield root
         return
     with tempfile.TemporaryDirectory() as scratch:
-        try:
-            with tarfile.open(root / CIFAR_ARCHIVE) as archive:
-                archive.extractall(scratch, filter="data")
-        except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise DataError(f"{root / CIFAR_ARCHIVE} is damaged. Fetch it again.") from error
+        unpack_cifar(root / CIFAR_ARCHIVE, Path(scratch))
         yield Path(scratch)
 
 

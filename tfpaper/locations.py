@@ -6,6 +6,7 @@ from pathlib import Path
 import platformdirs
 
 PACKAGE = Path(__file__).resolve().parent
+PUBLISHED_ONLY = "_TFPAPER_PUBLISHED_ONLY"  # how a plain build tells its kernels to skip the cache
 
 
 def _from_environment(name: str, default: Path) -> Path:

@@ -50,12 +50,16 @@ class Selection(Epochs):
 
     kind = "sparse-selection"
     always_recorded = False
-    publish_weights = True
+    headline = {"train_loss": (0.25, 0.005), "cosine": (0, 0.01), "attention": (0.25, 0)}
 
     d: PositiveInt
     D: PositiveInt
     j_star: PositiveInt
     sigma: PositiveFloat
+
+    @property
+    def publish_weights(self) -> bool:
+        return True
 
     @property
     def seconds(self) -> float:
@@ -75,7 +79,7 @@ class Transfer(Spec):
 
     kind = "sparse-transfer"
     always_recorded = False
-    publish_weights = True
+    headline = {"test_accuracy": (0, 0.02)}
 
     source: Selection
     pretrained: bool
@@ -117,6 +121,7 @@ class Cifar(Epochs):
     """
 
     kind = "sparse-cifar"
+    headline = {"train_loss": (0.1, 0), "test_accuracy": (0, 0.01)}
 
     model: Literal["transformer", "logistic"]
     variant: Literal["cifar10", "cifar10-jpeg"]
@@ -128,6 +133,10 @@ class Cifar(Epochs):
     @property
     def dataset(self) -> str:
         return self.variant
+
+    @property
+    def publish_weights(self) -> bool:
+        return self.model == "logistic"  # the transformer's W takes 39 MB
 
     @property
     def tested(self) -> set[int]:

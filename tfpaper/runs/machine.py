@@ -1,5 +1,6 @@
 """The machine that a run uses: its devices, its threads, and what a record says of it."""
 
+import os
 import platform
 import subprocess
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from threadpoolctl import threadpool_limits
+import psutil
 
 from tfpaper import __version__, locations
 from tfpaper.errors import TfpaperError
@@ -34,6 +35,19 @@ def devices(choice: str) -> list[str]:
     return ["cpu"]
 
 
+def cores() -> int:
+    """How many cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def memory() -> int:
+    """The machine's memory in bytes, or its container's limit if that is lower."""
+    total = int(psutil.virtual_memory().total)
+    with suppress(OSError, ValueError):
+        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return total
+
+
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Compute on one thread, so that results do not depend on how many cores there are.
@@ -41,6 +55,7 @@ def one_thread() -> Iterator[None]:
     Denormal numbers are flushed too: a saturated softmax makes them, and they are slow.
     """
     import torch
+    from threadpoolctl import threadpool_limits
 
     threads = torch.get_num_threads()
     torch.set_num_threads(1)

@@ -43,7 +43,9 @@ class Spec(BaseModel):
     kind: ClassVar[str]
     recipe: ClassVar[int] = 1
     always_recorded: ClassVar[bool] = True
-    publish_weights: ClassVar[bool] = False
+    # The metrics that a full retraining must meet, each within (relative, absolute) tolerances.
+    # They are wide because training amplifies the round-off of another processor.
+    headline: ClassVar[dict[str, tuple[float, float]]]
 
     seed: NonNegativeInt
 
@@ -71,6 +73,11 @@ class Spec(BaseModel):
     def dataset(self) -> str | None:
         """The variant of the data set that the run reads, if any."""
         return None
+
+    @property
+    def publish_weights(self) -> bool:
+        """Whether the published record keeps the weights. The cache always does."""
+        return False
 
     @property
     def live(self) -> bool:

@@ -1,0 +1,5 @@
+"""`python -m tfpaper`."""
+
+from tfpaper.cli import main
+
+main(prog_name="tfpaper")

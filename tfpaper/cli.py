@@ -1,0 +1,180 @@
+"""The `tfpaper` command. Each subcommand imports what it needs, so that help comes at once."""
+
+import json
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tfpaper import __version__, locations
+from tfpaper.errors import ParameterError, TfpaperError
+
+FOLDER = click.Path(file_okay=False, path_type=Path)
+DEVICES = click.Choice(["auto", "cpu", "cuda", "mps"])
+DATASETS = ["mnist", "fashion-mnist", "cifar10"]
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (TfpaperError, OSError) as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(2 if isinstance(error, ParameterError) else 1)
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted. The same command resumes from the checkpoints.", err=True)
+            ctx.exit(130)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__)
+@click.option("--book", type=FOLDER, help="Work on a copy of the book, made by `tfpaper copy`.")
+def main(book: Path | None) -> None:
+    """Build, rerun and check the tfpaper book.
+
+    TFPAPER_DATA names the folder of data sets, and TFPAPER_CACHE the folder of your own runs.
+    """
+    if book:
+        os.environ["TFPAPER_BOOK"] = str(book.absolute())
+
+
+def _training_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        click.option("--dry-run", is_flag=True, help="List the runs and their cost, and stop."),
+        click.option("--scheduler", metavar="ADDRESS", help="Train on this Dask cluster."),
+        click.option("--jobs", type=click.IntRange(1), help="Runs at once [all cores, or GPUs]."),
+        click.option("--device", type=DEVICES, help="Where to train [auto: CUDA, or else CPU]."),
+        click.option("--fresh", is_flag=True, help="Train again, whatever is stored."),
+        click.option("--profile", type=click.Choice(["paper", "quick"]), help="Scale [paper]."),
+    ):
+        command = option(command)
+    return command
+
+
+@main.command("list")
+@click.argument("chapter", required=False)
+def list_(chapter: str | None) -> None:
+    """List the chapters, or one chapter's parameters."""
+    from tfpaper import plans
+    from tfpaper.plans import notebooks
+
+    paths = notebooks.chapters(locations.book())
+    if chapter is None:
+        for name, path in paths.items():
+            click.echo(f"{name:24}{notebooks.title(path)}")
+        return
+    chapter = notebooks.chapter_name(chapter, locations.book())
+    rules = plans.plan_type(chapter).rules() if chapter in plans.PLANS else {}
+    for name, default in notebooks.defaults(paths[chapter]).items():
+        shown = default.value if isinstance(default.value, str) else json.dumps(default.value)
+        about = [default.comment, f"({rules[name].allowed})" if name in rules else ""]
+        click.echo(f"{name} = {shown}\n    {' '.join(about).strip()}")
+
+
+@main.command()
+@click.argument("chapter")
+@click.option("-p", "pairs", nargs=2, multiple=True, metavar="NAME VALUE", help="Set a parameter.")
+@click.option(
+    "-f",
+    "files",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    help="Read parameters from a YAML or JSON file. -p overrides it.",
+)
+@click.option("--out", type=FOLDER, help="Output folder [a new one in _build/runs].")
+@_training_options
+def run(
+    chapter: str, pairs: list[tuple[str, str]], files: list[Path], out: Path | None, **flags: Any
+) -> None:
+    """Rerun one chapter, into a notebook and a page."""
+    from tfpaper.commands import building, training
+    from tfpaper.plans import notebooks
+    from tfpaper.plans.parameter_file import read_parameters
+
+    names = [name for name, _ in pairs]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise ParameterError(f"{twice[0]!r} is set twice. Give a list as one value: 5,10")
+    given = {name: value for file in files for name, value in read_parameters(file).items()}
+    chapter = notebooks.chapter_name(chapter, locations.book())
+    building.run(chapter, given | dict(pairs), training.Options(**flags), out)
+
+
+@main.command()
+@click.option("--out", type=FOLDER, default="_build", help="The site goes in html/ here [_build].")
+@_training_options
+def build(out: Path, **flags: Any) -> None:
+    """Execute every chapter, then build the site.
+
+    It shows the published runs and trains none, unless --fresh or --profile quick is given.
+    """
+    from tfpaper.commands import building, training
+
+    building.build(training.Options(**flags), out)
+
+
+@main.command()
+@click.argument("chapters", nargs=-1)
+@_training_options
+def train(chapters: list[str], **flags: Any) -> None:
+    """Train the missing runs of some or all chapters, seed 0 first."""
+    from tfpaper.commands import training
+    from tfpaper.plans import notebooks
+
+    book, options = locations.book(), training.Options(**flags)
+    names = [notebooks.chapter_name(name, book) for name in chapters or notebooks.chapters(book)]
+    training.prepare(training.plan_chapters(names, options), options)
+
+
+@main.command()
+def publish() -> None:
+    """Copy the book's finished runs and claims to book/records."""
+    from tfpaper.commands import building, records
+
+    if locations.book().is_relative_to(locations.PACKAGE):
+        raise TfpaperError("publish writes to the book: use a checkout, or a copy and --book")
+    records.publish_runs()
+    building.publish_claims()
+
+
+@main.command()
+@click.option("--full", metavar="RUN", help="Retrain this run and compare the end results.")
+@click.option("--no-skip", is_flag=True, help="Fail if a run's data set is absent.")
+@click.option("--device", type=DEVICES, default="auto", help="Where --full trains [auto].")
+def verify(full: str | None, no_skip: bool, device: str) -> None:
+    """Check the published runs against today's code."""
+    from tfpaper.commands import records
+
+    if full is None:
+        records.verify(allow_skips=not no_skip)
+    else:
+        records.verify_in_full(full, device)
+
+
+@main.command()
+@click.argument("names", nargs=-1, type=click.Choice(DATASETS))
+@click.option("--mirror", metavar="URL", help="A server laid out like the data folder.")
+def data(names: list[str], mirror: str | None) -> None:
+    """Download the data sets. No other command uses the internet."""
+    from tfpaper.commands.download import download
+
+    download(names or DATASETS, mirror)
+
+
+@main.command()
+@click.argument("folder", type=FOLDER)
+def copy(folder: Path) -> None:
+    """Make an editable copy of the book in a new folder."""
+    if folder.exists() and any(folder.iterdir()):
+        raise TfpaperError(f"{folder} is not empty: choose a new folder")
+    source = locations.installed_book()
+    if folder.resolve().is_relative_to(source / "book"):
+        raise TfpaperError(f"{folder} is inside the book: choose a folder outside it")
+    shutil.copytree(source / "book", folder / "book", copy_function=shutil.copyfile)
+    for name in ("_config.yml", "_toc.yml"):
+        shutil.copyfile(source / name, folder / name)
+    click.echo(f"Edit the chapters in {folder / 'book'}, and pass `--book` before a command.")

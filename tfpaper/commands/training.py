@@ -1,0 +1,135 @@
+"""Planning chapters and training what they lack: the first two stages of run, build and train."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+from tfpaper import locations, plans
+from tfpaper.commands import notify
+from tfpaper.errors import DamagedError, ParameterError
+from tfpaper.plans import notebooks
+from tfpaper.plans.plan import Plan
+from tfpaper.recipes import recipes
+from tfpaper.runs import machine, progress, queue, workers
+from tfpaper.runs.shelf import Shelf
+from tfpaper.runs.spec import Spec
+from tfpaper.runs.store import Store
+
+PROCESS_BYTES = 6e8  # an interpreter with torch loaded
+
+
+@dataclass(frozen=True)
+class Options:
+    """The flags that run, build and train share. None leaves the choice to the chapter."""
+
+    profile: str | None = None
+    device: str | None = None
+    fresh: bool = False
+    jobs: int | None = None
+    scheduler: str | None = None
+    dry_run: bool = False
+
+
+def plan_chapters(
+    names: Iterable[str], options: Options, given: Mapping[str, Any] | None = None
+) -> dict[str, Plan | None]:
+    """Validate each chapter's parameters. A chapter that the user added has no plan."""
+    paths, given = notebooks.chapters(locations.book()), given or {}
+    flags = {name: value for name in ("profile", "device") if (value := getattr(options, name))}
+    planned: dict[str, Plan | None] = dict.fromkeys(names)
+    for name in planned:
+        if name in plans.PLANS:
+            cell = {key: line.value for key, line in notebooks.defaults(paths[name]).items()}
+            planned[name] = plans.make_plan(name, {**given, **flags}, cell)
+        elif given:
+            raise ParameterError(f"{name} has no plan, so it takes no parameters")
+    return planned
+
+
+def shelf(*, published: bool = True) -> Shelf:
+    """The user's cache, and the book's records unless told otherwise."""
+    return Shelf(locations.cache(), locations.published() if published else None, recipes(), notify)
+
+
+def prepare(
+    planned: Mapping[str, Plan | None], options: Options, *, published_only: bool = False
+) -> None:
+    """Train the recorded runs that the plans lack or, in a dry run, list them."""
+    chosen = [plan for plan in planned.values() if plan]
+    runs = [run for plan in chosen for run in plan.runs(published_only=published_only)]
+    specs = queue.in_order(run.spec for run in runs if not run.optional)
+    stores = shelf(published=all(plan.profile == "paper" for plan in chosen))
+    device = chosen[0].device if chosen else options.device or "auto"
+    if options.scheduler is None and not published_only:
+        plans.check_memory(specs)
+    if options.dry_run:
+        _list_runs(specs, stores, fresh=options.fresh, published_only=published_only)
+        return
+    if device in ("cuda", "mps") and options.scheduler is None:
+        machine.devices(device)
+    if not published_only:
+        train([spec for spec in specs if not spec.live], stores, options, device)
+
+
+def train(specs: list[Spec], stores: Shelf, options: Options, device: str) -> None:
+    """Train the runs that are not stored, on the workers that the options ask for."""
+    wanted = queue.missing(specs, stores, fresh=options.fresh)
+    if specs:
+        cost = progress.duration(sum(spec.seconds for spec in wanted))
+        plan = f"{len(wanted)} to train (about {cost} on one core)" if wanted else "none to train"
+        notify(f"Recorded runs: {len(specs) - len(wanted)} stored, {plan}.")
+    if not wanted:
+        return
+    if options.scheduler:
+        pool = workers.cluster(options.scheduler, options.jobs, recipes, notify)
+    else:
+        pool = workers.local(_jobs(wanted, options.jobs, device))
+    with pool as crew, progress.on_stderr(wanted) as report:
+        queue.train(wanted, stores, crew, report, device=device, fresh=options.fresh)
+
+
+def _jobs(specs: list[Spec], asked: int | None, device: str) -> int:
+    if asked is None:
+        devices = machine.devices(device)
+        asked = machine.cores() if devices == ["cpu"] else len(devices)
+    fit = max(1, int(machine.memory() // (PROCESS_BYTES + max(spec.memory for spec in specs))))
+    if fit < (jobs := min(asked, len(specs))):
+        notify(f"Memory allows {fit} of these runs at once.")
+    return min(jobs, fit)
+
+
+def _state(spec: Spec, stores: Shelf, *, fresh: bool, published_only: bool) -> tuple[str, float]:
+    """What would become of a run, and the seconds that it would cost. It changes nothing."""
+    if spec.live:
+        return "computed live", 0
+    places: dict[str, Store | None] = {}
+    if not fresh and not published_only:
+        places["stored in the cache"] = stores.runs
+    if not fresh:
+        places["stored with the book"] = stores.published
+    if not published_only:
+        places["would resume"] = stores.checkpoints
+    for state, store in places.items():
+        try:
+            record = store.get(spec.key) if store else None
+        except DamagedError as error:
+            notify(f"Damaged: {error}.")
+            continue
+        if record and record.status == "running":
+            return state, spec.seconds * (1 - record.step / spec.total_steps)
+        if record:
+            return state, 0
+    return ("not yet run", 0) if published_only else ("would train", spec.seconds)
+
+
+def _list_runs(specs: list[Spec], stores: Shelf, *, fresh: bool, published_only: bool) -> None:
+    costs = []
+    for spec in specs:
+        state, seconds = _state(spec, stores, fresh=fresh, published_only=published_only)
+        costs += [seconds] if seconds else []
+        cost = f"about {progress.duration(seconds)}, {spec.memory / 1e9:.1f} GB" if seconds else ""
+        click.echo(f"{spec.key:30} seed {spec.seed:<3} {state:21} {cost}".rstrip())
+    total = progress.duration(sum(costs))
+    click.echo(f"{len(costs)} of {len(specs)} runs would train: about {total} on one core.")

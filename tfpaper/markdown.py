@@ -1,0 +1,77 @@
+"""Small pieces of Markdown, shared by the notebooks and the site."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+
+def _fence(text: str, mark: str, least: int) -> str:
+    longest = max(map(len, re.findall(f"{mark}+", text)), default=0)
+    return mark * max(least, longest + 1)
+
+
+def code(text: str) -> str:
+    """Text as inline code, whatever it holds."""
+    fence = _fence(text, "`", 1)
+    return f"{fence} {' '.join(text.splitlines())} {fence}"
+
+
+def block(text: str, language: str = "text") -> str:
+    """Text as a block of code, whatever it holds."""
+    fence = _fence(text, "`", 3)
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def directive(name: str, argument: str, body: str, options: Mapping[str, str] | None = None) -> str:
+    """A MyST directive, fenced so that it can hold others."""
+    fence = _fence(body, ":", 3)
+    lines = "".join(f":{key}: {value}\n" for key, value in (options or {}).items())
+    return f"{fence}{{{name}}} {argument}\n{lines}\n{body}\n{fence}"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """A table whose cells are Markdown."""
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(
+        "| " + " | ".join(c.replace("|", r"\|") for c in line) + " |" for line in lines
+    )
+
+
+def number(value: Any) -> str:
+    """A measured value to three significant digits, which never rounds up to a perfect 1.
+
+    >>> number(0.123456), number([0.99987, 1.0]), number(20000), number(3.2e-7), number(None)
+    ('0.123', '0.9999, 1', '20,000', '3.2e-7', 'none')
+    """
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return ", ".join(map(number, value))
+    if value is None or not math.isfinite(value):
+        return "none"
+    if 1000 <= abs(value) < 1e7:
+        return f"{value:,.0f}"
+    digits = next((n for n in range(3, 7) if abs(value) >= 1 or f"{value:.{n}g}" != "1"), 3)
+    return re.sub(r"e\+?(-?)0?", r"e\1", f"{value:.{digits}g}")
+
+
+def listing(values: Iterable[Any]) -> str:
+    """Numbers or words in a sentence.
+
+    >>> listing([0.5]), listing([1, 2, 3]), listing(["a", "b"])
+    ('0.5', '1, 2 and 3', 'a and b')
+    """
+    *first, last = [value if isinstance(value, str) else number(value) for value in values]
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def prose(text: str) -> str:
+    """A plain sentence as Markdown, in which the star of j* stays a star."""
+    return text.replace("*", r"\*")
+
+
+def verdict(claim: Mapping[str, Any]) -> str:
+    """The verdict of an entry of claims.json, marked provisional if it rests on one seed."""
+    single = claim["measured"].get("seeds") == 1
+    return str(claim["verdict"]) + " (provisional: one seed)" * single

@@ -1,0 +1,106 @@
+"""A book's chapters as files: their names, titles and parameters cells. It needs no Jupyter."""
+
+import ast
+import difflib
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from tfpaper.errors import ParameterError, TfpaperError
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    """The known name that is most like a mistyped one."""
+
+    def likeness(name: str) -> float:
+        return max(
+            difflib.SequenceMatcher(None, word.lower(), part.lower()).ratio()
+            for part in (name, name.rpartition("/")[2])
+        )
+
+    return max(known, key=likeness)
+
+
+def _files(entry: Any) -> Iterator[str]:
+    if isinstance(entry, list):
+        for item in entry:
+            yield from _files(item)
+    elif isinstance(entry, dict):
+        for name, value in entry.items():
+            yield from [value] if name == "file" else _files(value)
+
+
+def chapters(book: Path) -> dict[str, Path]:
+    """The notebooks in a book's table of contents, in order, by names such as "sparse/cifar"."""
+    try:
+        toc = yaml.safe_load((book / "_toc.yml").read_bytes())
+    except (OSError, yaml.YAMLError) as error:
+        raise TfpaperError(f"{book} is not a book: cannot read its _toc.yml ({error})") from error
+    stems = [file.removesuffix(".ipynb") for file in _files(toc)]
+    paths = {stem.removeprefix("book/"): book / f"{stem}.ipynb" for stem in stems}
+    return {name: path for name, path in paths.items() if path.is_file()}
+
+
+def chapter_name(typed: str, book: Path) -> str:
+    """A chapter's name, from that name or from the path of its notebook."""
+    known = chapters(book)
+    name = typed.replace("\\", "/").removeprefix("./").removeprefix("book/").removesuffix(".ipynb")
+    if name not in known:
+        hint = f" Did you mean {nearest(name, known)}?" if known else ""
+        raise ParameterError(f"there is no chapter {typed!r}.{hint} `tfpaper list` names them all.")
+    return name
+
+
+def load(path: Path) -> dict[str, Any]:
+    """A notebook as JSON, with each cell's source as one string."""
+    try:
+        notebook: dict[str, Any] = json.loads(path.read_bytes())
+        for cell in notebook["cells"]:
+            cell["source"] = "".join(cell["source"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise TfpaperError(f"{path} is not a notebook: {error}") from error
+    return notebook
+
+
+def title(path: Path) -> str:
+    """A notebook's first heading."""
+    cells = [cell for cell in load(path)["cells"] if cell["cell_type"] == "markdown"]
+    lines = (line for cell in cells for line in cell["source"].splitlines())
+    return next((line[2:] for line in lines if line.startswith("# ")), path.stem)
+
+
+@dataclass(frozen=True)
+class Default:
+    """One line of a parameters cell."""
+
+    value: Any
+    comment: str
+
+
+def assignments(source: str) -> dict[str, Default]:
+    """The names that a cell sets. A value that is no literal, such as 1 / 3, stays text."""
+    found, lines = {}, source.splitlines()
+    for node in ast.parse(source).body:
+        if isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Name):
+            try:
+                value = ast.literal_eval(node.value)
+            except ValueError:
+                value = ast.unparse(node.value)
+            comment = lines[(node.end_lineno or node.lineno) - 1].partition("  # ")[2]
+            found[target.id] = Default(value, comment)
+    return found
+
+
+def defaults(path: Path) -> dict[str, Default]:
+    """The contents of a notebook's parameters cell."""
+    for cell in load(path)["cells"]:
+        if "parameters" in cell["metadata"].get("tags", []):
+            try:
+                return assignments(cell["source"])
+            except SyntaxError as error:
+                raise TfpaperError(f"{path}, parameters cell: {error}") from error
+    return {}

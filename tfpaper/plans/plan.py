@@ -1,0 +1,86 @@
+"""A plan: one chapter's validated parameters, and the runs that they ask for."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, ClassVar, get_type_hints
+
+from tfpaper.errors import ParameterError
+from tfpaper.plans.notebooks import nearest
+from tfpaper.plans.values import Rule, choice
+from tfpaper.runs.spec import Spec
+
+
+@dataclass(frozen=True)
+class Planned:
+    """A run, with the labels by which its chapter picks it out.
+
+    An optional run is shown if it is stored, but is never trained unasked or missed.
+    """
+
+    spec: Spec
+    labels: dict[str, Any] = field(default_factory=dict)
+    optional: bool = False
+
+
+class Plan:
+    """Subclasses declare each parameter's type. The defaults are in the notebook alone."""
+
+    quick: ClassVar[dict[str, Any]] = {}  # what the quick profile puts in place of the defaults
+
+    profile: Annotated[str, choice("paper", "quick")]
+    device: Annotated[str, choice("auto", "cpu", "cuda", "mps")]
+
+    @classmethod
+    def rules(cls) -> dict[str, Rule]:
+        """Each parameter's type."""
+        hints = get_type_hints(cls, include_extras=True)
+        return {name: h.__metadata__[0] for name, h in hints.items() if hasattr(h, "__metadata__")}
+
+    @classmethod
+    def read(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Values as typed, in their parameters' types. Any fault raises `ParameterError`."""
+        rules, typed = cls.rules(), {}
+        for name, value in values.items():
+            if name not in rules:
+                raise ParameterError(
+                    f"there is no parameter {name!r}. Did you mean {nearest(name, rules)}?"
+                )
+            try:
+                typed[name] = rules[name].read(value)
+            except ValueError as error:
+                why = f": {error}" if str(error) else ""
+                raise ParameterError(
+                    f"{name} must be {rules[name].allowed}, not {value!r}{why}"
+                ) from None
+        return typed
+
+    def __init__(self, defaults: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+        self.given, usual = self.read(given), self.read(defaults)
+        if (usual | self.given)["profile"] == "quick":
+            usual |= self.read(self.quick)
+        vars(self).update(usual | self.given)
+        #: Each parameter that changes a result, with its usual value and its value here.
+        self.changed = {
+            name: (usual[name], value)
+            for name, value in self.given.items()
+            if value != usual[name] and name not in ("profile", "device")
+        }
+        self.check()
+
+    @property
+    def scale(self) -> str:
+        """What the results may be taken for: "paper", "quick" or "custom"."""
+        return "quick" if self.profile == "quick" else "custom" if self.changed else "paper"
+
+    def check(self) -> None:
+        """Refuse values that are impossible together."""
+
+    def at_most(self, name: str, limit: int, what: str) -> None:
+        """Refuse a parameter, or an item of a list, that is above a limit set by others."""
+        value = getattr(self, name)
+        if (largest := max(value) if isinstance(value, tuple) else value) > limit:
+            raise ParameterError(f"{name} must be from 1 to {limit} ({what}), not {largest}")
+
+    def runs(self, *, published_only: bool = False) -> Iterator[Planned]:
+        """The chapter's runs. With `published_only`, the data at hand must not affect them."""
+        yield from ()

@@ -1,0 +1,183 @@
+"""A chapter's side of the book: it shows figures, tables and verdicts.
+
+Each is an ordinary output that reads well in JupyterLab. Its metadata holds what the site needs
+to make an anchored page of it, so a chapter writes no file and runs in any folder.
+"""
+
+import base64
+import io
+import json
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import pandas as pd
+from IPython.display import display
+from matplotlib.figure import Figure
+
+from tfpaper import locations, markdown
+from tfpaper.report import kernel, stamps, style
+from tfpaper.report.claims import Claim
+from tfpaper.report.results import Runs
+from tfpaper.runs import machine
+from tfpaper.runs.record import strict_json
+
+
+def _show(text: str, kind: str, /, **details: Any) -> None:
+    metadata = {"tfpaper": strict_json({"kind": kind, **details})}
+    display({"text/markdown": text}, metadata=metadata, raw=True)
+
+
+def _png(figure: Figure, dpi: int = 170) -> str:
+    figure.savefig(buffer := io.BytesIO(), format="png", dpi=dpi, metadata={"Software": None})
+    return base64.b64encode(buffer.getvalue()).decode()
+
+
+class Chapter:
+    """Validates a notebook's parameters. `plan` holds them, in their proper types."""
+
+    def __init__(self, name: str, namespace: Mapping[str, Any]) -> None:
+        self.name, self.plan = name, kernel.read_plan(name, namespace)
+        if self.plan.device in ("cuda", "mps"):
+            machine.devices(self.plan.device)
+        self._since = time.perf_counter()
+        style.use()
+        if self.plan.changed:
+            rows = [
+                [markdown.code(text) for text in (key, *map(stamps.as_typed, values))]
+                for key, values in self.plan.changed.items()
+            ]
+            changes = markdown.table(["Parameter", "In the book", "Here"], rows)
+            self.note("This is a rerun with other parameters", changes, top=True)
+        if self.plan.profile == "quick":
+            text = "Steps and sizes are cut down, so its numbers say nothing about the paper."
+            self.note("This is a quick build", text, top=True)
+
+    def runs(self) -> Runs:
+        """The chapter's runs. Those that are not stored are trained now."""
+        notices: list[str] = []
+        runs = kernel.gather(self.plan, notices.append)
+        for notice in notices:
+            self.note("A stored run was passed over", markdown.block(notice))
+        self._since = time.perf_counter()
+        return runs
+
+    def say(self, text: str) -> None:
+        """Show a paragraph with computed numbers in it."""
+        _show(text, "text")
+
+    def note(self, title: str, text: str, *, top: bool = False) -> None:
+        """Show a box that the reader must not miss. With `top`, it opens the page."""
+        _show(f"**{title}.**\n\n{text}", "note", title=title, text=text, top=top)
+
+    def figure(
+        self, anchor: str, runs: Runs | None = None, *, caption: str, alt: str
+    ) -> Callable[[Callable[[], tuple[Figure, pd.DataFrame]]], None]:
+        """Decorate a function that returns a figure and its numbers, and show both."""
+
+        def show(draw: Callable[[], tuple[Figure, pd.DataFrame]]) -> None:
+            if self._ready(anchor, runs, caption):
+                figure, numbers = draw()
+                picture = {"image/png": _png(figure)}
+                metadata = {"tfpaper": {"kind": "picture"}, "image/png": {"width": 760, "alt": alt}}
+                display(picture, metadata=metadata, raw=True)
+                self._exhibit(anchor, runs, caption, numbers, alt=alt)
+
+        return show
+
+    def table(
+        self, anchor: str, runs: Runs | None = None, *, caption: str
+    ) -> Callable[[Callable[[], pd.DataFrame]], None]:
+        """Decorate a function that returns a table, and show it."""
+
+        def show(make: Callable[[], pd.DataFrame]) -> None:
+            if self._ready(anchor, runs, caption):
+                frame = make()
+                rows = (
+                    [cell if isinstance(cell, str) else markdown.number(cell) for cell in row]
+                    for row in frame.itertuples(index=False)
+                )
+                body = markdown.table(list(map(str, frame.columns)), rows)
+                self._exhibit(anchor, runs, caption, frame, body=body)
+
+        return show
+
+    def _ready(self, anchor: str, runs: Runs | None, caption: str) -> bool:
+        """Say which runs are missing or diverged, and whether any is left to draw."""
+        if runs is None:
+            return True
+        if runs.missing:
+            total = len({run.spec.key for run, _ in runs.pairs})
+            text = f"{runs.missing} of the {total} runs here are not published yet. To train them:"
+            command = markdown.block(f"tfpaper train {self.name}", "bash")
+            self.note("Not yet run", f"{text}\n\n{command}")
+        if runs.diverged:
+            rows = [[f"`{r.key}`", str(r.spec["seed"]), f"{r.step:,}"] for r in runs.diverged]
+            text = "The loss of these runs stopped being finite, so they have no final result."
+            self.note("Diverged", f"{text}\n\n{markdown.table(['Run', 'Seed', 'Step'], rows)}")
+        if not runs:
+            why = "No finished run to show." if runs.pairs else "This rerun leaves it out."
+            _show(f"{caption} *{why}*", "empty", anchor=anchor)
+        return bool(runs)
+
+    def _exhibit(
+        self, anchor: str, runs: Runs | None, caption: str, numbers: pd.DataFrame, **parts: str
+    ) -> None:
+        seconds, self._since = time.perf_counter() - self._since, time.perf_counter()
+        recorded = runs is not None and any(not run.spec.live for run, _ in runs.pairs)
+        stamp = stamps.stamp(self.plan, runs, seconds)
+        command = stamps.rerun_command(self.name, self.plan, fresh=recorded)
+        sources = [
+            {"key": r.key, **{k: v for k, v in r.as_json().items() if k != "curves"}}
+            for r in (runs.records if runs is not None else [])
+        ]
+        _show(
+            "\n\n".join([caption, parts.get("body", ""), stamp, markdown.block(command, "bash")]),
+            "exhibit",
+            anchor=anchor,
+            caption=caption,
+            stamp=stamp,
+            command=command,
+            csv=numbers.to_csv(index=False, float_format="%.7g"),
+            runs=sources,
+            **parts,
+        )
+
+    def claim(self, claim: Claim, *evidence: Any) -> None:
+        """Judge a claim and show the verdict. A rerun shows the published one beside it."""
+        found = claim(*evidence)
+        pairs = [pair for item in evidence if isinstance(item, Runs) for pair in item.pairs]
+        entry = {
+            "id": claim.id,
+            "paper": self.name.partition("/")[0],
+            "source": claim.source,
+            "statement": claim.statement,
+            "criterion": claim.criterion,
+            "measured": strict_json(found.measured),
+            "verdict": found.verdict,
+            "scale": stamps.scale(self.plan, Runs(pairs)),
+            "chapter": self.name,
+        }
+        criterion = claim.criterion[0].upper() + claim.criterion[1:]
+        body = "\n\n".join(
+            [
+                f"**Claim ({claim.source}).** {markdown.prose(claim.statement)}",
+                f"**Found.** {markdown.prose(found.text)}",
+                f"**Criterion.** {markdown.prose(criterion)}.",
+                *([] if kernel.published_only() else _beside_published(entry)),
+            ]
+        )
+        heading = f"**{claim.id}: {markdown.verdict(entry)}**"
+        details = {"entry": entry, "anchor": claim.anchor, "finding": found.text, "body": body}
+        _show(f"{heading}\n\n{body}", "claim", **details)
+
+
+def _beside_published(entry: dict[str, Any]) -> Iterator[str]:
+    path = locations.published() / "claims.json"
+    for before in json.loads(path.read_bytes()) if path.is_file() else []:
+        if before["id"] == entry["id"]:
+            rows = [["verdict", entry["verdict"], before["verdict"]]]
+            for name in entry["measured"] | before["measured"]:
+                values = (markdown.number(one["measured"].get(name)) for one in (entry, before))
+                rows.append([name.replace("_", " "), *values])
+            yield markdown.table(["", "This run", "Published"], rows)

@@ -1,0 +1,74 @@
+"""What a chapter needs inside its kernel: its parameters as they were set, and its runs."""
+
+import os
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from IPython.display import clear_output
+
+from tfpaper import locations, plans
+from tfpaper.plans.notebooks import assignments
+from tfpaper.plans.plan import Plan
+from tfpaper.recipes import recipes
+from tfpaper.report.results import Runs
+from tfpaper.runs import machine, queue, workers
+from tfpaper.runs.loop import Loop
+from tfpaper.runs.progress import Progress
+from tfpaper.runs.recipe import Inputs
+from tfpaper.runs.record import Record
+from tfpaper.runs.shelf import Shelf
+from tfpaper.runs.spec import Spec
+from tfpaper.runs.store import Store
+
+
+def published_only() -> bool:
+    """Whether this is a plain build, which shows the published runs and trains none."""
+    return os.environ.get(locations.PUBLISHED_ONLY) == "1"
+
+
+def read_plan(chapter: str, namespace: Mapping[str, Any]) -> Plan:
+    """The plan for a notebook's variables.
+
+    A misspelt parameter is just one more variable, so the cells that have run are searched for
+    the names that the parameters cell, and the cell that papermill adds after it, have set.
+    """
+    known, cell, injected = plans.plan_type(chapter).rules(), set[str](), set[str]()
+    for source in namespace.get("In", ()):
+        with suppress(SyntaxError):
+            names = set(assignments(source))
+            if source.startswith("# Parameters\n"):
+                injected = names
+            elif {"profile", "device"} <= names:
+                cell, injected = names, set()
+
+    def values(names: set[str]) -> dict[str, Any]:
+        return {name: value for name, value in namespace.items() if name in names}
+
+    return plans.make_plan(chapter, values(injected), values(cell | set(known)))
+
+
+def gather(plan: Plan, notify: Callable[[str], None]) -> Runs:
+    """A plan's runs: computed live, found in a store, or trained one after another."""
+    planned = list(plan.runs(published_only=published_only()))
+    required = [run.spec for run in planned if not run.optional]
+    published = locations.published() if plan.profile == "paper" else None
+    shelf = Shelf(locations.cache(), published, recipes(), notify)
+    if not published_only():
+        plans.check_memory(required)
+        if wanted := queue.missing([spec for spec in required if not spec.live], shelf):
+            progress = Progress(wanted, print)
+            queue.train(wanted, shelf, [workers.compute], progress, device=plan.device)
+            clear_output()
+
+    def find(spec: Spec) -> Record | None:
+        if spec.live:
+            return Loop(spec, recipes(), Inputs(), machine.devices(plan.device)[0]).advance()
+        if published_only():
+            return Store(locations.published()).get(spec.key)
+        with shelf.lock(spec):
+            return shelf.finished(spec)
+
+    found = {spec.key: find(spec) for spec in queue.in_order(run.spec for run in planned)}
+    pairs = [(run, found[run.spec.key]) for run in planned]
+    return Runs([(run, record) for run, record in pairs if record or not run.optional])

@@ -1,0 +1,55 @@
+"""The words that say where a figure came from, and how to make it again."""
+
+import json
+import shlex
+from typing import Any
+
+from tfpaper.markdown import listing
+from tfpaper.plans.plan import Plan
+from tfpaper.report.results import Runs
+from tfpaper.runs.progress import duration
+
+
+def as_typed(value: Any) -> str:
+    """A parameter's value as `-p` reads it."""
+    if isinstance(value, tuple):
+        return ",".join(map(as_typed, value))
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def rerun_command(chapter: str, plan: Plan, *, fresh: bool) -> str:
+    """The shell command that computes a chapter again with these parameters."""
+    words = ["tfpaper", "run", chapter]
+    for name, (_, value) in plan.changed.items():
+        words += ["-p", name, as_typed(value)]
+    words += ["--profile", "quick"] * (plan.profile == "quick") + ["--fresh"] * fresh
+    return shlex.join(words)
+
+
+def scale(plan: Plan, runs: Runs | None) -> str:
+    """The plan's scale, or "reduced" where a smaller model stands in for the paper's."""
+    reduced = runs is not None and any(run.labels.get("reduced") for run, _ in runs.pairs)
+    return "reduced" if reduced and plan.scale == "paper" else plan.scale
+
+
+def stamp(plan: Plan, runs: Runs | None, live_seconds: float) -> str:
+    """Scale, seeds, steps, device and compute time, and whether it is live or recorded."""
+    parts = [f"Scale: **{scale(plan, runs)}**"]
+    if runs is None:
+        seeds = getattr(plan, "seeds", ())
+        parts += [f"seed{'s' * (len(seeds) > 1)} {listing(map(str, seeds))}"] if seeds else []
+        return " · ".join([*parts, "no training", "cpu", duration(live_seconds), "live"])
+    records = runs.records
+    seeds = sorted({record.spec["seed"] for record in records})
+    steps = sorted({record.step for record in records})
+    where = sorted({f"{r.provenance['device']} ({r.provenance['hardware']})" for r in records})
+    kinds = {"live" if run.spec.live else "recorded" for run, _ in runs.pairs}
+    parts += [
+        f"seed{'s' * (len(seeds) > 1)} {listing(map(str, seeds))}",
+        f"{listing(f'{count:,}' for count in steps)} steps",
+        *sorted({run.spec.dataset for run, _ in runs.pairs if run.spec.dataset}),
+        listing(where),
+        f"{duration(sum(record.provenance['seconds'] for record in records))} of compute",
+        listing(sorted(kinds)),
+    ]
+    return " · ".join(parts)

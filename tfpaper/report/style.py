@@ -1,0 +1,79 @@
+"""The one figure style: colour-blind-safe, with spread over seeds drawn the same way everywhere."""
+
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
+
+BLUE, ORANGE, GREEN, RED, PURPLE, BROWN, PINK, GREY, _, SKY = sns.color_palette("colorblind")
+COLOURS = [BLUE, ORANGE, GREEN, RED, PURPLE, BROWN, SKY, PINK]
+REFERENCE: dict[str, Any] = {"color": "0.35", "linestyle": ":", "linewidth": 1.2}
+
+
+def use() -> None:
+    """Apply the style. Figures keep a white ground, so that they read on a dark page too."""
+    sns.set_theme(context="paper", style="ticks", palette=COLOURS, font_scale=1.1)
+    mpl.rcParams.update(
+        {
+            "axes.spines.top": False,
+            "axes.spines.right": False,
+            "axes.titlesize": "medium",
+            "font.family": "DejaVu Sans",
+            "legend.frameon": False,
+            "lines.linewidth": 1.6,
+            "lines.markersize": 4.5,
+        }
+    )
+
+
+def panels(rows: int = 1, columns: int = 1, *, height: float = 2.6, **shared: Any) -> Any:
+    """A page-wide figure, and its axes as a (rows, columns) array."""
+    width = 5.5 if columns == 1 else 8
+    figure = Figure(figsize=(width, rows * height + 0.35), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **shared)
+
+
+def band(ax: Axes, data: pd.DataFrame, x: str, y: str, **line: Any) -> None:
+    """The mean of y over seeds as a line, shaded from the lowest seed to the highest."""
+    spread = data.dropna(subset=y).groupby(x)[y].agg(["mean", "min", "max"])
+    (drawn,) = ax.plot(spread.index, spread["mean"], **line)
+    colour = drawn.get_color()
+    ax.fill_between(spread.index, spread["min"], spread["max"], color=colour, alpha=0.2, lw=0)
+
+
+def legend(figure: Figure, columns: int = 4) -> None:
+    """One legend for all panels, below them and so clear of the data."""
+    entries: dict[str, Any] = {}
+    for ax in figure.axes:
+        handles, labels = ax.get_legend_handles_labels()
+        entries.update(zip(labels, handles, strict=True))
+    figure.legend(list(entries.values()), list(entries), loc="outside lower center", ncols=columns)
+
+
+def attention_map(ax: Axes, S: NDArray[np.float64], *, top: float | None = None) -> None:
+    """A D x D attention matrix with groups numbered from 1. The colour bar marks 1/D."""
+    D = len(S)
+    top = top or max(float(S.max()), 1.25 / D)
+    edges = (0.5, D + 0.5, D + 0.5, 0.5)
+    image = ax.imshow(S, vmin=0, vmax=top, cmap="viridis", extent=edges, interpolation="nearest")
+    ax.set(xlabel="query $j$", ylabel="group attended to")
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator(D if D <= 8 else 5, integer=True))
+    ax.spines[:].set_visible(False)
+    bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.05, 0, 0.05, 1)))
+    ticks = [t for t in MaxNLocator(5).tick_values(0, top) if abs(t - 1 / D) > 0.08 * top]
+    ticks = [tick for tick in ticks if tick <= top]
+    bar.set_ticks([*ticks, 1 / D], labels=[*(f"{tick:.2g}" for tick in ticks), "$1/D$"])
+    bar.ax.axhline(1 / D, color="white", linewidth=1.5)
+
+
+def matrix_rows(S: NDArray[np.float64], **labels: Any) -> pd.DataFrame:
+    """An attention matrix as rows for download."""
+    key, query = np.indices(S.shape).reshape(2, -1) + 1
+    return pd.DataFrame({**labels, "group": key, "query": query, "mean_attention": S.ravel()})

@@ -1,0 +1,101 @@
+"""Working through a list of runs: what is missing, who trains it, and when it is saved."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Iterable, Sequence
+from queue import SimpleQueue
+
+from filelock import Timeout
+
+from tfpaper.runs.progress import Progress
+from tfpaper.runs.shelf import Shelf
+from tfpaper.runs.spec import Spec
+from tfpaper.runs.workers import Slice, Worker
+
+FIRST_SLICE_SECONDS = 1.0  # so that progress, or a full disk, shows at once
+SLICE_SECONDS = 10.0
+
+
+def in_order(specs: Iterable[Spec]) -> list[Spec]:
+    """Each run once, with seed 0 of everything before seed 1 of anything."""
+    return sorted({spec.key: spec for spec in specs}.values(), key=lambda spec: spec.seed)
+
+
+def missing(specs: Iterable[Spec], shelf: Shelf, *, fresh: bool = False) -> list[Spec]:
+    """The runs that must train. Their data are read now, so that a fault shows before any does."""
+    wanted = []
+    for spec in in_order(specs):
+        try:
+            with shelf.lock(spec).acquire(blocking=False):
+                if not fresh and shelf.finished(spec):
+                    continue
+        except Timeout:
+            pass  # another command has it in hand
+        shelf.inputs(spec)
+        wanted.append(spec)
+    return wanted
+
+
+def train(
+    specs: Sequence[Spec],
+    shelf: Shelf,
+    workers: Sequence[Worker],
+    progress: Progress,
+    *,
+    device: str,
+    fresh: bool = False,
+) -> None:
+    """Train runs to their ends, from their checkpoints. Commands that share a cache share out."""
+    waiting = deque(specs)
+    stopped = threading.Event()
+
+    def finish(spec: Spec, worker: Worker) -> None:
+        if not fresh and (record := shelf.trusted(shelf.runs, spec)):
+            progress.found(spec, record)
+            return
+        if record := shelf.trusted(shelf.checkpoints, spec):
+            progress.found(spec, record)
+        seconds = FIRST_SLICE_SECONDS
+        while not stopped.is_set() and (record is None or record.status == "running"):
+            record = worker(Slice(spec, shelf.recipes, shelf.inputs(spec), record, seconds, device))
+            shelf.keep(record)
+            progress.trained(spec, record)
+            seconds = min(2 * seconds, SLICE_SECONDS)
+
+    def serve(worker: Worker) -> None:
+        while not stopped.is_set():
+            try:
+                spec = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                with shelf.lock(spec).acquire(blocking=False):
+                    finish(spec, worker)
+            except Timeout:
+                progress.held_elsewhere(spec)
+                waiting.append(spec)
+                time.sleep(0.2)
+
+    if len(workers) == 1:
+        serve(workers[0])
+        return
+
+    outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
+
+    def guarded(worker: Worker) -> None:
+        try:
+            serve(worker)
+        except BaseException as error:
+            outcomes.put(error)
+        else:
+            outcomes.put(None)
+
+    for worker in workers:
+        threading.Thread(target=guarded, args=[worker], daemon=True).start()
+    try:
+        for _ in workers:
+            if error := outcomes.get():
+                raise error
+    finally:
+        stopped.set()

@@ -1,0 +1,92 @@
+"""Finding a run that can be trusted: in the user's cache first, then among the published."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock
+
+from tfpaper.errors import DamagedError, MissingDataError, TfpaperError
+from tfpaper.runs.recipe import Inputs, Recipes
+from tfpaper.runs.record import Record
+from tfpaper.runs.replay import replay
+from tfpaper.runs.spec import Spec, digest
+from tfpaper.runs.store import Store
+
+
+class Shelf:
+    """The stores that a command may use. `notify` hears of each record that is passed over."""
+
+    def __init__(
+        self, cache: Path, published: Path | None, recipes: Recipes, notify: Callable[[str], None]
+    ) -> None:
+        self.cache, self.recipes, self.notify = cache, recipes, notify
+        self.runs, self.checkpoints = Store(cache / "runs"), Store(cache / "checkpoints")
+        self.published = Store(published) if published else None
+        self._inputs: dict[str, Inputs] = {}
+
+    def lock(self, spec: Spec) -> BaseFileLock:
+        """The right to read and write one run. The system frees it if its holder dies."""
+        try:
+            (self.cache / "locks").mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise TfpaperError(
+                f"cannot use {self.cache} as the cache: {error.strerror}. Set TFPAPER_CACHE."
+            ) from error
+        return FileLock(self.cache / "locks" / spec.key)
+
+    def inputs(self, spec: Spec) -> Inputs:
+        """The data that a run reads. Raises `DataError` if they are missing or damaged."""
+        if spec.dataset is None:
+            return Inputs()
+        if spec.key not in self._inputs:
+            self._inputs[spec.key] = self.recipes.of(spec).read_inputs(spec)
+        return self._inputs[spec.key]
+
+    def finished(self, spec: Spec) -> Record | None:
+        """A whole record that today's code agrees with. Hold the run's lock."""
+        return self.trusted(self.runs, spec) or self.trusted(self.published, spec)
+
+    def trusted(self, store: Store | None, spec: Spec) -> Record | None:
+        """The store's record of a run, unless it is damaged or stale. Hold the run's lock."""
+        if store is None:
+            return None
+        try:
+            record = store.get(spec.key)
+        except DamagedError as error:
+            problem = f"Damaged: {error}."
+        else:
+            if record is None or not (found := self._disagreements(record, spec)):
+                return record
+            problem = f"Stale: {store.root / spec.key}: {found[0]}."
+        if store is self.published:
+            self.notify(f"{problem} It is not used.")
+        else:
+            where = store.set_aside(spec.key, self.cache / "set-aside")
+            self.notify(f"{problem} It was set aside in {where}.")
+        return None
+
+    def _disagreements(self, record: Record, spec: Spec) -> list[str]:
+        inputs = None
+        with suppress(MissingDataError):
+            inputs = self.inputs(spec)
+        data = inputs.fingerprint if inputs else record.provenance["data"]
+        if (self.recipes.source, data) == (record.provenance["source"], record.provenance["data"]):
+            return []
+        pair = [record.as_json(), self.recipes.source, data, inputs is None]
+        passed = self.cache / "replayed" / digest(pair)
+        if passed.exists():
+            return []
+        if not (found := replay(record, spec, self.recipes, inputs)):
+            with suppress(OSError):  # the note only saves a second replay
+                passed.parent.mkdir(parents=True, exist_ok=True)
+                passed.touch()
+        return found
+
+    def keep(self, record: Record) -> None:
+        """Store a checkpoint, or a finished run in place of its checkpoint. Hold the lock."""
+        if record.status == "running":
+            self.checkpoints.put(record)
+        else:
+            self.runs.put(record)
+            self.checkpoints.remove(record.key)

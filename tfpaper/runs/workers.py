@@ -1,0 +1,143 @@
+"""Where slices of runs are computed: in this process, in child processes, or on a Dask cluster.
+
+A worker gets a spec, its data and its last checkpoint, and returns the next checkpoint. It
+stores nothing, so it needs no shared disk, and its death costs one slice.
+"""
+
+import multiprocessing
+import os
+import signal
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+from tfpaper.errors import TfpaperError
+from tfpaper.runs import machine
+from tfpaper.runs.loop import Loop
+from tfpaper.runs.recipe import Inputs, Recipes
+from tfpaper.runs.record import Record
+from tfpaper.runs.spec import Spec
+
+CONNECT_SECONDS = 10
+WAIT_FOR_WORKERS_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Slice:
+    """A few seconds of one run."""
+
+    spec: Spec
+    recipes: Recipes
+    inputs: Inputs
+    record: Record | None
+    seconds: float
+    device: str
+
+
+Worker = Callable[[Slice], Record]
+
+_loops: dict[str, Loop] = {}  # the run in hand, so that its data are made once
+_one_at_a_time = threading.Lock()  # thread limits are set for the whole process
+
+
+def compute(work: Slice, slot: int = 0) -> Record:
+    """Compute a slice in this process. `slot` spreads workers over the GPUs."""
+    with _one_at_a_time:
+        key = work.spec.key
+        if key not in _loops or work.record is None:
+            _loops.clear()
+            devices = machine.devices(work.device)
+            _loops[key] = Loop(work.spec, work.recipes, work.inputs, devices[slot % len(devices)])
+        record = _loops[key].advance(work.record, work.seconds)
+        if record.status != "running":
+            _loops.clear()
+        return record
+
+
+def _follow_parent() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
+
+    def wait() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
+@contextmanager
+def local(jobs: int) -> Iterator[list[Worker]]:
+    """One worker in this process, or several in child processes that exit with it."""
+    if jobs == 1:
+        yield [compute]
+        return
+    others = set(multiprocessing.active_children())
+    spawn = multiprocessing.get_context("spawn")
+    pools = [ProcessPoolExecutor(1, spawn, _follow_parent) for _ in range(jobs)]
+
+    def worker(slot: int, work: Slice) -> Record:
+        try:
+            return pools[slot].submit(compute, work, slot).result()
+        except BrokenProcessPool as error:
+            raise TfpaperError(
+                f"the process that trained {work.spec.key} died, perhaps for lack of memory. "
+                "The same command resumes from the last checkpoint; try fewer --jobs."
+            ) from error
+
+    try:
+        yield [partial(worker, slot) for slot in range(jobs)]
+    finally:
+        for child in set(multiprocessing.active_children()) - others:
+            child.kill()
+        for pool in pools:
+            pool.shutdown(cancel_futures=True)
+
+
+def _compute_remotely(work: Slice, slot: int, own_recipes: Callable[[], Recipes]) -> Record:
+    if own_recipes().source != work.recipes.source:
+        raise TfpaperError("a Dask worker has other tfpaper code than this machine: reinstall it")
+    return compute(work, slot)
+
+
+@contextmanager
+def cluster(
+    address: str, jobs: int | None, recipes: Callable[[], Recipes], notify: Callable[[str], None]
+) -> Iterator[list[Worker]]:
+    """Workers on a Dask cluster: `jobs` of them, or as many as it has when the command starts."""
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError as error:
+        raise TfpaperError('--scheduler needs the extra "dask": pip install ".[dask]"') from error
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise TfpaperError(f"no Dask scheduler answers at {address}: {error}") from error
+
+    def worker(slot: int, work: Slice) -> Record:
+        present = sorted(client.nthreads())
+        future = client.submit(
+            partial(_compute_remotely, work, slot, recipes),
+            key=f"{work.spec.key}-{os.urandom(8).hex()}",
+            workers=[present[slot % len(present)]] if present else None,
+            allow_other_workers=bool(present),
+        )
+        try:
+            record: Record = future.result()
+        except KilledWorker as error:
+            raise TfpaperError(f"{work.spec.key} killed each worker that tried it") from error
+        return record
+
+    with client, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")  # checkpoints travel by design
+        if not client.nthreads():
+            notify(f"Waiting for a worker to join {address}.")
+            try:
+                client.wait_for_workers(1, timeout=WAIT_FOR_WORKERS_SECONDS)
+            except TimeoutError as error:
+                raise TfpaperError(f"the Dask scheduler at {address} has no worker") from error
+        yield [partial(worker, slot) for slot in range(jobs or len(client.nthreads()))]

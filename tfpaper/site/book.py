@@ -1,0 +1,101 @@
+"""Staging a book, building it with Jupyter Book, and putting the result in place."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from tfpaper.errors import TfpaperError
+from tfpaper.site import summaries
+from tfpaper.site.pages import Page
+
+STATIC = Path("book") / "_static"
+RERUN_MARK = ".rerun"
+
+
+def stage_book(book: Path, stage: Path, pages: Sequence[Page]) -> None:
+    """Add a book's other files to its staged chapters."""
+    for name in ("_config.yml", "_toc.yml"):
+        shutil.copyfile(book / name, stage / name)
+    for source in (book / "book").rglob("*"):
+        relative = source.relative_to(book)
+        hidden = any(part.startswith(".") for part in relative.parts)
+        if source.is_dir() or hidden or source.suffix == ".ipynb" or relative.parts[1] == "records":
+            continue
+        (target := stage / relative).parent.mkdir(parents=True, exist_ok=True)
+        if source.suffix == ".md":
+            text = summaries.fill(source.read_text(encoding="utf-8-sig"), pages)
+            target.write_text(text, encoding="utf-8")
+        else:
+            shutil.copyfile(source, target)
+
+
+def stage_alone(book: Path, stage: Path, page: Page) -> None:
+    """Make a book of one staged chapter. Its links to other pages become plain text."""
+    shutil.copyfile(book / "_config.yml", stage / "_config.yml")
+    (stage / "_toc.yml").write_text(json.dumps({"format": "jb-book", "root": f"book/{page.name}"}))
+    if (book / STATIC).is_dir():
+        shutil.copytree(book / STATIC, stage / STATIC, copy_function=shutil.copyfile)
+    path = stage / "book" / f"{page.name}.ipynb"
+    notebook = json.loads(path.read_bytes())
+    link = re.compile(r"\[([^\[\]]+)\]\((?!https?:)[^()\s]+\.(?:md|ipynb)(?:#[\w-]+)?\)")
+    for cell in notebook["cells"]:
+        if cell["cell_type"] == "markdown":
+            cell["source"] = link.sub(r"\1", cell["source"])
+    path.write_text(json.dumps(notebook))
+
+
+def render(stage: Path, pages: Sequence[Page]) -> Path:
+    """Build the staged book from clean, with any warning an error, and return the site."""
+    script = "from jupyter_book.cli.main import main; main()"
+    done = subprocess.run(
+        [sys.executable, "-c", script, "build", stage, "-W", "--keep-going", "-q"],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+    )
+    if done.returncode:
+        report = (done.stderr or done.stdout).replace(f"{stage}/", "")
+        raise TfpaperError(f"Jupyter Book failed:\n{report}")
+    site = stage / "_build" / "html"
+    (site / "claims.json").write_text(claims_json(pages), encoding="utf-8")
+    (site / ".nojekyll").touch()
+    return site
+
+
+def claims_json(pages: Sequence[Page]) -> str:
+    """The text of claims.json, with one claim on each line."""
+    entries = [json.dumps(c["entry"], ensure_ascii=False) for c in summaries.claims_of(pages)]
+    return "[\n" + ",\n".join(entries) + "\n]\n"
+
+
+def check_replaceable(target: Path) -> None:
+    """Refuse to replace a folder that is not a site built here."""
+    if target.exists() and any(target.iterdir()) and not (target / "claims.json").exists():
+        raise TfpaperError(f"{target} holds files that tfpaper did not build: choose another --out")
+
+
+def check_alone(out: Path, book: Path) -> None:
+    """Refuse a folder in which a rerun would overwrite the book's chapters or its site."""
+    if out.resolve().is_relative_to((book / "book").resolve()):
+        raise TfpaperError(f"{out} is inside the book's sources: choose another --out")
+    check_replaceable(site := out / "html")
+    if (site / "claims.json").exists() and not (site / RERUN_MARK).exists():
+        raise TfpaperError(f"{site} holds the whole book: choose another --out")
+
+
+def install(site: Path, target: Path) -> None:
+    """Put a finished site in place of the last one, which goes only once the new one is there."""
+    retired = site.with_name("retired")
+    if target.exists():
+        target.rename(retired)
+    try:
+        site.rename(target)
+    except BaseException:
+        if retired.exists() and not target.exists():
+            retired.rename(target)
+        raise

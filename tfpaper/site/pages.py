@@ -1,0 +1,141 @@
+"""Turning an executed chapter into a page: anchors, captions, stamps, downloads and verdicts."""
+
+import base64
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tfpaper import markdown
+from tfpaper.markdown import directive
+
+ASSETS = "_assets"
+TONES = {
+    "reproduced": "good",
+    "holds": "good",
+    "partly": "mixed",
+    "holds after repair": "mixed",
+    "vacuous here": "mixed",
+    "not reproduced": "bad",
+    "fails as printed": "bad",
+}
+
+
+def badge(entry: dict[str, Any]) -> str:
+    """A verdict as a coloured label."""
+    tone = TONES.get(entry["verdict"], "open")
+    note = markdown.verdict(entry).removeprefix(entry["verdict"])
+    return f'<span class="verdict {tone}">{entry["verdict"]}</span>{note}'
+
+
+@dataclass
+class Page:
+    """One chapter on its way into the site at `stage`."""
+
+    name: str
+    stage: Path
+    seconds: float
+    claims: list[dict[str, Any]] = field(default_factory=list)
+    runs: dict[str, dict[str, Any]] = field(default_factory=dict)
+    _opening: list[str] = field(default_factory=list)
+    _picture: bytes = b""
+
+    def write(self, notebook: dict[str, Any], source: Path) -> None:
+        """Write the page. The outputs of `report.Chapter` become Markdown cells."""
+        cells: list[dict[str, Any]] = []
+        for cell in notebook["cells"]:
+            outputs = cell.get("outputs", [])
+            ours = [out for out in outputs if "tfpaper" in out.get("metadata", {})]
+            cell = {**cell, "metadata": {"tags": cell["metadata"].get("tags", [])}}
+            if ours:
+                cell["outputs"] = [out for out in outputs if not any(out is o for o in ours)]
+            if {"parameters", "injected-parameters"} & set(cell["metadata"]["tags"]):
+                cell["metadata"] = {
+                    "tags": ["hide-input"],
+                    "mystnb": {"code_prompt_show": "Show the parameters"},
+                }
+            cells.append(cell)
+            if text := "\n\n".join(filter(None, map(self._render, ours))):
+                cells.append(_markdown_cell(text))
+        download = self._asset(source.name, source.read_bytes(), "Download this chapter")
+        cells[1:1] = [_markdown_cell("\n\n".join([*self._opening, self._answer()]))]
+        cells.append(_markdown_cell(f"{download} as a notebook."))
+        for index, cell in enumerate(cells):
+            cell["id"] = f"cell-{index}"
+        page = {**notebook, "cells": cells, "nbformat_minor": 5}
+        target = self.stage / "book" / f"{self.name}.ipynb"
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_text(json.dumps(page))
+
+    def _asset(self, file: str, content: bytes, label: str) -> str:
+        (self.stage / ASSETS).mkdir(exist_ok=True)
+        (self.stage / ASSETS / file).write_bytes(content)
+        return f"{{download}}`{label} </{ASSETS}/{file}>`"
+
+    def _answer(self) -> str:
+        rows = [
+            [
+                f"[{claim['entry']['id']}](#claim-{claim['entry']['id'].lower()})",
+                markdown.prose(claim["entry"]["statement"]),
+                badge(claim["entry"]),
+            ]
+            for claim in self.claims
+        ]
+        table = markdown.table(["", "Claim", "Verdict"], rows)
+        return directive("admonition", "The answer", table, {"class": "answer"}) if rows else ""
+
+    def _render(self, output: dict[str, Any]) -> str:
+        details, text = output["metadata"]["tfpaper"], output["data"].get("text/markdown", "")
+        match details["kind"]:
+            case "picture":
+                self._picture = base64.b64decode("".join(output["data"]["image/png"]))
+                return ""
+            case "note":
+                box = directive(
+                    "admonition", details["title"], details["text"], {"class": "warning"}
+                )
+                self._opening += [box] * details["top"]
+                return "" if details["top"] else box
+            case "exhibit":
+                return self._exhibit(details)
+            case "empty":
+                return _anchored(details["anchor"], "".join(text))
+            case "claim":
+                self.claims.append(details)
+                entry = details["entry"]
+                options = {
+                    "class": f"claim {TONES.get(entry['verdict'], 'open')}",
+                    "name": f"claim-{entry['id'].lower()}",
+                }
+                title = f"{entry['id']}: {markdown.verdict(entry)}"
+                return directive("admonition", title, details["body"], options)
+        return "".join(text)
+
+    def _exhibit(self, details: dict[str, Any]) -> str:
+        anchor, links = details["anchor"], []
+        if "alt" in details:
+            links.append(self._asset(f"{anchor}.png", self._picture, "picture"))
+            options = {"alt": details["alt"], "width": "100%"}
+            image = directive("image", f"/{ASSETS}/{anchor}.png", "", options)
+            slider = details.get("slider")
+            parts = [directive("raw", "html", slider) if slider else image, details["caption"]]
+        else:
+            parts = [details["caption"], details["body"]]
+        links.append(self._asset(f"{anchor}.csv", details["csv"].encode(), "numbers"))
+        if details["runs"]:
+            self.runs |= {run["key"]: run for run in details["runs"]}
+            runs = json.dumps(details["runs"], indent=1).encode()
+            links.append(self._asset(f"{anchor}-runs.json", runs, "runs"))
+        stamp = (
+            f"{details['stamp']}\n\nDownload the {markdown.listing(links)}. "
+            f"Rerun: {markdown.code(details['command'])}"
+        )
+        return _anchored(anchor, "\n\n".join([*parts, directive("container", "stamp", stamp)]))
+
+
+def _anchored(anchor: str, body: str) -> str:
+    return directive("container", "exhibit", body, {"name": anchor})
+
+
+def _markdown_cell(text: str) -> dict[str, Any]:
+    return {"cell_type": "markdown", "metadata": {}, "source": text}
