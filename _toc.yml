@@ -4,9 +4,20 @@ parts:
   - caption: Start here
     chapters:
       - file: book/scoreboard
+  - caption: Can transformers do PCA?
+    chapters:
+      - file: book/pca/power-method
+      - file: book/pca/construction
+      - file: book/pca/bounds
+      - file: book/pca/eigenvalues
+      - file: book/pca/eigenvectors
+      - file: book/pca/real-data
+      - file: book/pca/convergence
+      - file: book/pca/relu-softmax
   - caption: Attention as variable selection
     chapters:
       - file: book/sparse/selection
       - file: book/sparse/transfer
       - file: book/sparse/high-dimensions
       - file: book/sparse/cifar
+      - file: book/sparse/dynamics

@@ -1,17 +1,21 @@
 """Publishing runs with the book, and verifying those that are published."""
 
 import math
+import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 import click
 from pydantic import ValidationError
 
 from tfpaper import locations, plans
-from tfpaper.commands import training
+from tfpaper.commands import notify, training
 from tfpaper.errors import MissingDataError, ParameterError, TfpaperError
 from tfpaper.plans import notebooks
+from tfpaper.recipes import recipes
 from tfpaper.runs.record import Record
 from tfpaper.runs.replay import replay
+from tfpaper.runs.shelf import Shelf
 from tfpaper.runs.spec import Spec
 from tfpaper.runs.store import Store
 
@@ -62,7 +66,9 @@ def _open(store: Store, key: str) -> tuple[Record, Spec]:
 
 def verify(*, allow_skips: bool) -> None:
     """Check each published record's checksum, first losses and, given weights, final metrics."""
-    store, shelf = Store(locations.published()), training.shelf()
+    store = Store(locations.published())
+    scratch = tempfile.TemporaryDirectory()  # in place of the user's cache, which has no say here
+    shelf = Shelf(Path(scratch.name), store.root, recipes(), notify)
     counts = {"passed": 0, "failed": 0, "skipped": 0}
     for key in (keys := store.keys()):
         try:
@@ -79,6 +85,7 @@ def verify(*, allow_skips: bool) -> None:
             outcome, detail = "failed", str(error)
         counts[outcome] += 1
         click.echo(f"{outcome:8}{key}: {detail}")
+    scratch.cleanup()
     click.echo("verify: " + ", ".join(f"{count} {outcome}" for outcome, count in counts.items()))
     if not keys:
         raise TfpaperError(f"there are no records to verify in {store.root}")
@@ -90,7 +97,7 @@ def verify(*, allow_skips: bool) -> None:
 
 def verify_in_full(name: str, device: str) -> None:
     """Retrain one published run, named by the start of its key, and compare the end results."""
-    store, shelf = Store(locations.published()), training.shelf(published=False)
+    store, shelf = Store(locations.published()), training.shelf()
     keys = store.keys()
     matches = [key for key in keys if key.startswith(name)]
     if len(matches) != 1:

@@ -14,15 +14,29 @@ if TYPE_CHECKING:
 
 # By name, so that `tfpaper list` imports none of them.
 PLANS = {
+    "pca/power-method": "theory:PowerMethodPlan",
+    "pca/construction": "theory:ConstructionPlan",
+    "pca/bounds": "theory:BoundsPlan",
+    "pca/eigenvalues": "pca:EigenvaluesPlan",
+    "pca/eigenvectors": "pca:EigenvectorsPlan",
+    "pca/real-data": "pca:RealDataPlan",
+    "pca/convergence": "pca:ConvergencePlan",
+    "pca/relu-softmax": "pca:ReluSoftmaxPlan",
     "sparse/selection": "sparse:SelectionPlan",
     "sparse/transfer": "sparse:TransferPlan",
     "sparse/high-dimensions": "sparse:HighDimensionsPlan",
     "sparse/cifar": "sparse:CifarPlan",
+    "sparse/dynamics": "theory:DynamicsPlan",
 }
 SPECS = {
+    "pca-supervised": "pca_specs:Supervised",
+    "pca-on-images": "pca_specs:OnImages",
     "sparse-selection": "sparse_specs:Selection",
     "sparse-transfer": "sparse_specs:Transfer",
     "sparse-cifar": "sparse_specs:Cifar",
+    "sparse-population": "theory_specs:Population",
+    "sparse-blocks": "theory_specs:Blocks",
+    "sparse-sample-size": "theory_specs:SampleSize",
 }
 
 

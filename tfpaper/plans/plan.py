@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, get_type_hints
 
 from tfpaper.errors import ParameterError
+from tfpaper.markdown import listing
 from tfpaper.plans.notebooks import nearest
 from tfpaper.plans.values import Rule, choice
 from tfpaper.runs.spec import Spec
@@ -80,6 +81,18 @@ class Plan:
         value = getattr(self, name)
         if (largest := max(value) if isinstance(value, tuple) else value) > limit:
             raise ParameterError(f"{name} must be from 1 to {limit} ({what}), not {largest}")
+
+    def side_by_side(self, *names: str) -> list[tuple[Any, ...]]:
+        """The distinct settings in lists that are read position by position."""
+        lists = [getattr(self, name) for name in names]
+        count = max(map(len, lists))
+        if any(len(values) not in (1, count) for values in lists):
+            raise ParameterError(
+                f"{listing(names)} give one value per setting, or one value for all settings, "
+                f"but they have {listing(map(len, lists))} values"
+            )
+        columns = [values * (count // len(values)) for values in lists]
+        return list(dict.fromkeys(zip(*columns, strict=True)))
 
     def runs(self, *, published_only: bool = False) -> Iterator[Planned]:
         """The chapter's runs. With `published_only`, the data at hand must not affect them."""

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from itertools import product
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from tfpaper.catalogue import CIFAR_CLASSES, cifar_variants
 from tfpaper.errors import ParameterError
 from tfpaper.plans.plan import Plan, Planned
 from tfpaper.plans.sparse_specs import Cifar, Selection, Transfer
+from tfpaper.plans.theory_specs import Learner, SampleSize
 from tfpaper.plans.values import (
     Count,
     Counts,
@@ -17,6 +18,8 @@ from tfpaper.plans.values import (
     Seeds,
     choice,
     listed,
+    or_auto,
+    real,
     whole,
 )
 
@@ -40,20 +43,8 @@ class SelectionPlan(Plan):
     seeds: Seeds
 
     def check(self) -> None:
-        lengths = [len(self.n), len(self.d), len(self.D)]
-        if len(set(lengths) - {1}) > 1:
-            raise ParameterError(
-                "n, d and D give one value per setting, or one value for all settings, "
-                "but they have {}, {} and {} values".format(*lengths)
-            )
+        self.settings = self.side_by_side("n", "d", "D")
         self.at_most("j_star", min(self.D), "the smallest D")
-
-    @property
-    def settings(self) -> list[tuple[int, int, int]]:
-        """The distinct triples (n, d, D)."""
-        count = max(len(self.n), len(self.d), len(self.D))
-        n, d, D = (values * (count // len(values)) for values in (self.n, self.d, self.D))
-        return list(dict.fromkeys(zip(n, d, D, strict=True)))
 
     def runs(self, *, published_only: bool = False) -> Iterator[Planned]:
         for (n, d, D), seed in product(self.settings, self.seeds):
@@ -73,21 +64,43 @@ class SelectionPlan(Plan):
 
 
 class TransferPlan(SelectionPlan):
-    """Figure 3. The parameters of `SelectionPlan` describe the pretraining."""
+    """Figure 3 and Theorem 3.2. The parameters of `SelectionPlan` describe the pretraining."""
 
-    quick = SelectionPlan.quick | {"samples": 60}
+    quick = SelectionPlan.quick | {"samples": 60, "sizes": [2, 4], "limit": 64}
 
-    new_j_star: Annotated[int, whole(0)]
+    new_j_star: Annotated[int | None, or_auto(whole())]
     new_sigma: Positive
     margin: NonNegative
     new_eta: Positive
     samples: Count
+    panels: Annotated[tuple[str, ...], listed(choice("transfer", "sample-size"))]
+    sizes: Annotated[tuple[int, ...], listed(whole(2, 64))]
+    target: Annotated[float, real(0, 0.4)]
+    limit: Annotated[int, whole(2, 20_000)]
 
     def check(self) -> None:
         super().check()
-        self.at_most("new_j_star", min(self.D), "the smallest D; 0 keeps j_star")
+        if self.new_j_star:
+            self.at_most("new_j_star", min(self.D), "the smallest D")
 
     def runs(self, *, published_only: bool = False) -> Iterator[Planned]:
+        if "transfer" in self.panels:
+            yield from self._transfer()
+        if "sample-size" in self.panels:
+            for learner, seed in product(get_args(Learner), self.seeds):
+                spec = SampleSize(
+                    seed=seed,
+                    learner=learner,
+                    sizes=tuple((size, size) for size in sorted(self.sizes)),
+                    sigma=self.new_sigma,
+                    margin=self.margin,
+                    target=self.target,
+                    limit=self.limit,
+                    n_test=self.n_test,
+                )
+                yield Planned(spec, {"panel": "sample-size", "learner": learner})
+
+    def _transfer(self) -> Iterator[Planned]:
         for source, pretrained in product(super().runs(), (True, False)):
             assert isinstance(source.spec, Selection)
             spec = Transfer(

@@ -85,6 +85,15 @@ def choice(*options: str, or_import_path: bool = False) -> Rule:
     return Rule(f"one of {', '.join(options)}{tail}", read)
 
 
+def or_auto(rule: Rule) -> Rule:
+    """A value, or the word "auto", which is read as None and leaves the choice to the plan."""
+
+    def read(value: Any) -> Any:
+        return None if value is None or str(value).strip().lower() == "auto" else rule.read(value)
+
+    return Rule(f"{rule.allowed}, or auto", read)
+
+
 def listed(item: Rule, *, distinct: bool = True) -> Rule:
     """A list that is not empty, typed as [5, 10], as 5,10 or as one value."""
 

@@ -10,9 +10,14 @@ from tfpaper.runs.spec import Spec
 
 # By name, so that nothing imports torch before a run needs it.
 _RECIPES = {
+    "pca-supervised": "tfpaper.recipes.pca:SupervisedRecipe",
+    "pca-on-images": "tfpaper.recipes.pca:OnImagesRecipe",
     "sparse-selection": "tfpaper.recipes.sparse:SelectionRecipe",
     "sparse-transfer": "tfpaper.recipes.sparse:TransferRecipe",
     "sparse-cifar": "tfpaper.recipes.sparse:CifarRecipe",
+    "sparse-population": "tfpaper.recipes.theory:PopulationRecipe",
+    "sparse-blocks": "tfpaper.recipes.theory:BlocksRecipe",
+    "sparse-sample-size": "tfpaper.recipes.theory:SampleSizeRecipe",
 }
 _SOURCES = (
     "sparse/*.py",

@@ -11,6 +11,7 @@ from tfpaper import images
 from tfpaper.plans.sparse_specs import PIXELS, Cifar, Selection, Transfer
 from tfpaper.runs.recipe import Inputs, Recipe, S
 from tfpaper.runs.record import Arrays
+from tfpaper.runs.spec import Spec
 from tfpaper.sparse import Logistic, Transformer, descend, evaluate, mean_attention
 from tfpaper.sparse.data import among_noise, group_sparse, scale_pixels, unit_vector
 from tfpaper.sparse.metrics import value_metrics
@@ -30,7 +31,7 @@ class SparseRecipe(Recipe[S]):
     model: Model
 
     @classmethod
-    def probe(cls, spec: S) -> list[float]:
+    def probe(cls, spec: Spec) -> list[float]:
         rng, d, D = stream(0, "probe"), 3, 4
         v_star = unit_vector(d, rng)
         drawn = group_sparse(16, D, v_star, j_star=2, sigma=1, margin=0.5, rng=rng)

@@ -4,8 +4,6 @@ Each is an ordinary output that reads well in JupyterLab. Its metadata holds wha
 to make an anchored page of it, so a chapter writes no file and runs in any folder.
 """
 
-import base64
-import io
 import json
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -16,7 +14,7 @@ from IPython.display import display
 from matplotlib.figure import Figure
 
 from tfpaper import locations, markdown
-from tfpaper.report import kernel, stamps, style
+from tfpaper.report import kernel, pictures, stamps, style
 from tfpaper.report.claims import Claim
 from tfpaper.report.results import Runs
 from tfpaper.runs import machine
@@ -28,9 +26,10 @@ def _show(text: str, kind: str, /, **details: Any) -> None:
     display({"text/markdown": text}, metadata=metadata, raw=True)
 
 
-def _png(figure: Figure, dpi: int = 170) -> str:
-    figure.savefig(buffer := io.BytesIO(), format="png", dpi=dpi, metadata={"Software": None})
-    return base64.b64encode(buffer.getvalue()).decode()
+def _picture(png: str, alt: str, slider: str | None = None) -> None:
+    data = {"image/png": png, **({"text/html": slider} if slider else {})}
+    metadata = {"tfpaper": {"kind": "picture"}, "image/png": {"width": 760, "alt": alt}}
+    display(data, metadata=metadata, raw=True)
 
 
 class Chapter:
@@ -62,6 +61,10 @@ class Chapter:
         self._since = time.perf_counter()
         return runs
 
+    def published(self) -> Runs:
+        """The book's own runs, for a rerun to draw beside its own. In the book itself, none."""
+        return kernel.as_published(self.name) if self.plan.changed else Runs([])
+
     def say(self, text: str) -> None:
         """Show a paragraph with computed numbers in it."""
         _show(text, "text")
@@ -78,9 +81,21 @@ class Chapter:
         def show(draw: Callable[[], tuple[Figure, pd.DataFrame]]) -> None:
             if self._ready(anchor, runs, caption):
                 figure, numbers = draw()
-                picture = {"image/png": _png(figure)}
-                metadata = {"tfpaper": {"kind": "picture"}, "image/png": {"width": 760, "alt": alt}}
-                display(picture, metadata=metadata, raw=True)
+                _picture(pictures.png(figure), alt)
+                self._exhibit(anchor, runs, caption, numbers, alt=alt)
+
+        return show
+
+    def slider(
+        self, anchor: str, runs: Runs | None = None, *, name: str, caption: str, alt: str
+    ) -> Callable[[Callable[[], tuple[pictures.Frames, pd.DataFrame]]], None]:
+        """Decorate a function that returns frames and their numbers, and show a slider."""
+
+        def show(draw: Callable[[], tuple[pictures.Frames, pd.DataFrame]]) -> None:
+            if self._ready(anchor, runs, caption):
+                frames, numbers = draw()
+                slider, last = pictures.slider(frames, name, alt)
+                _picture(last, alt, slider)
                 self._exhibit(anchor, runs, caption, numbers, alt=alt)
 
         return show

@@ -4,6 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from tfpaper.report.results import Runs
 
 
@@ -19,6 +22,20 @@ class Finding:
 def graded(holds: bool, weaker: bool) -> str:
     """The verdict on an experiment, from its criterion and the weaker one."""
     return "reproduced" if holds else "partly" if weaker else "not reproduced"
+
+
+def checked(as_printed: bool, repaired: bool = False) -> str:
+    """The verdict on a theorem, from its check as printed and its check after a repair."""
+    return "holds" if as_printed else "holds after repair" if repaired else "fails as printed"
+
+
+def slope(x: ArrayLike, y: ArrayLike) -> float:
+    """The exponent p in the best fit of y = c x^p.
+
+    >>> round(slope([1, 4, 16], [3, 6, 12]), 9)
+    0.5
+    """
+    return float(np.polyfit(np.log(np.asarray(x, float)), np.log(np.asarray(y, float)), 1)[0])
 
 
 def not_tested(why: str) -> Finding:

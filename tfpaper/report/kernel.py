@@ -48,6 +48,13 @@ def read_plan(chapter: str, namespace: Mapping[str, Any]) -> Plan:
     return plans.make_plan(chapter, values(injected), values(cell | set(known)))
 
 
+def as_published(chapter: str) -> Runs:
+    """Those of the book's own runs of a chapter that are published."""
+    store, planned = Store(locations.published()), plans.make_plan(chapter, {}, {})
+    pairs = [(run, store.get(run.spec.key)) for run in planned.runs(published_only=True)]
+    return Runs([(run, record) for run, record in pairs if record])
+
+
 def gather(plan: Plan, notify: Callable[[str], None]) -> Runs:
     """A plan's runs: computed live, found in a store, or trained one after another."""
     planned = list(plan.runs(published_only=published_only()))

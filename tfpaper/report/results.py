@@ -39,6 +39,9 @@ class Runs:
         """The runs that reached their last step."""
         return ((run, r) for run, r in self.pairs if r is not None and r.status == "finished")
 
+    def __add__(self, other: "Runs") -> "Runs":
+        return Runs([*self.pairs, *other.pairs])
+
     def __bool__(self) -> bool:
         return any(self.finished())
 

@@ -9,7 +9,7 @@ from tfpaper.markdown import listing, number
 from tfpaper.report.claims import Finding, claim, final, graded, not_tested
 from tfpaper.report.results import Runs
 
-LEADING_ROW = "the row's mean is at least 0.5 (it is the largest row, and at least 2/D)"
+LEADING_ROW = "the row's mean is at least 0.5 (partly: it is the largest row, and at least 2/D)"
 
 
 def _at_step(runs: Runs, curve: str, step: int) -> list[float]:
@@ -20,7 +20,8 @@ def _at_step(runs: Runs, curve: str, step: int) -> list[float]:
     "Figure 1",
     "sparse-figure-1",
     "The training loss goes to 0.",
-    "at step 400 it is below 0.15 and below its value at step 300, in both settings (in one)",
+    "at step 400 it is below 0.15 and below its value at step 300, in both settings "
+    "(partly: in one)",
 )
 def S1(runs: Runs) -> Finding:
     if runs.spec.total_steps < 400:
@@ -38,7 +39,7 @@ def S1(runs: Runs) -> Finding:
     "Figure 1",
     "sparse-figure-1",
     "The value vector v₁ lines up with v* early in training.",
-    "the cosine is at least 0.95 by step 40 and at least 0.99 at the end (the latter)",
+    "the cosine is at least 0.95 by step 40 and at least 0.99 at the end (partly: the latter)",
 )
 def S2(runs: Runs) -> Finding:
     if runs.spec.total_steps < 40:
@@ -56,7 +57,7 @@ def S2(runs: Runs) -> Finding:
     "Figure 1",
     "sparse-figure-1",
     "The positional part v₂ stays small beside v₁.",
-    "‖v₁‖/‖v₂‖ is at least 10 at the end (at least 3)",
+    "‖v₁‖/‖v₂‖ is at least 10 at the end (partly: at least 3)",
 )
 def S3(runs: Runs) -> Finding:
     measured = final(runs, "setting", "norm_ratio")
@@ -72,7 +73,7 @@ def S3(runs: Runs) -> Finding:
     "Figure 2",
     "sparse-figure-2",
     "Attention selects the group that carries the label.",
-    "the mean of that group's row is at least 0.9 (at least 0.5)",
+    "the mean of that group's row is at least 0.9 (partly: at least 0.5)",
 )
 def S4(runs: Runs) -> Finding:
     measured = final(runs, "setting", "attention")
@@ -89,7 +90,7 @@ def S4(runs: Runs) -> Finding:
     "Figure 3",
     "sparse-figure-3",
     "After pretraining, test accuracy on a new task reaches 1.",
-    "the final test accuracy is at least 0.99 (at least 0.95)",
+    "the final test accuracy is at least 0.99 (partly: at least 0.95)",
 )
 def S5(runs: Runs) -> Finding:
     measured = final(runs.where(start="pretrained W"), "setting", "test_accuracy")
@@ -107,7 +108,8 @@ def S5(runs: Runs) -> Finding:
     "Figure 4",
     "sparse-figure-4",
     "Training also works at d = D = 100.",
-    "the final training loss is below 0.01 and the cosine is at least 0.99 (one of the two)",
+    "the final training loss is below 0.01 and the cosine is at least 0.99 "
+    "(partly: one of the two)",
 )
 def S6(runs: Runs) -> Finding:
     measured: dict[str, list[float]] = {}
@@ -144,7 +146,8 @@ def S7(runs: Runs) -> Finding:
     "Figure 6",
     "sparse-figure-6",
     "The transformer generalises on CIFAR-10 images hidden among noise.",
-    "its test accuracy is within 0.03 of logistic regression on the clean images (within 0.10)",
+    "its test accuracy is within 0.03 of logistic regression on the clean images "
+    "(partly: within 0.10)",
 )
 def S8(runs: Runs) -> Finding:
     measured = final(runs.where(model="transformer"), "j_star", "test_accuracy")
@@ -171,7 +174,7 @@ def S9(runs: Runs) -> Finding:
     "sparse-figure-4",
     "The loss falls steadily at d = D = 100.",
     "each 10-epoch mean is at least 5% below the one before, until it is under 0.01 "
-    "(it is never above the one before)",
+    "(partly: it is never above the one before)",
 )
 def S10(runs: Runs) -> Finding:
     spec = runs.spec
@@ -200,7 +203,7 @@ def S10(runs: Runs) -> Finding:
     "Figure 6",
     "sparse-figure-6",
     "The CIFAR-10 loss follows that of logistic regression on the clean images.",
-    "it is within a factor 2 of it in every epoch (both fall)",
+    "it is within a factor 2 of it in every epoch (partly: both fall)",
 )
 def S11(runs: Runs) -> Finding:
     if runs.spec.epochs < 2:

@@ -12,6 +12,8 @@ from tfpaper.runs.progress import duration
 
 def as_typed(value: Any) -> str:
     """A parameter's value as `-p` reads it."""
+    if value is None:
+        return "auto"
     if isinstance(value, tuple):
         return ",".join(map(as_typed, value))
     return value if isinstance(value, str) else json.dumps(value)

@@ -1,5 +1,6 @@
 """The one figure style: colour-blind-safe, with spread over seeds drawn the same way everywhere."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import matplotlib as mpl
@@ -39,12 +40,19 @@ def panels(rows: int = 1, columns: int = 1, *, height: float = 2.6, **shared: An
     return figure, figure.subplots(rows, columns, squeeze=False, **shared)
 
 
-def band(ax: Axes, data: pd.DataFrame, x: str, y: str, **line: Any) -> None:
+def band(ax: Axes, data: pd.DataFrame, x: str, y: str, centre: str = "mean", **line: Any) -> None:
     """The mean of y over seeds as a line, shaded from the lowest seed to the highest."""
-    spread = data.dropna(subset=y).groupby(x)[y].agg(["mean", "min", "max"])
-    (drawn,) = ax.plot(spread.index, spread["mean"], **line)
+    spread = data.dropna(subset=y).groupby(x)[y].agg([centre, "min", "max"])
+    (drawn,) = ax.plot(spread.index, spread[centre], **line)
     colour = drawn.get_color()
     ax.fill_between(spread.index, spread["min"], spread["max"], color=colour, alpha=0.2, lw=0)
+
+
+def ticks_at(ax: Axes, values: Iterable[float]) -> None:
+    """Label the horizontal axis at the values that were tried, and nowhere else."""
+    ticks = sorted(set(values))
+    ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    ax.set_xticks([], minor=True)
 
 
 def legend(figure: Figure, columns: int = 4) -> None:
@@ -77,3 +85,9 @@ def matrix_rows(S: NDArray[np.float64], **labels: Any) -> pd.DataFrame:
     """An attention matrix as rows for download."""
     key, query = np.indices(S.shape).reshape(2, -1) + 1
     return pd.DataFrame({**labels, "group": key, "query": query, "mean_attention": S.ravel()})
+
+
+def blank(ax: Axes) -> None:
+    """Mark a panel that has no finished run."""
+    ax.text(0.5, 0.5, "no run to show", ha="center", va="center", transform=ax.transAxes)
+    ax.set(xticks=[], yticks=[])

@@ -24,7 +24,8 @@ class Loop:
     """One run on one device. It keeps the run's data between slices."""
 
     def __init__(self, spec: Spec, recipes: Recipes, inputs: Inputs, device: str) -> None:
-        self.spec, self.recipes, self.inputs, self.device = spec, recipes, inputs, device
+        self.spec, self.recipes, self.inputs = spec, recipes, inputs
+        self.device = "cpu" if spec.cpu_only else device
         self.recipe: Recipe | None = None
 
     def advance(self, record: Record | None = None, seconds: float = math.inf) -> Record:
@@ -41,7 +42,7 @@ class Loop:
                 recipe.load(record.weights)
                 record = deepcopy(replace(record, weights={}))
             self._train(recipe, record, deadline=started + seconds)
-            record.weights = recipe.state()
+            record.weights = recipe.state() if record.status == "running" else recipe.weights()
             if record.status == "finished":
                 record.metrics, record.arrays = recipe.evaluate()
                 if not all(map(math.isfinite, _losses(record.metrics))):

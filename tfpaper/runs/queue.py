@@ -24,15 +24,15 @@ def in_order(specs: Iterable[Spec]) -> list[Spec]:
 
 def missing(specs: Iterable[Spec], shelf: Shelf, *, fresh: bool = False) -> list[Spec]:
     """The runs that must train. Their data are read now, so that a fault shows before any does."""
-    wanted = []
+    wanted: list[Spec] = []
     for spec in in_order(specs):
         try:
             with shelf.lock(spec).acquire(blocking=False):
-                if not fresh and shelf.finished(spec):
+                if not fresh and spec.needs not in wanted and shelf.finished(spec):
                     continue
         except Timeout:
             pass  # another command has it in hand
-        shelf.inputs(spec)
+        shelf.data(spec)
         wanted.append(spec)
     return wanted
 
@@ -48,6 +48,7 @@ def train(
 ) -> None:
     """Train runs to their ends, from their checkpoints. Commands that share a cache share out."""
     waiting = deque(specs)
+    unfinished = {spec.key for spec in specs}
     stopped = threading.Event()
 
     def finish(spec: Spec, worker: Worker) -> None:
@@ -56,9 +57,9 @@ def train(
             return
         if record := shelf.trusted(shelf.checkpoints, spec):
             progress.found(spec, record)
-        seconds = FIRST_SLICE_SECONDS
+        inputs, seconds = shelf.inputs(spec), FIRST_SLICE_SECONDS
         while not stopped.is_set() and (record is None or record.status == "running"):
-            record = worker(Slice(spec, shelf.recipes, shelf.inputs(spec), record, seconds, device))
+            record = worker(Slice(spec, shelf.recipes, inputs, record, seconds, device))
             shelf.keep(record)
             progress.trained(spec, record)
             seconds = min(2 * seconds, SLICE_SECONDS)
@@ -70,12 +71,15 @@ def train(
             except IndexError:
                 return
             try:
-                with shelf.lock(spec).acquire(blocking=False):
-                    finish(spec, worker)
+                if spec.needs is None or spec.needs.key not in unfinished:
+                    with shelf.lock(spec).acquire(blocking=False):
+                        finish(spec, worker)
+                    unfinished.discard(spec.key)
+                    continue
             except Timeout:
                 progress.held_elsewhere(spec)
-                waiting.append(spec)
-                time.sleep(0.2)
+            waiting.append(spec)
+            time.sleep(0.2)
 
     if len(workers) == 1:
         serve(workers[0])

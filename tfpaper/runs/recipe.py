@@ -13,10 +13,11 @@ S = TypeVar("S", bound=Spec)
 
 @dataclass(frozen=True)
 class Inputs:
-    """What a run reads from a data set. It travels with the run, so workers need no files."""
+    """What a run reads: a data set, and another run's weights. Workers get it with the run."""
 
     arrays: Arrays = field(default_factory=dict)
     fingerprint: str | None = None
+    weights: Arrays = field(default_factory=dict)
 
 
 class Recipe(ABC, Generic[S]):
@@ -43,9 +44,9 @@ class Recipe(ABC, Generic[S]):
     def step(self, t: int) -> SupportsFloat:
         """Take step t, counted from 0, and return the loss before it."""
 
-    @abstractmethod
     def observe(self, t: int) -> dict[str, float]:
-        """The curves' values after t steps. It must leave the state alone."""
+        """The curves' values after t steps, beside the loss. It must leave the state alone."""
+        return {}
 
     @abstractmethod
     def evaluate(self) -> tuple[dict[str, float], Arrays]:
@@ -55,9 +56,13 @@ class Recipe(ABC, Generic[S]):
     def state(self) -> Arrays:
         """A copy of all that the next step depends on."""
 
+    def weights(self) -> Arrays:
+        """The part of the state that a finished run keeps: enough for `evaluate`."""
+        return self.state()
+
     @abstractmethod
     def load(self, state: Arrays) -> None:
-        """Continue from a state."""
+        """Continue from a state, or take a finished run's weights."""
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ def _numbered(label: str, values: Sequence[float]) -> dict[str, float]:
 def replay(record: Record, spec: Spec, recipes: Recipes, inputs: Inputs | None) -> list[str]:
     """How today's code disagrees with a record. With no `inputs`, only the probe is checked."""
     if inputs is not None and inputs.fingerprint != record.provenance["data"]:
-        return [f"it was trained on other {spec.dataset} files than those at hand"]
+        return ["it was made from other data or weights than those at hand"]
     with machine.one_thread():
         recipe_type = recipes.of(spec)
         probe = _numbered("probe", recipe_type.probe(spec))

@@ -1,5 +1,6 @@
 """Finding a run that can be trusted: in the user's cache first, then among the published."""
 
+import hashlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -23,7 +24,7 @@ class Shelf:
         self.cache, self.recipes, self.notify = cache, recipes, notify
         self.runs, self.checkpoints = Store(cache / "runs"), Store(cache / "checkpoints")
         self.published = Store(published) if published else None
-        self._inputs: dict[str, Inputs] = {}
+        self._data: dict[str, Inputs] = {}
 
     def lock(self, spec: Spec) -> BaseFileLock:
         """The right to read and write one run. The system frees it if its holder dies."""
@@ -35,13 +36,29 @@ class Shelf:
             ) from error
         return FileLock(self.cache / "locks" / spec.key)
 
-    def inputs(self, spec: Spec) -> Inputs:
-        """The data that a run reads. Raises `DataError` if they are missing or damaged."""
+    def data(self, spec: Spec) -> Inputs:
+        """The data set that a run reads. Raises `DataError` if it is missing or damaged."""
         if spec.dataset is None:
             return Inputs()
-        if spec.key not in self._inputs:
-            self._inputs[spec.key] = self.recipes.of(spec).read_inputs(spec)
-        return self._inputs[spec.key]
+        if spec.key not in self._data:
+            self._data[spec.key] = self.recipes.of(spec).read_inputs(spec)
+        return self._data[spec.key]
+
+    def inputs(self, spec: Spec) -> Inputs:
+        """A run's data set, with the weights of the run that it needs."""
+        data = self.data(spec)
+        if spec.needs is None:
+            return data
+        with self.lock(spec.needs):
+            source = self.finished(spec.needs)
+        if source is None or not source.weights:
+            raise MissingDataError(
+                f"{spec.key} needs the weights of {spec.needs.key}, which are not stored. "
+                "Train both with --fresh."
+            )
+        content = b"".join(array.tobytes() for _, array in sorted(source.weights.items()))
+        both = f"{data.fingerprint}+{hashlib.sha256(content).hexdigest()[:16]}"
+        return Inputs(data.arrays, both, source.weights)
 
     def finished(self, spec: Spec) -> Record | None:
         """A whole record that today's code agrees with. Hold the run's lock."""

@@ -43,6 +43,7 @@ class Spec(BaseModel):
     kind: ClassVar[str]
     recipe: ClassVar[int] = 1
     always_recorded: ClassVar[bool] = True
+    cpu_only: ClassVar[bool] = False
     # The metrics that a full retraining must meet, each within (relative, absolute) tolerances.
     # They are wide because training amplifies the round-off of another processor.
     headline: ClassVar[dict[str, tuple[float, float]]]
@@ -72,6 +73,11 @@ class Spec(BaseModel):
     @property
     def dataset(self) -> str | None:
         """The variant of the data set that the run reads, if any."""
+        return None
+
+    @property
+    def needs(self) -> "Spec | None":
+        """The recorded run whose weights this one starts from, if any."""
         return None
 
     @property

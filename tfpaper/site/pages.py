@@ -10,6 +10,7 @@ from tfpaper import markdown
 from tfpaper.markdown import directive
 
 ASSETS = "_assets"
+PROMPTS = {"parameters": "Show the parameters", "injected-parameters": "Show the overrides"}
 TONES = {
     "reproduced": "good",
     "holds": "good",
@@ -38,7 +39,7 @@ class Page:
     claims: list[dict[str, Any]] = field(default_factory=list)
     runs: dict[str, dict[str, Any]] = field(default_factory=dict)
     _opening: list[str] = field(default_factory=list)
-    _picture: bytes = b""
+    _picture: dict[str, str] = field(default_factory=dict)
 
     def write(self, notebook: dict[str, Any], source: Path) -> None:
         """Write the page. The outputs of `report.Chapter` become Markdown cells."""
@@ -49,11 +50,9 @@ class Page:
             cell = {**cell, "metadata": {"tags": cell["metadata"].get("tags", [])}}
             if ours:
                 cell["outputs"] = [out for out in outputs if not any(out is o for o in ours)]
-            if {"parameters", "injected-parameters"} & set(cell["metadata"]["tags"]):
-                cell["metadata"] = {
-                    "tags": ["hide-input"],
-                    "mystnb": {"code_prompt_show": "Show the parameters"},
-                }
+            for tag in PROMPTS.keys() & cell["metadata"]["tags"]:
+                prompt = {"code_prompt_show": PROMPTS[tag]}
+                cell["metadata"] = {"tags": ["hide-input"], "mystnb": prompt}
             cells.append(cell)
             if text := "\n\n".join(filter(None, map(self._render, ours))):
                 cells.append(_markdown_cell(text))
@@ -88,7 +87,7 @@ class Page:
         details, text = output["metadata"]["tfpaper"], output["data"].get("text/markdown", "")
         match details["kind"]:
             case "picture":
-                self._picture = base64.b64decode("".join(output["data"]["image/png"]))
+                self._picture = {mime: "".join(part) for mime, part in output["data"].items()}
                 return ""
             case "note":
                 box = directive(
@@ -114,10 +113,11 @@ class Page:
     def _exhibit(self, details: dict[str, Any]) -> str:
         anchor, links = details["anchor"], []
         if "alt" in details:
-            links.append(self._asset(f"{anchor}.png", self._picture, "picture"))
+            png = base64.b64decode(self._picture["image/png"])
+            links.append(self._asset(f"{anchor}.png", png, "picture"))
             options = {"alt": details["alt"], "width": "100%"}
             image = directive("image", f"/{ASSETS}/{anchor}.png", "", options)
-            slider = details.get("slider")
+            slider = self._picture.get("text/html")
             parts = [directive("raw", "html", slider) if slider else image, details["caption"]]
         else:
             parts = [details["caption"], details["body"]]

@@ -1,0 +1,90 @@
+"""Random data sets and their principal components. A batch X has shape (count, N, D)."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfpaper.errors import ParameterError
+
+Array = NDArray[np.float64]
+Sampler = Callable[[np.random.Generator, int, int, int], Array]  # (rng, count, N, D) -> X
+
+
+def gaussian(rng: np.random.Generator, count: int, N: int, D: int) -> Array:
+    """X = Z L^T / sqrt(D), with Z (N x D) and L (D x D) standard Gaussian, fresh each time."""
+    Z, L = rng.standard_normal((count, N, D)), rng.standard_normal((count, D, D))
+    return Z @ L.mT / np.sqrt(D)
+
+
+def spiked(rng: np.random.Generator, count: int, N: int, D: int) -> Array:
+    """Covariance I/2 + (D/2) u u^T for a random unit u: half of the variance is in one spike."""
+    u = rng.standard_normal((count, 1, D))
+    u /= np.linalg.norm(u, axis=-1, keepdims=True)
+    along = np.sqrt(D) * rng.standard_normal((count, N, 1))
+    return (rng.standard_normal((count, N, D)) + along * u) / np.sqrt(2)
+
+
+def heavy_tailed(rng: np.random.Generator, count: int, N: int, D: int) -> Array:
+    """Student's t with 5 degrees of freedom, with the covariance of `gaussian`."""
+    return gaussian(rng, count, N, D) * np.sqrt(3 / rng.chisquare(5, (count, N, 1)))
+
+
+SAMPLERS: dict[str, Sampler] = {
+    "gaussian": gaussian,
+    "spiked": spiked,
+    "heavy-tailed": heavy_tailed,
+}
+
+
+def centred(X: Array, centre: bool = True) -> Array:
+    """Each data set less its mean sample."""
+    return X - X.mean(-2, keepdims=True) if centre else X
+
+
+def _check_rank(X: Array, k: int, centre: bool) -> None:
+    N, D = X.shape[-2:]
+    if not 1 <= k <= (rank := min(N - centre, D)):
+        raise ParameterError(f"k must be from 1 to {rank} (the covariance's rank), not {k}")
+
+
+def covariance(X: Array, centre: bool = True) -> Array:
+    """X^T X / (N - 1), after centring unless told otherwise."""
+    X = centred(X, centre)
+    return X.mT @ X / (X.shape[-2] - 1)
+
+
+def eigenvalues(X: Array, k: int, centre: bool = True) -> Array:
+    """The covariance's top k eigenvalues, (count, k), from the smaller of the two Gram matrices.
+
+    >>> eigenvalues(np.array([[[2.0, 0], [-2, 0], [0, 1], [0, -1]]]), 2) * 3
+    array([[8., 2.]])
+    """
+    _check_rank(X, k, centre)
+    (N, D), X = X.shape[-2:], centred(X, centre)
+    gram = X @ X.mT if N < D else X.mT @ X
+    return np.linalg.eigvalsh(gram)[..., : -k - 1 : -1] / (N - 1)
+
+
+def eigenvectors(X: Array, k: int, centre: bool = True) -> Array:
+    """The covariance's top k eigenvectors, (count, k, D), with the signs that NumPy gives them."""
+    _check_rank(X, k, centre)
+    return np.linalg.eigh(covariance(X, centre))[1].mT[..., : -k - 1 : -1, :]
+
+
+def image_blocks(
+    pixels: NDArray[np.uint8], rng: np.random.Generator, shape: tuple[int, ...]
+) -> Array:
+    """Blocks (count, N, D) of distinct images, each reduced to the set's top D components.
+
+    One scalar rescales them to a mean variance of 1 per coordinate, which is that of `gaussian`.
+    """
+    count, N, D = shape
+    flat = centred(pixels.reshape(len(pixels), -1).astype(np.float64))
+    if flat.shape[1] < D or len(flat) < N:
+        raise ParameterError(f"the images allow N up to {len(flat)} and D up to {flat.shape[1]}")
+    axes = np.linalg.eigh(flat.T @ flat)[1][:, : -D - 1 : -1]
+    axes *= np.sign(axes[np.abs(axes).argmax(0), np.arange(D)])  # the same under any LAPACK
+    scores = flat @ axes
+    scores /= scores.std()
+    return scores[np.stack([rng.choice(len(scores), N, replace=False) for _ in range(count)])]

@@ -1,0 +1,42 @@
+"""The paper's two losses, and the one evaluation that models and controls both go through."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cosine_similarity
+
+EPSILON = 1e-8
+
+
+def relative_errors(predicted: Tensor, eigenvalues: Tensor) -> Tensor:
+    """((lambda - prediction) / (lambda + epsilon))^2 for each eigenvalue, (count, k)."""
+    return ((eigenvalues - predicted) / (eigenvalues + EPSILON)).square()
+
+
+def cosines(predicted: Tensor, eigenvectors: Tensor) -> Tensor:
+    """The signed cosine for each eigenvector, (count, k). Predictions may come concatenated."""
+    return cosine_similarity(predicted.reshape(eigenvectors.shape), eigenvectors, -1, EPSILON)
+
+
+def loss(predicted: Tensor, labels: Tensor) -> Tensor:
+    """Relative squared error for eigenvalues (count, k), or 1 - cosine for vectors (count, k, D).
+
+    >>> float(loss(torch.tensor([[3.0]]), torch.tensor([[2.0]])))
+    0.25
+    """
+    if labels.ndim == 2:
+        return relative_errors(predicted, labels).mean()
+    return 1 - cosines(predicted, labels).mean()
+
+
+def scores(predicted: Tensor, labels: Tensor) -> dict[str, float]:
+    """Mean `error`, or `cosine` and `abs_cosine`: over all ranks, and by rank as in `error_1`."""
+    if labels.ndim == 2:
+        tables = {"error": relative_errors(predicted, labels)}
+    else:
+        signed = cosines(predicted, labels)
+        tables = {"cosine": signed, "abs_cosine": torch.abs(signed)}
+    found = {}
+    for name, table in tables.items():
+        found[name] = float(table.mean())
+        found |= {f"{name}_{rank}": mean for rank, mean in enumerate(table.mean(0).tolist(), 1)}
+    return found

@@ -1,0 +1,84 @@
+"""The GPT-2-style transformer of the paper's experiments. Its tokens are the N samples."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import gelu
+
+from tfpaper.errors import ParameterError
+
+
+class Block(nn.Module):
+    """Attention with no mask, then a GELU MLP, each after a layer norm and around a residual."""
+
+    def __init__(self, width: int, heads: int, attention: str, layer_norm: bool) -> None:
+        super().__init__()
+        if width % heads:
+            raise ParameterError(f"width must be a multiple of heads = {heads}, not {width}")
+        if attention not in ("relu", "relu-mean", "softmax"):
+            raise ParameterError(f"attention must be relu, relu-mean or softmax, not {attention!r}")
+        self.heads, self.attention = heads, attention
+        norm = nn.LayerNorm if layer_norm else nn.Identity
+        self.norm1, self.norm2 = norm(width), norm(width)
+        self.qkv, self.attention_out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.mlp_in, self.mlp_out = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
+
+    def forward(self, h: Tensor) -> Tensor:
+        count, N, width = h.shape
+        qkv = self.qkv(self.norm1(h)).view(count, N, 3, self.heads, -1)
+        q, k, v = (part.transpose(1, 2) for part in qkv.unbind(2))  # (count, heads, N, size)
+        scores = q @ k.mT * q.shape[-1] ** -0.5
+        weights = scores.softmax(-1) if self.attention == "softmax" else scores.relu_()
+        if self.attention == "relu-mean":  # the 1/N of Definition 1
+            weights = weights / N
+        h = h + self.attention_out((weights @ v).transpose(1, 2).reshape(count, N, width))
+        return h + self.mlp_out(gelu(self.mlp_in(self.norm2(h))))
+
+
+class Transformer(nn.Module):
+    """Maps X (count, N, D) to (count, outputs), by one linear read-out of all N final tokens.
+
+    >>> Transformer(N=5, D=3, outputs=2)(torch.zeros(7, 5, 3)).shape
+    torch.Size([7, 2])
+    """
+
+    def __init__(
+        self,
+        N: int,
+        D: int,
+        outputs: int,
+        *,
+        layers: int = 3,
+        heads: int = 2,
+        width: int = 64,
+        attention: str = "relu",
+        layer_norm: bool = True,
+    ) -> None:
+        super().__init__()
+        self.read_in = nn.Linear(D, width)
+        self.positions = nn.Parameter(torch.zeros(N, width))
+        self.blocks = nn.Sequential(
+            *(Block(width, heads, attention, layer_norm) for _ in range(layers))
+        )
+        self.norm = nn.LayerNorm(width) if layer_norm else nn.Identity()
+        self.read_out = nn.Linear(N * width, outputs)
+
+    def forward(self, X: Tensor) -> Tensor:
+        h = self.blocks(self.read_in(X) + self.positions)
+        return self.read_out(self.norm(h).flatten(1))
+
+    @torch.no_grad()
+    def initialise(self, rng: np.random.Generator) -> None:
+        """Draw the weights from NumPy, so that they are the same on every device.
+
+        The blocks and positions start as GPT-2's do, and the two ends as torch's linear layers.
+        """
+        for name, weight in self.named_parameters():
+            if name.startswith("read_"):
+                bound = (self.read_in if "_in" in name else self.read_out).in_features ** -0.5
+                weight.copy_(torch.as_tensor(rng.uniform(-bound, bound, weight.shape)))
+            elif weight.ndim == 2:
+                scale = 0.02 / np.sqrt(2 * len(self.blocks)) if "_out" in name else 0.02
+                weight.copy_(torch.as_tensor(rng.normal(0, scale, weight.shape)))
+            elif "norm" not in name:
+                weight.zero_()

@@ -1,0 +1,73 @@
+"""Supervised training with Adam. No step waits for the GPU."""
+
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import torch
+from torch import Tensor, nn
+
+from tfpaper.pca.data import Array
+from tfpaper.pca.metrics import loss
+
+
+class Batches:
+    """The batch of any step, on a device. `make(step)` draws and labels it on the CPU.
+
+    With `ahead`, threads prepare that many coming batches while the device computes.
+    """
+
+    def __init__(self, make: Callable[[int], tuple[Array, Array]], device: str, ahead: int) -> None:
+        self.make, self.device, self.ahead = make, device, ahead
+        self.threads = ThreadPoolExecutor(2)
+        self.coming: dict[int, Future[list[Tensor]]] = {}
+
+    def _prepare(self, step: int) -> list[Tensor]:
+        tensors = [torch.from_numpy(array.astype("float32")) for array in self.make(step)]
+        return [t.pin_memory() for t in tensors] if self.device.startswith("cuda") else tensors
+
+    def __getitem__(self, step: int) -> list[Tensor]:
+        ready = self.coming.get(step)
+        self.coming = {
+            t: self.coming.get(t) or self.threads.submit(self._prepare, t)
+            for t in range(step + 1, step + 1 + self.ahead)
+        }
+        batch = ready.result() if ready else self._prepare(step)
+        return [tensor.to(self.device, non_blocking=tensor.is_pinned()) for tensor in batch]
+
+
+class Trainer:
+    """A model with its optimiser: Adam at a constant rate."""
+
+    def __init__(self, model: nn.Module, rate: float) -> None:
+        self.model = model
+        self.optimiser = torch.optim.Adam(model.parameters(), rate, fused=True)
+
+    def step(self, X: Tensor, labels: Tensor) -> Tensor:
+        """Take one step, and return the loss before it."""
+        self.optimiser.zero_grad()
+        value = loss(self.model(X), labels)
+        value.backward()
+        self.optimiser.step()
+        return value.detach()
+
+    @torch.no_grad()
+    def predict(self, X: Tensor) -> Tensor:
+        """The model's outputs, on the CPU."""
+        self.model.eval()
+        outputs = torch.cat([self.model(part).cpu() for part in X.split(128)])
+        self.model.train()
+        return outputs
+
+    def moments(self) -> dict[str, Tensor]:
+        """The optimiser's state, under names such as "adam/0/exp_avg"."""
+        state = self.optimiser.state_dict()["state"]
+        return {f"adam/{i}/{name}": t for i, own in state.items() for name, t in own.items()}
+
+    def load(self, tensors: dict[str, Tensor]) -> None:
+        """Restore the model's `state_dict`, and any `moments` that stand beside it."""
+        state: dict[int, dict[str, Tensor]] = {}
+        for key in (key for key in tensors if key.startswith("adam/")):
+            _, index, name = key.split("/")
+            state.setdefault(int(index), {})[name] = tensors[key]
+        self.model.load_state_dict({k: t for k, t in tensors.items() if not k.startswith("adam/")})
+        self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": state})

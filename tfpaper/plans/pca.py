@@ -1,0 +1,260 @@
+"""The plans of the PCA paper's experiments. Chapters that ask for the same run share it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import product
+from typing import Annotated, Any, Literal
+
+from tfpaper import plugins
+from tfpaper.catalogue import MNIST_FOLDERS
+from tfpaper.errors import ParameterError
+from tfpaper.plans.pca_specs import OnImages, Supervised
+from tfpaper.plans.plan import Plan, Planned
+from tfpaper.plans.values import (
+    Count,
+    Counts,
+    Flag,
+    Rule,
+    Seeds,
+    choice,
+    listed,
+    or_auto,
+    real,
+    whole,
+)
+
+# The paper's Table 2, by N: the learning rate, and the steps for eigenvalues and eigenvectors.
+TABLE_2 = {5: (1e-3, 20_000, 20_000), 10: (5e-3, 20_000, 20_000), 20: (5e-3, 20_000, 60_000)}
+ELSEWHERE = (1e-3, 20_000, 20_000)  # any other N, and the rate for several eigenvectors
+READINGS: dict[str, dict[str, Any]] = {
+    "ours": {},
+    "literal": {"centre": False, "attention": "relu-mean"},
+}
+LARGE = {"layers": 12, "heads": 8, "width": 256}
+
+Runs = Iterator[Planned]
+Samples = Annotated[int, whole(2)]
+Attention = Annotated[str, choice("relu", "relu-mean", "softmax")]
+
+
+def _panels(*names: str) -> Rule:
+    return listed(choice(*names))
+
+
+class Training(Plan):
+    """What the experiments share: the model, the data and the optimiser."""
+
+    quick = {"steps": 30, "n_test": 128, "seeds": [0]}
+
+    panels: tuple[str, ...]
+    layers: Count
+    heads: Count
+    width: Count
+    layer_norm: Flag
+    model: Annotated[str, choice("gpt2", or_import_path=True)]
+    distribution: Annotated[str, choice("gaussian", "spiked", "heavy-tailed", or_import_path=True)]
+    centre: Flag
+    steps: Annotated[int | None, or_auto(whole())]
+    rate: Annotated[float | None, or_auto(real())]
+    batch_size: Count
+    n_test: Count
+    seeds: Seeds
+
+    def check(self) -> None:
+        list(self.runs())
+
+    def spec(self, target: str, N: int, D: int, k: int, seed: int, **changes: Any) -> Supervised:
+        """One run. `changes` take the place of the chapter's own settings."""
+        rate, value_steps, vector_steps = TABLE_2.get(N, ELSEWHERE)
+        vectors = target == "eigenvectors"
+        shared = "layers", "heads", "width", "layer_norm", "centre", "batch_size", "n_test"
+        settings = {
+            **{name: getattr(self, name) for name in (*shared, "model", "distribution")},
+            "attention": getattr(self, "attention", "relu"),
+            "code": plugins.fingerprint(self.model, self.distribution),
+            "steps": self.steps or (vector_steps if vectors else value_steps),
+            "rate": self.rate or (ELSEWHERE[0] if vectors and k > 1 else rate),
+            **changes,
+        }
+        spec = Supervised.model_validate(
+            {"target": target, "N": N, "D": D, "k": k, "seed": seed, **settings}
+        )
+        if spec.width % spec.heads:
+            raise ParameterError(
+                f"width must be a multiple of the {spec.heads} heads, not {spec.width}"
+            )
+        if k > (rank := min(N - spec.centre, D)):
+            raise ParameterError(
+                f"k must be from 1 to {rank} (the covariance's rank at N = {N}, D = {D}), not {k}"
+            )
+        return spec
+
+    def over(
+        self, panel: str, label: str, values: Iterable[Any], make: Callable[[Any, int], Supervised]
+    ) -> Iterator[Planned]:
+        """A panel's runs, one for each value and seed, if the panel was asked for."""
+        if panel in self.panels:
+            for value, seed in product(values, self.seeds):
+                yield Planned(make(value, seed), {"panel": panel, label: value})
+
+    def by_dimension(self, panel: str, target: str, N: int, dims: Counts, **changes: Any) -> Runs:
+        """The top eigenvalue or eigenvector, as D grows."""
+        return self.over(
+            panel, "D", dims, lambda D, seed: self.spec(target, N, D, 1, seed, **changes)
+        )
+
+    def by_depth(
+        self, panel: str, target: str, shape: tuple[int, int, int], depths: Counts, **changes: Any
+    ) -> Runs:
+        """One task (N, D, k), as layers are added."""
+        return self.over(
+            panel,
+            "layers",
+            depths,
+            lambda layers, seed: self.spec(target, *shape, seed, layers=layers, **changes),
+        )
+
+    def by_count(self, panel: str, N: int, D: int, ks: Counts, **changes: Any) -> Runs:
+        """More and more eigenvectors, all at one rate so that they can be compared."""
+        changes = {"rate": self.rate or ELSEWHERE[0], **changes}
+        return self.over(
+            panel, "k", ks, lambda k, seed: self.spec("eigenvectors", N, D, k, seed, **changes)
+        )
+
+
+def _labelled(runs: Runs, *, optional: bool = False, **labels: Any) -> Runs:
+    return (Planned(run.spec, run.labels | labels, optional) for run in runs)
+
+
+class EigenvaluesPlan(Training):
+    """Figure 2."""
+
+    quick = Training.quick | {"dims": [5, 10, 20], "depths": [1, 2, 3], "literal_dims": [5]}
+
+    panels: Annotated[tuple[str, ...], _panels("ranks", "dimension", "depth", "literal")]
+    attention: Attention
+    many_N: Samples
+    many_D: Count
+    k: Count
+    N: Samples
+    dims: Counts
+    depths: Counts
+    depth_k: Count
+    literal_dims: Counts
+
+    def runs(self, *, published_only: bool = False) -> Runs:
+        target, many = "eigenvalues", (self.many_N, self.many_D)
+        yield from self.over("ranks", "k", [self.k], partial(self.spec, target, *many))
+        yield from self.by_dimension("dimension", target, self.N, self.dims)
+        yield from self.by_depth("depth", target, (*many, self.depth_k), self.depths)
+        for reading, changes in READINGS.items():
+            runs = self.by_dimension("literal", target, self.N, self.literal_dims, **changes)
+            yield from _labelled(runs, reading=reading)
+
+
+class EigenvectorsPlan(Training):
+    """Figure 3 and Table 1. The lists depth_dims and depth_heads are read side by side."""
+
+    quick = Training.quick | {"dims": [5, 10, 20], "depths": [1, 2, 3]}
+
+    panels: Annotated[tuple[str, ...], _panels("dimension", "depth", "count", "literal")]
+    attention: Attention
+    N: Samples
+    D: Count
+    dims: Counts
+    depth_N: Samples
+    depths: Counts
+    depth_dims: Annotated[tuple[int, ...], listed(whole(), distinct=False)]
+    depth_heads: Annotated[tuple[int, ...], listed(whole(), distinct=False)]
+    ks: Counts
+    large: Flag
+
+    def runs(self, *, published_only: bool = False) -> Runs:
+        target, N, D = "eigenvectors", self.N, self.D
+        yield from self.by_dimension("dimension", target, N, self.dims)
+        if not self.rate:
+            yield from _labelled(self.by_count("dimension", N, D, (1,)), panel="slower", D=D)
+        for size, heads in self.side_by_side("depth_dims", "depth_heads"):
+            runs = self.by_depth("depth", target, (self.depth_N, size, 1), self.depths, heads=heads)
+            yield from _labelled(runs, D=size, heads=heads, curve=f"D = {size}, {heads} heads")
+        if not self.large:
+            yield from _labelled(self.by_count("count", N, D, self.ks), reduced=True)
+        large = self.by_count("count", N, D, self.ks, **LARGE)
+        yield from _labelled(large, optional=not self.large, reduced=False)
+        for reading, changes in READINGS.items():
+            if "literal" in self.panels:
+                spec = self.spec(target, N, D, 1, self.seeds[0], **changes)
+                yield Planned(spec, {"panel": "literal", "reading": reading})
+
+
+class RealDataPlan(Training):
+    """Figure 4."""
+
+    panels: Annotated[tuple[str, ...], _panels("eigenvalues", "eigenvectors")]
+    attention: Attention
+    datasets: Annotated[tuple[Literal["mnist", "fashion-mnist"], ...], _panels(*MNIST_FOLDERS)]
+    many_N: Annotated[int, whole(2, 10_000)]
+    many_D: Annotated[int, whole(1, 784)]
+    k: Count
+    N: Annotated[int, whole(2, 10_000)]
+    D: Annotated[int, whole(1, 784)]
+    vectors: Count
+
+    def runs(self, *, published_only: bool = False) -> Runs:
+        for panel in self.panels:
+            if panel == "eigenvalues":
+                shape, seeds = (self.many_N, self.many_D, self.k), self.seeds[:1]
+            else:
+                shape, seeds = (self.N, self.D, self.vectors), self.seeds
+            for seed in seeds:
+                source = self.spec(panel, *shape, seed)
+                yield Planned(source, {"panel": panel, "data": "synthetic"})
+                for name in self.datasets:
+                    spec = OnImages(seed=seed, source=source, images=name)
+                    yield Planned(spec, {"panel": panel, "data": name})
+
+
+class ConvergencePlan(Training):
+    """Figure 5: the loss curves of runs from Figures 2 and 3."""
+
+    quick = EigenvectorsPlan.quick | {"value_depths": [1, 2, 3]}
+
+    panels: Annotated[
+        tuple[str, ...],
+        _panels("value-dimension", "value-depth", "dimension", "depth", "count"),
+    ]
+    attention: Attention
+    N: Samples
+    D: Count
+    dims: Counts
+    many_N: Samples
+    many_D: Count
+    depth_k: Count
+    value_depths: Counts
+    depth_N: Samples
+    depths: Counts
+    ks: Counts
+
+    def runs(self, *, published_only: bool = False) -> Runs:
+        N, D, many = self.N, self.D, (self.many_N, self.many_D, self.depth_k)
+        yield from self.by_dimension("value-dimension", "eigenvalues", N, self.dims)
+        yield from self.by_depth("value-depth", "eigenvalues", many, self.value_depths)
+        yield from self.by_dimension("dimension", "eigenvectors", N, self.dims)
+        yield from self.by_depth("depth", "eigenvectors", (self.depth_N, D, 1), self.depths)
+        yield from _labelled(self.by_count("count", N, D, self.ks), reduced=True)
+        large = self.by_count("count", N, D, self.ks, **LARGE)
+        yield from _labelled(large, optional=True, reduced=False)
+
+
+class ReluSoftmaxPlan(Training):
+    """Figures 6 and 7."""
+
+    panels: Annotated[tuple[str, ...], _panels("eigenvectors", "eigenvalues")]
+    N: Samples
+    dims: Counts
+
+    def runs(self, *, published_only: bool = False) -> Runs:
+        kinds = "relu", "softmax"
+        for panel, D, attention, seed in product(self.panels, self.dims, kinds, self.seeds):
+            spec = self.spec(panel, self.N, D, 1, seed, attention=attention)
+            yield Planned(spec, {"panel": panel, "D": D, "attention": attention})

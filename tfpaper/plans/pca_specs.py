@@ -1,0 +1,114 @@
+"""The runs of the PCA paper: what each depends on, and what it costs."""
+
+from typing import Literal
+
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+
+from tfpaper.runs.spec import Spec, spread
+
+CURVE_POINTS = 200
+
+
+class Supervised(Spec):
+    """A transformer that learns the top k eigenvalues or eigenvectors of N samples in D dimensions.
+
+    `distribution` and `model` may be import paths. `code` then holds a hash of their files.
+    With a `train_size`, batches come from a fixed set of that many examples, and are not fresh.
+    """
+
+    kind = "pca-supervised"
+    headline = {"error": (0.5, 0), "cosine": (0, 0.05), "abs_cosine": (0, 0.05)}
+
+    target: Literal["eigenvalues", "eigenvectors"]
+    N: PositiveInt
+    D: PositiveInt
+    k: PositiveInt
+    layers: PositiveInt
+    heads: PositiveInt
+    width: PositiveInt
+    attention: Literal["relu", "relu-mean", "softmax"]
+    layer_norm: bool
+    centre: bool
+    steps: PositiveInt
+    batch_size: PositiveInt
+    rate: PositiveFloat
+    n_test: PositiveInt
+    distribution: str = "gaussian"
+    model: str = "gpt2"
+    code: str = ""
+    train_size: NonNegativeInt = 0
+
+    @property
+    def total_steps(self) -> int:
+        return self.steps
+
+    @property
+    def marks(self) -> set[int]:
+        return spread(self.steps, CURVE_POINTS)
+
+    @property
+    def outputs(self) -> int:
+        """How many numbers the model predicts."""
+        return self.k * (self.D if self.target == "eigenvectors" else 1)
+
+    @property
+    def parameters(self) -> int:
+        """Roughly how many weights the model has."""
+        return 12 * self.layers * self.width**2 + self.N * self.width * self.outputs
+
+    @property
+    def publish_weights(self) -> bool:
+        """Kept for the two models that are tested on real images, and one headline model."""
+        small = (self.layers, self.heads, self.width, self.attention) == (3, 2, 64, "relu")
+        if self.target == "eigenvalues":
+            return small and self.k == 10
+        return small and self.N == self.D == 10 and (self.k == 3 or (self.k, self.seed) == (1, 0))
+
+    def example_seconds(self) -> float:
+        """The cost of one example in one training step."""
+        per_token = 72 * self.width**2 + 12 * self.N * self.width + 4500 * self.width
+        return self.layers * self.N * per_token / 7e10 + 1e-7 * self.D**2
+
+    @property
+    def seconds(self) -> float:
+        examples = self.steps * self.batch_size + 2 * self.n_test
+        return 1 + examples * self.example_seconds() + self.steps * self.layers * 6e-4
+
+    @property
+    def memory(self) -> float:
+        tokens = max(self.batch_size, 43) * self.N  # evaluation keeps less of more examples
+        activations = tokens * self.layers * (20 * self.width + 3 * self.heads * self.N)
+        stored = max(self.n_test, self.batch_size) + self.train_size
+        return 4.0 * (activations + 10 * self.parameters) + 32.0 * stored * self.D * (
+            self.N + self.D
+        )
+
+
+class OnImages(Spec):
+    """A trained model tested on blocks of real images. Its one step only measures the loss."""
+
+    kind = "pca-on-images"
+    headline = Supervised.headline
+
+    source: Supervised
+    images: Literal["mnist", "fashion-mnist"]
+
+    @property
+    def dataset(self) -> str:
+        return self.images
+
+    @property
+    def needs(self) -> Supervised:
+        return self.source
+
+    @property
+    def total_steps(self) -> int:
+        return 1
+
+    @property
+    def seconds(self) -> float:
+        return 2 + 2 * self.source.n_test * self.source.example_seconds()
+
+    @property
+    def memory(self) -> float:
+        return self.source.memory + 2e8

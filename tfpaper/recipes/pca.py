@@ -1,0 +1,172 @@
+"""The PCA paper's experiments as runs."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tfpaper import images, plugins
+from tfpaper.errors import ParameterError
+from tfpaper.pca import data
+from tfpaper.pca.baselines import controls
+from tfpaper.pca.data import Array
+from tfpaper.pca.metrics import loss, scores
+from tfpaper.pca.model import Transformer
+from tfpaper.pca.training import Batches, Trainer
+from tfpaper.plans.pca_specs import OnImages, Supervised
+from tfpaper.runs.recipe import Inputs, Recipe
+from tfpaper.runs.record import Arrays
+from tfpaper.streams import stream
+
+BATCHES_AHEAD = 8  # on a GPU. On a CPU, a second thread would only take turns with the first.
+
+
+def _seed_torch(seed: int, name: str, index: int = 0) -> None:
+    """For a user's module, which may draw from torch's generator."""
+    torch.manual_seed(int(stream(seed, name, index).integers(2**63)))
+
+
+def _model(spec: Supervised) -> nn.Module:
+    if spec.model == "gpt2":
+        names = "layers", "heads", "width", "attention", "layer_norm"
+        model = Transformer(spec.N, spec.D, spec.outputs, **{n: getattr(spec, n) for n in names})
+        model.initialise(stream(spec.seed, "weights"))
+        return model
+    _seed_torch(spec.seed, "weights")
+    own = plugins.load(spec.model)(spec.N, spec.D, spec.outputs)
+    if not isinstance(own, nn.Module):
+        raise ParameterError(f"{spec.model}(N, D, outputs) must return a torch.nn.Module")
+    if (shape := tuple(own(torch.randn(2, spec.N, spec.D)).shape)) != (2, spec.outputs):
+        raise ParameterError(
+            f"{spec.model} must map shape {2, spec.N, spec.D} to {2, spec.outputs}, not to {shape}"
+        )
+    return own
+
+
+def _copies(tensors: dict[str, Tensor]) -> Arrays:
+    return {name: tensor.cpu().numpy().copy() for name, tensor in tensors.items()}
+
+
+class SupervisedRecipe(Recipe[Supervised]):
+    """Figures 2, 3, 5, 6 and 7, and Table 1."""
+
+    def __init__(self, spec: Supervised, inputs: Inputs, device: str) -> None:
+        super().__init__(spec, inputs, device)
+        self.sampler = data.SAMPLERS.get(spec.distribution) or plugins.load(spec.distribution)
+        self.trainer = Trainer(_model(spec).to(device), spec.rate)
+        self.batches = Batches(self._batch, device, 0 if device == "cpu" else BATCHES_AHEAD)
+
+    @classmethod
+    def probe(cls, spec: Supervised) -> list[float]:
+        small = {"N": 5, "D": 4, "k": 2, "layers": 2, "heads": 2, "width": 8, "n_test": 8}
+        plain = {"seed": 0, "model": "gpt2", "distribution": "gaussian", "train_size": 0}
+        recipe = cls(spec.model_copy(update=small | plain), Inputs(), "cpu")
+        rng = stream(0, "probe")
+        for _, weight in sorted(recipe.trainer.model.state_dict().items()):
+            weight += torch.as_tensor(rng.normal(scale=0.3, size=weight.shape))
+        metrics = recipe.evaluate()[0]
+        return [metrics[name] for name in sorted(metrics) if not name[-1].isdigit()]
+
+    def labelled(self, X: Array) -> tuple[Array, Array]:
+        """X with its labels, which always come from NumPy on the CPU."""
+        label = data.eigenvalues if self.spec.target == "eigenvalues" else data.eigenvectors
+        return X, label(X, self.spec.k, self.spec.centre)
+
+    def draw(self, count: int, name: str, index: int = 0) -> tuple[Array, Array]:
+        """Labelled examples from one of the run's streams."""
+        shape = count, self.spec.N, self.spec.D
+        X = np.asarray(self.sampler(stream(self.spec.seed, name, index), *shape), np.float64)
+        if X.shape != shape or not np.isfinite(X).all():
+            raise ParameterError(
+                f"{self.spec.distribution}(rng, count, N, D) must return finite numbers of shape "
+                f"{shape}. It gave shape {X.shape}, with {(~np.isfinite(X)).sum()} not finite."
+            )
+        return self.labelled(X)
+
+    @cached_property
+    def fixed(self) -> tuple[Array, Array]:
+        """The training set, where there is one."""
+        return self.draw(self.spec.train_size, "fixed")
+
+    def _batch(self, t: int) -> tuple[Array, Array]:
+        spec = self.spec
+        if not spec.train_size:
+            return self.draw(spec.batch_size, "train", t)
+        chosen = stream(spec.seed, "train", t).integers(spec.train_size, size=spec.batch_size)
+        return self.fixed[0][chosen], self.fixed[1][chosen]
+
+    def step(self, t: int) -> Tensor:
+        if self.spec.model != "gpt2":
+            _seed_torch(self.spec.seed, "dropout", t)
+        return self.trainer.step(*self.batches[t])
+
+    def predict(self, X: Array) -> Tensor:
+        """The model's outputs in float64."""
+        return self.trainer.predict(torch.as_tensor(X).float().to(self.device)).double()
+
+    def loss_on(self, X: Array, labels: Array) -> float:
+        """The model's loss on labelled examples."""
+        return float(loss(self.predict(X), torch.tensor(labels.copy())))
+
+    def measure(self, X: Array, labels: Array) -> dict[str, float]:
+        """The scores of the model and of each control, whose name comes first: `trace/error`."""
+        spec, truth, predicted = self.spec, torch.tensor(labels.copy()), self.predict(X)
+        metrics = {"test_loss": float(loss(predicted, truth)), **scores(predicted, truth)}
+        fitted, rng = self.draw(spec.n_test, "controls"), stream(spec.seed, "starts")
+        for control, guess in controls(*fitted, X, centre=spec.centre, rng=rng):
+            for name, value in scores(torch.as_tensor(guess), truth).items():
+                # Only the constant is fitted to the labels' signs.
+                if control == "constant" or not name.startswith("cosine"):
+                    metrics[f"{control}/{name}"] = value
+        return metrics
+
+    def evaluate(self) -> tuple[dict[str, float], Arrays]:
+        metrics = self.measure(*self.draw(self.spec.n_test, "test"))
+        if self.spec.train_size:
+            metrics["train_loss"] = self.loss_on(*self.fixed)
+        return metrics, {}
+
+    def weights(self) -> Arrays:
+        return _copies(self.trainer.model.state_dict())
+
+    def state(self) -> Arrays:
+        return self.weights() | _copies(self.trainer.moments())
+
+    def load(self, state: Arrays) -> None:
+        self.trainer.load({name: torch.tensor(array) for name, array in state.items()})
+
+
+class OnImagesRecipe(Recipe[OnImages]):
+    """Figure 4. The controls, like the model, are fitted on synthetic data alone."""
+
+    def __init__(self, spec: OnImages, inputs: Inputs, device: str) -> None:
+        super().__init__(spec, inputs, device)
+        self.source = SupervisedRecipe(spec.source, Inputs(), device)
+        self.source.load(inputs.weights)
+        shape = spec.source.n_test, spec.source.N, spec.source.D
+        blocks = data.image_blocks(inputs.arrays["pixels"], stream(spec.seed, "blocks"), shape)
+        self.test = self.source.labelled(blocks)
+
+    @classmethod
+    def read_inputs(cls, spec: OnImages) -> Inputs:
+        found = images.mnist(spec.images)
+        return Inputs({"pixels": found.pixels}, found.fingerprint)
+
+    @classmethod
+    def probe(cls, spec: OnImages) -> list[float]:
+        rng = stream(0, "probe")
+        blocks = data.image_blocks(rng.integers(256, size=(9, 4), dtype=np.uint8), rng, (1, 3, 2))
+        return [*blocks.ravel().tolist(), *SupervisedRecipe.probe(spec.source)]
+
+    def step(self, t: int) -> float:
+        return self.source.loss_on(*self.test)
+
+    def evaluate(self) -> tuple[dict[str, float], Arrays]:
+        return self.source.measure(*self.test), {}
+
+    def state(self) -> Arrays:
+        return {}
+
+    def load(self, state: Arrays) -> None:
+        """There is no state: the weights come with the inputs."""

@@ -1,0 +1,80 @@
+"""The full model under the population's symmetries: Proposition C.1 and Lemma 4.1."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tfpaper.sparse.data import group_sparse
+from tfpaper.sparse.model import Transformer
+from tfpaper.sparse.population import Array
+
+
+def odd_parts(weights: dict[str, Tensor], d: int) -> list[Tensor]:
+    """Views of v2, W12 and W21: the parts that Proposition C.1 says stay at 0."""
+    return [weights["v"][d:], weights["W"][:d, d:], weights["W"][d:, :d]]
+
+
+def odd_size(weights: dict[str, Tensor], d: int) -> float:
+    """The length of v2, W12 and W21 together."""
+    return float(torch.cat([part.flatten() for part in odd_parts(weights, d)]).norm())
+
+
+def averaged_over_groups(B: Tensor, j_star: int) -> Tensor:
+    """A D x D matrix averaged over all orders of the groups other than j*."""
+    star = torch.arange(len(B), device=B.device) == j_star - 1
+    kinds = star[:, None] + 2 * star[None, :] + 4 * torch.eye(len(B), device=B.device).long()
+    result = torch.empty_like(B)
+    for kind in kinds.unique():
+        result[kinds == kind] = B[kinds == kind].mean()
+    return result
+
+
+def population_step(
+    model: Transformer,
+    v_star: Array,
+    *,
+    j_star: int,
+    sigma: float,
+    eta: float,
+    samples: int,
+    rng: np.random.Generator,
+) -> float:
+    """One step on a fresh estimate of the population gradient. Returns the loss before it.
+
+    The population's symmetries cut the noise. Each example also enters with its other groups
+    negated, the gradient of W22 is averaged over those groups, and v2, W12 and W21 get their
+    exact gradient, 0, since noise there would grow at an unstable eta.
+    """
+    total = {name: torch.zeros_like(weight) for name, weight in model.weights.items()}
+    flip = -torch.ones_like(model.P[:, :1])
+    flip[j_star - 1] = 1
+    pairs, loss = -(-samples // 2), 0.0
+    chunk = max(1, 2**18 // (model.D * (model.d + model.D)))
+    for first in range(0, pairs, chunk):
+        count = min(chunk, pairs - first)
+        drawn = group_sparse(count, model.D, v_star, j_star=j_star, sigma=sigma, rng=rng)
+        X, y = (torch.as_tensor(array).to(model.P) for array in drawn)
+        part, gradients = model.gradients(torch.cat([X, X * flip]), y.repeat(2))
+        loss += float(part) * count / pairs
+        for name, gradient in gradients.items():
+            total[name] += gradient * count / pairs
+    for odd in odd_parts(total, model.d):
+        odd.zero_()
+    P, W22 = model.P * (2 / (model.D + 1)) ** 0.5, total["W"][model.d :, model.d :]  # P P = I
+    W22.copy_(P @ averaged_over_groups(P @ W22 @ P, j_star) @ P)
+    for name, weight in model.weights.items():
+        weight -= eta * total[name]
+    return loss
+
+
+def block_shares(model: Transformer, v_star: Array, j_star: int) -> dict[str, float]:
+    """The share of the squared norm of W11 and of W22 that lies along Lemma 4.1's matrices."""
+    d, P, v = model.d, model.P.double(), torch.as_tensor(v_star).to(model.P.device)
+    keys = model.D * P[j_star - 1] - P.sum(0)  # the sum over j of p_j* - p_j
+    shares = {}
+    for name, block, shape in (
+        ("W11_share", model.W[:d, :d].double(), torch.outer(v, v)),
+        ("W22_share", model.W[d:, d:].double(), torch.outer(keys, P.sum(0))),
+    ):
+        shares[name] = float(((block * shape).sum() / (block.norm() * shape.norm())) ** 2)
+    return shares
