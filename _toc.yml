@@ -3,7 +3,9 @@ root: book/index
 parts:
   - caption: Start here
     chapters:
+      - file: book/primer
       - file: book/scoreboard
+      - file: book/figures
   - caption: Can transformers do PCA?
     chapters:
       - file: book/pca/power-method
@@ -21,3 +23,15 @@ parts:
       - file: book/sparse/high-dimensions
       - file: book/sparse/cifar
       - file: book/sparse/dynamics
+  - caption: Guide
+    chapters:
+      - file: book/guide/install
+      - file: book/guide/rerunning
+      - file: book/guide/long-runs
+      - file: book/guide/extending
+      - file: book/guide/records
+      - file: book/guide/data
+      - file: book/guide/deviations
+      - file: book/guide/performance
+      - file: book/guide/api
+      - file: book/guide/status

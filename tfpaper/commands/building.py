@@ -1,6 +1,7 @@
 """The commands that execute chapters: each plans, then trains, then runs notebooks."""
 
 import json
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -20,7 +21,7 @@ from tfpaper.plans.plan import Plan
 from tfpaper.runs import machine
 from tfpaper.runs.progress import duration
 from tfpaper.runs.spec import digest
-from tfpaper.site import book
+from tfpaper.site import book, summaries
 from tfpaper.site.execute import execute
 from tfpaper.site.pages import Page
 
@@ -110,11 +111,15 @@ def run(chapter: str, given: Mapping[str, Any], options: Options, out: Path | No
 
 
 def publish_claims() -> None:
-    """Judge every claim on the published runs, and store the list beside them."""
+    """Judge every claim on the published runs, and store the list beside them and in the README."""
     planned = plan_chapters(notebooks.chapters(locations.book()), Options())
     with tempfile.TemporaryDirectory() as stage:
         done = _execute_all(planned, Options(), Path(stage), published_only=True)
     locations.published().mkdir(exist_ok=True)
     draft = locations.published() / ".claims.json"
-    draft.write_text(book.claims_json([page for page, _ in done]), encoding="utf-8")
+    draft.write_text(claims := book.claims_json([page for page, _ in done]), encoding="utf-8")
+    if (readme := locations.book() / "README.md").is_file():
+        findings, text = summaries.readme_findings(json.loads(claims)), readme.read_text("utf-8")
+        place = "(?s)<!-- findings -->.*<!-- end of findings -->"
+        readme.write_text(re.sub(place, lambda _: findings, text), "utf-8")
     click.echo(f"published {draft.replace(draft.with_name('claims.json')).name}")

@@ -81,6 +81,7 @@ class Chapter:
         def show(draw: Callable[[], tuple[Figure, pd.DataFrame]]) -> None:
             if self._ready(anchor, runs, caption):
                 figure, numbers = draw()
+                style.plain_logarithms(figure)
                 _picture(pictures.png(figure), alt)
                 self._exhibit(anchor, runs, caption, numbers, alt=alt)
 

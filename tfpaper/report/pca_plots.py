@@ -34,6 +34,13 @@ def per_rank(runs: Runs) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def cosine_axis(ax: Axes) -> None:
+    """Let the vertical axis cover 0 to 1, and any cosine below 0."""
+    ax.update_datalim([(0, 0), (0, 1)], updatex=False)
+    ax.autoscale(axis="y")
+    ax.set_ylabel("cosine")
+
+
 def with_controls(ax: Axes, table: pd.DataFrame, x: str, published: pd.DataFrame) -> None:
     """A model and its controls against x, over the book's own model if this is a rerun."""
     if table.empty:
@@ -48,7 +55,7 @@ def with_controls(ax: Axes, table: pd.DataFrame, x: str, published: pd.DataFrame
     if lines is ERROR_LINES:
         ax.set(yscale="log", ylabel="relative squared error")
     else:
-        ax.set(ylim=(min(0, ax.get_ylim()[0]), 1.02), ylabel="cosine")
+        cosine_axis(ax)
 
 
 def power_steps_worth(runs: Runs) -> float:

@@ -1,6 +1,6 @@
 """Claims ST1 to ST8: the group-sparse paper's theorems, each against a measurement.
 
-The theorems are for large D. "In the regime" means at the two largest D that were simulated.
+The theorems are for large D, so a rerun outside `in_regime` leaves them untested.
 """
 
 import numpy as np
@@ -9,7 +9,13 @@ import pandas as pd
 from tfpaper.markdown import listing, number
 from tfpaper.report.claims import Finding, checked, claim, not_tested, slope
 from tfpaper.report.results import Runs
-from tfpaper.sparse.asymptotics import alpha_bounds, late_descent
+from tfpaper.sparse.asymptotics import alpha_bounds, in_regime, late_descent
+
+OUTSIDE = not_tested("the theorem needs σ ≤ 1/3 and a large D, which we take as η²σ²D ≥ 24π log D")
+
+
+def _covered(proof: Runs) -> bool:
+    return all(in_regime(D, eta, proof.spec.sigma) for D, eta in proof.spec.cells[-2:])
 
 
 def trajectories(runs: Runs, *names: str) -> pd.DataFrame:
@@ -90,6 +96,8 @@ def ST3(second: pd.DataFrame) -> Finding:
     "with d > 1 and on the proof's route, at least 0.99 of each block's squared norm does",
 )
 def ST4(theorem: Runs, experiment: Runs) -> Finding:
+    if not in_regime(theorem.spec.D, theorem.spec.eta, theorem.spec.sigma):
+        return OUTSIDE
     inside, outside = (
         [runs.mean(f"{block}_share") for block in ("W11", "W22")] for runs in (theorem, experiment)
     )
@@ -125,6 +133,8 @@ def _inside(path: pd.DataFrame) -> float:
     "it does so at every step examined, at the two largest D",
 )
 def ST5(proof: Runs, long: Runs) -> Finding:
+    if not _covered(proof):
+        return OUTSIDE
     sizes, small = [D for D, _ in proof.spec.cells][-2:], long.spec.cells[0][0]
     inside = [_inside(bounded_alpha(proof, D, extend=True)) for D in sizes]
     outside = _inside(bounded_alpha(long, small, extend=False))
@@ -144,6 +154,8 @@ def ST5(proof: Runs, long: Runs) -> Finding:
     "at least 0.99 at d > 1; and the late loss has a slope within 0.02 of −1/3",
 )
 def ST6(proof: Runs, long: Runs, blocks: Runs) -> Finding:
+    if not _covered(proof):
+        return OUTSIDE
     table = trajectories(proof, "mean_missed")
     missed = table[table.t == table.t.max()].groupby("D").mean_missed.mean().iloc[-2:]
     if len(missed) < 2 or not missed.between(0, 1, inclusive="neither").all():

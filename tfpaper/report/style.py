@@ -9,7 +9,7 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from numpy.typing import NDArray
 
 BLUE, ORANGE, GREEN, RED, PURPLE, BROWN, PINK, GREY, _, SKY = sns.color_palette("colorblind")
@@ -53,6 +53,15 @@ def ticks_at(ax: Axes, values: Iterable[float]) -> None:
     ticks = sorted(set(values))
     ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     ax.set_xticks([], minor=True)
+
+
+def plain_logarithms(figure: Figure) -> None:
+    """Label short logarithmic axes as 0.02 and 0.05, where Matplotlib would write 2 x 10^-2."""
+    for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
+        low, high = sorted(axis.get_view_interval())
+        if isinstance(axis.get_major_locator(), LogLocator) and low > 1e-5 and high < 50 * low:
+            ticks = LogLocator(subs=(1, 2, 5)) if high > 5 * low else MaxNLocator(5)
+            axis.set(major_locator=ticks, major_formatter="{x:g}", minor_formatter=NullFormatter())
 
 
 def legend(figure: Figure, columns: int = 4) -> None:

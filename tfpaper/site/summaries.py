@@ -90,3 +90,16 @@ def fill(text: str, pages: Sequence[Page]) -> str:
     for name, part in parts.items():
         text = text.replace(f"<!-- {name} -->", part)
     return text
+
+
+def readme_findings(entries: Sequence[dict[str, Any]]) -> str:
+    """The README's list of verdicts, between the two comments that mark its place."""
+    rows = [
+        [entry["id"], markdown.prose(entry["statement"]), markdown.verdict(entry)]
+        for entry in entries
+        if entry["verdict"] != "pending"
+    ]
+    parts = ["<!-- findings -->", markdown.table(["", "The paper says", "Verdict"], rows)]
+    if pending := [entry["id"] for entry in entries if entry["verdict"] == "pending"]:
+        parts.append(f"Pending until their runs are published: {markdown.listing(pending)}.")
+    return "\n\n".join([*parts, "<!-- end of findings -->"])

@@ -1,0 +1,99 @@
+name: book
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  schedule:
+    - cron: "17 3 * * 1"
+  workflow_dispatch:
+    inputs:
+      gpu:
+        description: Also train everything anew on a self-hosted GPU runner
+        type: boolean
+        default: false
+
+permissions:
+  contents: read
+
+env:
+  TFPAPER_DATA: ${{ github.workspace }}/_build/data
+  CHROMIUM: google-chrome
+
+jobs:
+  build:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+          cache: pip
+          cache-dependency-path: constraints.txt
+      - uses: actions/cache@v4
+        with:
+          path: _build/data
+          key: data-sets-1
+      - run: make install
+      - run: .venv/bin/tfpaper data
+      - run: make test
+      # The published CIFAR-10 runs read JPEG folders, which `tfpaper data` does not fetch.
+      # Their checksums and probes are checked here, and their replays are named as skipped.
+      - run: .venv/bin/tfpaper verify
+      - run: make book
+      - run: make test-site
+      - run: .venv/bin/tfpaper build --profile quick --out _build/quick
+      - uses: actions/upload-pages-artifact@v3
+        with:
+          path: _build/html
+
+  publish:
+    if: github.event_name == 'push'
+    needs: build
+    runs-on: ubuntu-latest
+    concurrency: pages
+    permissions:
+      pages: write
+      id-token: write
+    environment:
+      name: github-pages
+      url: ${{ steps.deploy.outputs.page_url }}
+    steps:
+      - id: deploy
+        uses: actions/deploy-pages@v4
+
+  retrain:
+    if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        run:
+          - sparse-selection-95637a28e105 # Figure 4 of the group-sparse paper, j* = 30
+          - POPULATION_KEY # the proof's first steps
+          - PCA_KEY # the top eigenvector at N = D = 10
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+          cache: pip
+          cache-dependency-path: constraints.txt
+      - run: make install
+      - run: .venv/bin/tfpaper verify --full ${{ matrix.run }}
+
+  gpu:
+    if: inputs.gpu
+    runs-on: [self-hosted, gpu]
+    timeout-minutes: 720
+    steps:
+      - uses: actions/checkout@v4
+      - run: make install
+      - run: .venv/bin/tfpaper data
+      - run: .venv/bin/tfpaper build --fresh --device cuda
+      - uses: actions/upload-artifact@v4
+        with:
+          name: book-on-cuda
+          path: _build/html

@@ -1,0 +1,105 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+from click.testing import CliRunner
+from hypothesis import settings
+from threadpoolctl import threadpool_limits
+
+from tfpaper import locations
+from tfpaper.cli import main
+
+settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+torch.set_num_threads(1)
+threadpool_limits(1)
+
+ROOT = Path(__file__).parent.parent
+REAL_DATA = locations.data()
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test gets an empty cache, no data sets and a folder of its own."""
+    monkeypatch.setenv("TFPAPER_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("TFPAPER_DATA", str(tmp_path / "data"))
+    monkeypatch.setenv("TFPAPER_BOOK", "")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def real_data(monkeypatch):
+    if not (REAL_DATA / "MNIST").is_dir():
+        if os.environ.get("CI"):
+            pytest.fail("CI needs the data sets: set TFPAPER_DATA, or run `tfpaper data`")
+        pytest.skip("the data sets are not at hand")
+    monkeypatch.setenv("TFPAPER_DATA", str(REAL_DATA))
+    return REAL_DATA
+
+
+def cli(*words):
+    """Run a command in this process."""
+    return CliRunner().invoke(main, [str(word) for word in words], catch_exceptions=False)
+
+
+def start(*words, **options):
+    """Start a command as a process of its own."""
+    command = [sys.executable, "-m", "tfpaper", *map(str, words)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.Popen(command, **pipes | options)
+
+
+def finish(process, code=0):
+    output = process.communicate(timeout=240)[0]
+    assert process.returncode == code, output
+    return output
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return result
+
+
+def write_toc(book, *chapters):
+    entries = [{"file": f"book/{name}"} for name in chapters]
+    toc = {"format": "jb-book", "root": "book/index", "chapters": entries}
+    (book / "_toc.yml").write_text(json.dumps(toc))
+    (book / "book/index.md").write_text("# A small book\n\n<!-- scoreboard -->\n")
+
+
+def make_book(folder, chapter, **defaults):
+    """A book of one chapter, with no records, whose defaults have been edited."""
+    shutil.copytree(ROOT / "book", folder / "book", ignore=shutil.ignore_patterns("records"))
+    shutil.copy(ROOT / "_config.yml", folder)
+    write_toc(folder, chapter)
+    path = folder / f"book/{chapter}.ipynb"
+    notebook = json.loads(path.read_text())
+    cell = next(c for c in notebook["cells"] if "parameters" in c["metadata"].get("tags", []))
+    cell["source"] += [f"\n{name} = {value!r}" for name, value in defaults.items()]
+    path.write_text(json.dumps(notebook))
+    return folder
+
+
+def tiny_pca(folder, **changes):
+    """A book whose recorded runs take a few milliseconds a step."""
+    small = {"panels": ["dimension"], "dims": [4], "layers": 1, "width": 8, "n_test": 32}
+    return make_book(folder, "pca/eigenvalues", **small | {"steps": 12} | changes)
+
+
+def results(cache):
+    """All that the finished runs in a cache hold, less their provenance."""
+    found = {}
+    for path in sorted(Path(cache).glob("runs/[!.]*/record.json")):
+        record = json.loads(path.read_text())
+        del record["provenance"], record["checksum"]
+        found[path.parent.name] = record
+    return found

@@ -1,0 +1,194 @@
+"""Each claim's criterion, on made-up evidence that lies on either side of it."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import ROOT
+
+from tfpaper import plans
+from tfpaper.report import pca_claims, pca_theorems, sparse_claims, sparse_theorems
+from tfpaper.report.results import Runs
+from tfpaper.runs.record import Record
+from tfpaper.runs.store import Store
+
+VERDICTS = ["reproduced", "partly", "not reproduced"]
+CHECKS = ["holds", "holds after repair", "fails as printed"]
+
+
+def made_up(chapter, fill, **where):
+    """A chapter's real plan, whose records hold what `fill(spec and labels)` says."""
+    pairs = []
+    for run in plans.make_plan(chapter, {}, {}).runs():
+        if Runs([(run, None)]).where(**where).pairs and not run.optional:
+            record = Record(run.spec.described(), "finished")
+            for name, value in fill(SimpleNamespace(**{**dict(run.spec), **run.labels})).items():
+                if callable(value):
+                    steps = sorted(run.spec.marks - {0})
+                    record.curves[name] = {"step": steps, "value": list(map(value, steps))}
+                    record.metrics[name] = value(steps[-1])
+                elif name.startswith("["):
+                    record.arrays[name.strip("[]")] = value
+                else:
+                    record.metrics[name] = value
+            pairs.append((run, record))
+    return Runs(pairs)
+
+
+def row_at(r, share, row=None):
+    S = np.full((r.D, r.D), (1 - share) / max(r.D - 1, 1))
+    S[(row or r.j_star) - 1] = share
+    return {"attention": share, "[attention]": S}
+
+
+def ranks(name, values):
+    return {
+        f"{c}{name}_{i}": v for i, v in enumerate(values, 1) for c in ("", "trace/", "constant/")
+    }
+
+
+def falling(k, x):
+    by_rank = [0.9 - 0.1 * i * x[0] + 0.2 * k * x[1] for i in range(k)]
+    return ranks("cosine", by_rank) | {"cosine": np.mean(by_rank)}
+
+
+SELECTION, HIGH, CIFAR = "sparse/selection", "sparse/high-dimensions", "sparse/cifar"
+VALUES, VECTORS, ATTENTION = "pca/eigenvalues", "pca/eigenvectors", "pca/relu-softmax"
+PAPER, DIMENSION, DEPTH = {"panel": "paper"}, {"panel": "dimension"}, {"panel": "depth"}
+RISE = [[1, 2, 3, 4, 5], [1, 5, 4, 3, 2], [5, 4, 3, 2, 1]]
+ORDER = {5: 0, 10: 1, 20: 2, 30: 3, 40: 4}
+
+# claim: chapter, runs, the records for a level x, and a level for each verdict in turn
+EXPERIMENTS = {
+    "S1": (SELECTION, {}, lambda r, x: {"train_loss": lambda t: x[r.D == 6] + 1 / t}, [(0.1, 0.1), (0.1, 0.2), (0.2, 0.2)]),
+    "S2": (SELECTION, {}, lambda r, x: {"cosine": lambda t: x[t > 40]}, [(0.96, 0.991), (0.94, 0.991), (0.96, 0.989)]),
+    "S3": (SELECTION, {}, lambda r, x: {"norm_ratio": x}, [10, 9.9, 2.9]),
+    "S4": (SELECTION, {}, row_at, [0.91, 0.89, 0.49]),
+    "S5": ("sparse/transfer", {"panel": "transfer"}, lambda r, x: {"test_accuracy": x if r.pretrained else 0.5}, [0.991, 0.989, 0.949]),
+    "S6": (HIGH, PAPER, lambda r, x: {"train_loss": x[0], "cosine": x[1], "test_accuracy": 1}, [(0.009, 0.991), (0.011, 0.991), (0.011, 0.989)]),
+    "S7": (HIGH, PAPER, row_at, [0.51, 0.021, 0.019]),
+    "S8": (CIFAR, {}, lambda r, x: {"test_accuracy": 0.9 if r.model == "clean" else x}, [0.87, 0.869, 0.799]),
+    "S9": (CIFAR, {}, lambda r, x: row_at(r, *x) if r.D > 1 else {}, [(0.51,), (0.49,), (0.9, 2)]),
+    "S10": (HIGH, PAPER, lambda r, x: {"batch_loss": lambda t: x ** (t / 1570)}, [0.94, 0.96, 1.01]),
+    "S11": (CIFAR, {}, lambda r, x: {"batch_loss": lambda t: 1 / t if r.model == "clean" else x[0] * t ** x[1]}, [(1.9, -1), (0.4, -1), (1, 1)]),
+    "P1": (VALUES, {"panel": "ranks"}, lambda r, x: ranks("error", [0.01] * 9 + [x]), [0.019, 0.021, 0.2]),
+    "P2": (VALUES, {"panel": "ranks"}, lambda r, x: ranks("error", [1] * 5 + [x] * 5), [1.1, None, 0.9]),
+    "P3": (VALUES, DIMENSION, lambda r, x: {"error": x[ORDER[r.D]]}, RISE),
+    "P4": (VALUES, DEPTH, lambda r, x: {"error": x[r.layers - 1]}, [[4, 3, 1, 2], [4, 1, 2, 3], [1, 2, 3, 4]]),
+    "P5": (VECTORS, DIMENSION, lambda r, x: {"cosine": -x[ORDER[r.D]]}, RISE),
+    "P6": (VECTORS, {**DIMENSION, "D": 5}, lambda r, x: {"cosine": x, "abs_cosine": 1, "longest/abs_cosine": 1}, [0.951, 0.949, 0.899]),
+    "P7": (VECTORS, DEPTH, lambda r, x: {"cosine": r.layers ** (2 if r.D + r.heads in x else 0.1)}, [[], [7], [7, 12]]),
+    "P8": (VECTORS, DEPTH, lambda r, x: {"cosine": r.heads * (r.layers - x)}, [1.5, 2.5, 5]),
+    "P9": (VECTORS, {"panel": "count"}, lambda r, x: falling(r.k, x), [(1, 0), (1, 1), None]),
+    "P12": (ATTENTION, {"panel": "eigenvectors"}, lambda r, x: {"test_loss": r.D if r.attention == "relu" else x}, [60, 40, 20]),
+    "P13": (ATTENTION, {"panel": "eigenvectors"}, lambda r, x: {"test_loss": r.D * (1 if r.attention == "relu" else x)}, [2, None, 0.5]),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_an_experiment_can_get_each_verdict(name):
+    chapter, where, fill, levels = EXPERIMENTS[name]
+    claim = getattr(sparse_claims if name.startswith("S") else pca_claims, name)
+    for level, verdict in zip(levels, VERDICTS, strict=True):
+        if level is not None:
+            runs = made_up(chapter, lambda r, x=level: fill(r, x), **where)
+            assert claim(runs).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("drop", "verdict"), [(0.019, "reproduced"), (0.049, "partly"), (0.06, "not tested")]
+)
+def test_a_stand_in_model_cannot_refute_a_claim(drop, verdict):
+    runs = made_up(VECTORS, lambda r: {"cosine_1": 0.9 - drop * (r.k == 4)}, panel="count")
+    assert pca_claims.P10(runs.where(k=1), runs.where(k=4)).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("real", "verdict"), zip([(1.9, 0.86), (2.1, 0.86), (2.1, 0.84)], VERDICTS, strict=True)
+)
+def test_real_data_against_synthetic(real, verdict):
+    def fill(r):
+        return dict(zip(("error", "cosine"), real if r.data == "mnist" else (1, 0.9), strict=True))
+
+    runs = made_up("pca/real-data", fill)
+    assert pca_claims.P11(*runs.by("panel").values()).verdict == verdict
+
+
+def test_missing_diverged_and_absent_runs():
+    (run, record), *others = made_up(SELECTION, lambda r: {"norm_ratio": 20}).pairs
+    assert sparse_claims.S3(Runs([(run, None), *others])).verdict == "pending"
+    assert sparse_claims.S3(Runs([(run, record)])).measured["seeds"] == 1
+    record.status = "diverged"
+    assert sparse_claims.S3(Runs([(run, record), *others])).verdict == "not tested"
+    assert sparse_claims.S3(Runs([])).verdict == "not tested"
+
+
+def table(**columns):
+    return pd.DataFrame(columns)
+
+
+def against(error):
+    cases = table(rank=[2], error=[0.0], printed=[0.1], repaired=[0.5])
+    return cases.iloc[0].replace({0.0: error}), cases
+
+
+N = np.array([1e2, 1e4, 1e6])
+DRIFT = table(stable=[True, True, False, False], n=[1, 4, 1, 4], odd=[1, 0.5, 1, 1])
+FIRST = {"stated": 1, "quadrature": 1, "standard_error": 0.01, "largest_W": 0}
+THEOREMS = {
+    "PT1": (lambda x: [table(d=[5], error=[x])], [1e-10, None, 1e-8]),
+    "PT2": (lambda x: [table(tau=[2, 4], stated=[9, 9], power=x[0], squaring=[99, x[1]]), 2], [(9, 9), (10, 9), (10, 10)]),
+    "PT3": (against, [0.05, 0.3, 0.6]),
+    "PT4": (lambda x: [table(exact=[1], bound=[2]), {"bound": 1, "signed": x[0], "absolute": x[1]}], [(1, 1), (2, 1), (2, 2)]),
+    "PT5": (against, [0.05, 0.3, 0.6]),
+    "PT6": (lambda x: [table(heads=8, bias=[False, True], error=x)], [(0.2, 0.2), (3, 0.2), (3, 0.4)]),
+    "PT7": (lambda x: [table(n=N, growing=N**x, fixed=N**x)], [-0.2, -0.1, -0.15]),
+    "ST1": (lambda x: [x, DRIFT], [1e-15, None, 1e-6]),
+    "ST2": (lambda x: [FIRST | {"full_model": x}], [1.03, None, 1.05]),
+    "ST3": (lambda x: [table(D=[1e7], alpha=[-1], exponent=[x])], [1, 0.5, 0.75]),
+    "ST8": (lambda x: [table(D=N, steps=N**x)], [-3, -2, -1]),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", THEOREMS)
+def test_a_theorem_can_get_each_verdict(name):
+    evidence, levels = THEOREMS[name]
+    claim = getattr(sparse_theorems if name.startswith("S") else pca_theorems, name)
+    for level, verdict in zip(levels, CHECKS, strict=True):
+        if level is not None:
+            assert claim(*evidence(level)).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("size", "power", "verdict"),
+    [(1, -0.5, "holds"), (0.1, -0.2, "vacuous here"), (99, -0.5, "fails as printed")],
+)
+def test_the_generalisation_gap(size, power, verdict):
+    runs = made_up("pca/bounds", lambda r: {"train_loss": 0, "test_loss": size * r.n**power})
+    assert pca_theorems.PT8(runs).verdict == verdict
+
+
+def published(chapter, **where):
+    store, runs = Store(ROOT / "book/records"), plans.make_plan(chapter, {}, {}).runs()
+    return Runs([(run, store.get(run.spec.key)) for run in runs]).where(**where)
+
+
+def test_the_simulated_theorems_fail_on_altered_records():
+    proof, long = (published("sparse/dynamics", panel=name) for name in ("proof", "long"))
+    blocks = published("sparse/dynamics", regime="theorem")
+    counted = published("sparse/transfer", panel="sample-size")
+    for record in proof.records:
+        record.arrays["alpha"] = 2 * record.arrays["alpha"]
+        record.arrays["mean_missed"] = np.full_like(record.arrays["alpha"], 1e-3)
+    for record in blocks.records:
+        record.metrics["W22_share"] = 0.98
+    for record in counted.where(learner="pretrained").records:
+        record.arrays["theorem"] = np.array([1e2, 1e3, 1e4, 1e5])
+    found = [
+        sparse_theorems.ST4(blocks, blocks),
+        sparse_theorems.ST5(proof, long),
+        sparse_theorems.ST6(proof, long, blocks),
+        sparse_theorems.ST7(counted),
+    ]
+    assert {finding.verdict for finding in found} == {"fails as printed"}

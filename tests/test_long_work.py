@@ -1,0 +1,177 @@
+"""Real processes that are interrupted, killed, short of disk, run twice at once, or on Dask."""
+
+import json
+import os
+import pty
+import resource
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+
+import psutil
+import pytest
+import torch
+from conftest import cli, finish, results, start, tiny_pca, wait_for
+
+from tfpaper import plans
+from tfpaper.commands import training
+from tfpaper.runs import machine, progress, queue, workers
+from tfpaper.runs.record import Record
+
+CPU = "--device", "cpu"
+
+
+@pytest.fixture(scope="module")
+def reference(tmp_path_factory):
+    """A book of two runs of a few seconds each, and their results when nothing goes wrong."""
+    folder = tmp_path_factory.mktemp("reference")
+    book = tiny_pca(folder / "copy", dims=[3, 4], steps=2000, batch_size=8)
+    environment = os.environ | {"TFPAPER_CACHE": str(folder / "cache")}
+    output = finish(start("--book", book, "train", "--jobs", 1, *CPU, env=environment))
+    assert len(results(folder / "cache")) == 2
+    return book, results(folder / "cache"), output
+
+
+def checkpoint(tmp_path):
+    return next(tmp_path.glob("cache/checkpoints/[!.]*/record.json"), None)
+
+
+@pytest.mark.parametrize(("how", "jobs"), [("kill -9", 2), ("Ctrl-C", 2), ("Ctrl-C", 1)])
+def test_a_stopped_run_resumes_to_the_same_result(reference, how, jobs, tmp_path):
+    book, expected, _ = reference
+    process = start("--book", book, "train", "--jobs", jobs, *CPU, start_new_session=True)
+    wait_for(lambda: checkpoint(tmp_path))
+    children = psutil.Process(process.pid).children()
+    assert (len(children) >= 2) == (jobs == 2)
+    if how == "kill -9":
+        process.kill()
+        finish(process, -signal.SIGKILL)
+    else:
+        os.killpg(process.pid, signal.SIGINT)
+        output = finish(process, 130)
+        assert "Interrupted" in output and "Traceback" not in output
+
+    def gone(child):
+        with suppress(psutil.NoSuchProcess):
+            return child.status() == psutil.STATUS_ZOMBIE
+        return True
+
+    wait_for(lambda: all(map(gone, children)))
+    assert "would resume" in cli("--book", book, "train", "--dry-run").output
+    assert "resumes from step" in cli("--book", book, "train", "--jobs", 1, *CPU).output
+    assert results(tmp_path / "cache") == expected and not checkpoint(tmp_path)
+
+
+def test_however_long_a_run_is_it_is_saved_well_within_each_minute(tmp_path):
+    spec, asked = next(plans.make_plan("pca/eigenvalues", {}, {}).runs()).spec, []
+    shelf = training.shelf(published=False)
+
+    def worker(work):
+        saved = shelf.checkpoints.get(spec.key)
+        assert (saved.step if saved else 0) == len(asked)
+        asked.append(work.seconds)
+        status = "running" if len(asked) < 20 else "finished"
+        return Record(spec.described(), status, len(asked), provenance={"seconds": 1})
+
+    queue.train([spec], shelf, [worker], progress.Progress([spec], print), device="cpu")
+    assert len(asked) == 20 and max(asked) <= 30
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+def test_a_full_disk_loses_nothing(reference, tmp_path):
+    book, expected, _ = reference
+    process = start("--book", book, "train", "--jobs", 1, *CPU)
+    wait_for(lambda: checkpoint(tmp_path))
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (100, 100))  # every write now fails
+    output = finish(process, 1)
+    assert "cannot write" in output and "Traceback" not in output
+    output = cli("--book", book, "train", "--jobs", 1, *CPU).output
+    assert "resumes from step" in output and "Damaged" not in output
+    assert results(tmp_path / "cache") == expected
+
+
+def test_two_commands_share_a_cache_and_train_each_run_once(reference, tmp_path):
+    book, expected, _ = reference
+    both = [start("--book", book, "train", "--jobs", 1, *CPU) for _ in range(2)]
+    assert "".join(map(finish, both)).count("finished at step") == 2
+    assert results(tmp_path / "cache") == expected
+
+
+def test_dask_gives_the_serial_results_though_a_worker_is_killed(reference, tmp_path):
+    book, expected, _ = reference
+    elsewhere = os.environ | {"TFPAPER_CACHE": str(tmp_path / "unused")}
+
+    def dask(*words):
+        command = [sys.executable, "-m", "dask", *words, "--host", "127.0.0.1", "--no-dashboard"]
+        command += ["--dashboard-address", "127.0.0.1:0"]
+        return subprocess.Popen(command, env=elsewhere, stderr=subprocess.DEVNULL)
+
+    def address():
+        with suppress(OSError, ValueError):
+            return json.loads((tmp_path / "scheduler.json").read_text())["address"]
+
+    cluster = [dask("scheduler", "--port", "0", "--scheduler-file", "scheduler.json")]
+    try:
+        where = wait_for(address)
+        cluster += [dask("worker", where, "--nthreads", "1", "--no-nanny") for _ in range(2)]
+        from distributed import Client
+
+        with Client(where) as client:
+            client.wait_for_workers(2, timeout=120)
+            process = start("--book", book, "train", "--scheduler", where, *CPU)
+            wait_for(lambda: checkpoint(tmp_path) and all(client.processing().values()))
+        cluster[1].kill()
+        finish(process)
+    finally:
+        for member in cluster:
+            member.kill()
+            member.wait()
+    assert results(tmp_path / "cache") == expected and not (tmp_path / "unused").exists()
+
+
+def test_a_scheduler_that_is_not_there(tmp_path, monkeypatch):
+    monkeypatch.setattr(workers, "CONNECT_SECONDS", 0.2)
+    result = cli("--book", tiny_pca(tmp_path / "copy"), "train", "--scheduler", "tcp://127.0.0.1:1")
+    assert result.exit_code == 1 and "no Dask scheduler answers at" in result.output
+
+
+def test_a_log_gets_a_few_lines_and_a_terminal_a_bar(reference, tmp_path):
+    log = reference[2]
+    assert len(log.splitlines()) <= 4 and "\x1b" not in log and "left" in log
+    ours, theirs = pty.openpty()
+    book, environment = tiny_pca(tmp_path / "copy"), os.environ | {"TERM": "xterm"}
+    process = start("--book", book, "train", *CPU, stdout=theirs, env=environment)
+    os.close(theirs)
+    screen = b""
+    with suppress(OSError):
+        while chunk := os.read(ours, 4096):
+            screen += chunk
+    assert process.wait() == 0 and "━" in screen.decode() and "100%" in screen.decode()
+
+
+def test_time_remaining_follows_the_pace(monkeypatch):
+    spec, lines, clock = next(plans.make_plan("sparse/cifar", {}, {}).runs()).spec, [], [0]
+    monkeypatch.setattr(progress.time, "monotonic", lambda: clock[0])
+    report = progress.Progress([spec], lines.append)
+    report.found(spec, Record({}, step=400))
+    for clock[0], step in ((30, 420), (600, 800)):
+        report.trained(spec, Record({}, step=step))
+    assert lines[1:] == ["50% done: 0 of 1 runs, about 20 min left"]
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+@pytest.mark.parametrize("command", [["train"], ["build"], ["run", "sparse/selection"]])
+def test_cuda_without_cuda_is_a_clear_error(command):
+    result = cli(*command, "--device", "cuda")
+    assert result.exit_code == 1 and "device cuda was asked for" in result.output
+
+
+def test_workers_are_spread_over_the_gpus(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(workers.Loop, "advance", lambda self, *_: Record({}, self.device))
+    spec = next(plans.make_plan("pca/eigenvalues", {}, {}).runs()).spec
+    work = workers.Slice(spec, None, None, None, 1, "auto")
+    assert [workers.compute(work, n).status for n in range(3)] == ["cuda:0", "cuda:1", "cuda:0"]
+    assert machine.devices("cpu") == ["cpu"]

@@ -1,0 +1,172 @@
+"""The PCA experiments' data, model, losses, controls and trainer."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import minimize_scalar
+
+from tfpaper import plans
+from tfpaper.pca import baselines, data, metrics
+from tfpaper.pca.model import Block, Transformer
+from tfpaper.pca.training import Batches
+from tfpaper.recipes import recipes
+from tfpaper.runs.loop import Loop
+from tfpaper.runs.recipe import Inputs
+
+seeds = st.integers(0, 10**6)
+
+
+def one_spec(chapter, **given):
+    return next(plans.make_plan(chapter, given, {}).runs()).spec
+
+
+@given(st.integers(3, 9), st.integers(2, 9), seeds)
+def test_labels_match_one_covariance_at_a_time(N, D, seed):
+    X = data.gaussian(np.random.default_rng(seed), 3, N, D)
+    for x, values, vectors in zip(X, data.eigenvalues(X, 2), data.eigenvectors(X, 2), strict=True):
+        C = np.cov(x.T)
+        np.testing.assert_allclose(values, np.linalg.svdvals(C)[:2], atol=1e-12)
+        np.testing.assert_allclose(vectors @ C, values[:, None] * vectors, atol=1e-10)
+    np.testing.assert_allclose(
+        data.eigenvalues(X, 2, centre=False), np.linalg.svdvals(X)[:, :2] ** 2 / (N - 1), atol=1e-12
+    )
+
+
+def test_k_above_the_rank_is_refused():
+    with pytest.raises(ValueError, match="from 1 to 4"):
+        data.eigenvectors(np.ones((1, 5, 10)), 5)
+
+
+@pytest.mark.parametrize("name", data.SAMPLERS)
+def test_every_distribution_has_unit_variance(name):
+    X = data.SAMPLERS[name](np.random.default_rng(0), 4000, 10, 6)
+    assert X.var() == pytest.approx(1, rel=0.05)
+
+
+def test_image_blocks_are_principal_scores():
+    rng = np.random.default_rng(0)
+    pixels = rng.integers(256, size=(30, 4, 4), dtype=np.uint8)
+    (block,) = data.image_blocks(pixels, rng, (1, 30, 3))
+    flat = pixels.reshape(30, -1) - pixels.reshape(30, -1).mean(0)
+    variances = np.linalg.svdvals(flat)[:3] ** 2
+    expected = np.diag(variances / variances.mean())
+    np.testing.assert_allclose(block.T @ block / 30, expected, atol=1e-10)
+
+
+def test_a_softmax_block_is_torch_s_own():
+    torch.manual_seed(0)
+    block = Block(8, 2, "softmax", True).double()
+    theirs = torch.nn.TransformerEncoderLayer(
+        8, 2, 32, 0, "gelu", batch_first=True, norm_first=True
+    )
+    theirs.linear1, theirs.linear2 = block.mlp_in, block.mlp_out
+    theirs.self_attn.in_proj_weight, theirs.self_attn.in_proj_bias = block.qkv.parameters()
+    theirs.self_attn.out_proj = block.attention_out
+    h = torch.randn(3, 5, 8).double()
+    torch.testing.assert_close(block(h), theirs.double()(h))
+
+
+@pytest.mark.parametrize(("attention", "divisor"), [("relu", 1), ("relu-mean", 3)])
+def test_relu_attention_as_a_literal_loop(attention, divisor):
+    torch.manual_seed(0)
+    block, h = Block(4, 2, attention, False).double(), torch.randn(3, 4).double()
+    (q, k, v), mixed = block.qkv(h).split(4, -1), torch.zeros(3, 4).double()
+    for head in (slice(0, 2), slice(2, 4)):
+        for i in range(3):
+            for j in range(3):
+                mixed[i, head] += (q[i, head] @ k[j, head] / 2**0.5).relu() * v[j, head] / divisor
+    after = h + block.attention_out(mixed)
+    expected = after + block.mlp_out(torch.nn.functional.gelu(block.mlp_in(after)))
+    torch.testing.assert_close(block(h[None])[0], expected)
+
+
+def test_initial_weights_owe_nothing_to_torch_s_generator():
+    first, second = Transformer(4, 3, 2), Transformer(4, 3, 2)
+    for model in (first, second):
+        model.initialise(np.random.default_rng(0))
+    torch.testing.assert_close(first.state_dict(), second.state_dict(), rtol=0, atol=0)
+
+
+def test_losses_on_cases_worked_out_by_hand():
+    found = metrics.scores(torch.tensor([[3.0, 1]]), torch.tensor([[2.0, 1]]))
+    assert found == pytest.approx({"error": 0.125, "error_1": 0.25, "error_2": 0})
+    guess, vectors = torch.tensor([[-5.0, 0, 3, 4]]), torch.eye(2)[None]
+    found = metrics.scores(guess, vectors)
+    assert [found[n] for n in ("cosine_1", "cosine_2", "abs_cosine")] == pytest.approx(
+        [-1, 0.8, 0.9]
+    )
+    assert metrics.loss(guess, vectors) == pytest.approx(1.1)
+
+
+def test_controls():
+    rng = np.random.default_rng(0)
+    X = data.gaussian(rng, 200, 8, 5)
+    values, vectors = data.eigenvalues(X, 1), data.eigenvectors(X, 2)
+    guesses = dict(baselines.controls(X, values, X, centre=True, rng=rng))
+    for name, feature in (("constant", np.ones(200)), ("trace", X.var(1).sum(1))):
+        best = minimize_scalar(lambda c, f=feature: np.mean((1 - c * f / values[:, 0]) ** 2)).x
+        np.testing.assert_allclose(guesses[name][:, 0], best * feature, rtol=1e-5)
+    guesses = dict(baselines.controls(X, vectors, X, centre=True, rng=rng))
+    assert np.abs((guesses["power32"] * vectors).sum(-1)).mean() > 0.99
+    longest = baselines.longest_samples(np.array([[[3.0, 0], [2.5, 1], [0, -2]]]), 2)
+    np.testing.assert_allclose(longest, [[[1, 0], [0, -1]]])
+
+
+def test_batches_prepared_ahead_are_the_same_batches():
+    def make(step):
+        return np.full(2, step), np.full(1, -step)
+
+    ahead = Batches(make, "cpu", 4)
+    for step in (0, 1, 2, 9, 3):
+        assert [part.tolist() for part in ahead[step]] == [[step, step], [-step]]
+        assert len(ahead.coming) == 4
+
+
+def test_training_beats_the_constant():
+    spec = one_spec("pca/eigenvalues", panels="dimension", dims=3, layers=1, width=16, steps=400)
+    found = Loop(spec, recipes(), Inputs(), "cpu").advance().metrics
+    assert found["error"] < 0.5 * found["constant/error"]
+
+
+def test_the_large_model_takes_a_few_steps():
+    settings = {"panels": "count", "large": True, "steps": 3, "batch_size": 4, "n_test": 8}
+    record = Loop(one_spec("pca/eigenvectors", **settings), recipes(), Inputs(), "cpu").advance()
+    assert record.status == "finished" and len(set(record.first_losses)) == 3
+    assert record.weights["blocks.11.qkv.weight"].shape == (768, 256)
+
+
+@pytest.mark.parametrize(
+    ("given", "steps", "rate"),
+    [({"N": 5}, 20_000, 1e-3), ({"N": 10}, 20_000, 5e-3), ({"N": 20}, 60_000, 5e-3)],
+)
+def test_settings_follow_table_2(given, steps, rate):
+    spec = one_spec("pca/eigenvectors", **given)
+    assert (spec.steps, spec.rate, spec.batch_size) == (steps, rate, 64)
+
+
+OWN = """
+import torch
+def uniform(rng, count, N, D): return rng.uniform(-1, 1, (count, N, D))
+def flat(rng, count, N, D): return rng.uniform(-1, 1, (count, N))
+def mlp(N, D, outputs):
+    layers = torch.nn.Flatten(), torch.nn.Dropout(), torch.nn.Linear(N * D, outputs)
+    return torch.nn.Sequential(*layers)
+"""
+
+
+def test_a_researcher_s_own_sampler_and_model(tmp_path):
+    (tmp_path / "own_code.py").write_text(OWN)
+    own = {"distribution": "own_code:uniform", "model": "own_code:mlp", "steps": 4, "n_test": 8}
+    spec = one_spec("pca/eigenvalues", **own)
+    whole = Loop(spec, recipes(), Inputs(), "cpu").advance()
+    halfway = Loop(spec, recipes(), Inputs(), "cpu").advance(seconds=0)
+    assert Loop(spec, recipes(), Inputs(), "cpu").advance(halfway).metrics == whole.metrics
+    assert set(whole.weights) == {"2.weight", "2.bias"}
+
+    wrong = one_spec("pca/eigenvalues", **own | {"distribution": "own_code:flat"})
+    with pytest.raises(ValueError, match=r"own_code:flat.* shape \(64, 50, 20\)"):
+        Loop(wrong, recipes(), Inputs(), "cpu").advance()
+    (tmp_path / "own_code.py").write_text(OWN + "# edited")
+    assert one_spec("pca/eigenvalues", **own).key != spec.key

@@ -1,0 +1,237 @@
+"""Records, the store, publishing, and verifying against today's code."""
+
+import json
+import math
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from conftest import ROOT, cli, finish, make_book, results, start, tiny_pca
+
+from tfpaper import plans
+from tfpaper.commands import records, training
+from tfpaper.errors import DamagedError, TfpaperError
+from tfpaper.plans.sparse_specs import Selection
+from tfpaper.recipes import recipes
+from tfpaper.runs import queue
+from tfpaper.runs import record as record_format
+from tfpaper.runs.loop import Loop
+from tfpaper.runs.recipe import Inputs
+from tfpaper.runs.record import Record
+from tfpaper.runs.store import Store
+
+SMALL = {"n": 9, "d": 2, "D": 3, "j_star": 1, "sigma": 1, "eta": 0.1, "n_test": 5, "seed": 0}
+SPEC = Selection(batch_size=4, epochs=3, **SMALL)
+
+
+def trained(spec=SPEC):
+    return Loop(spec, recipes(), Inputs(), "cpu").advance()
+
+
+def test_a_record_comes_back_whole(tmp_path):
+    store, record = Store(tmp_path), trained()
+    assert math.isnan(record.curves["cosine"]["value"][0])
+    store.put(record)
+    np.testing.assert_equal(vars(store.get(SPEC.key)), vars(record))
+    json.loads((tmp_path / SPEC.key / "record.json").read_text(), parse_constant=pytest.fail)
+
+
+def test_keys_are_stable_and_ignore_new_fields_at_their_default():
+    class Later(Selection):
+        momentum: float = 0
+
+    fields = SPEC.model_dump()
+    assert Later(**fields).key == SPEC.key != Later(**fields, momentum=0.9).key
+    book = next(plans.make_plan("sparse/high-dimensions", {}, {}).runs()).spec
+    assert book.key == "sparse-selection-95637a28e105"
+
+
+def test_a_record_of_format_1_opens_whole():
+    (folder,) = (ROOT / "tests/format-1").iterdir()
+    record, stored = record_format.read(folder), json.loads((folder / "record.json").read_text())
+    assert all(stored[name] == value for name, value in record.as_json().items())
+    assert record.weights["W"].shape == (5, 5) and record.arrays["attention"].shape == (3, 3)
+
+
+@pytest.mark.parametrize("file", ["record.json", "arrays.safetensors", "weights.safetensors"])
+@pytest.mark.parametrize("damage", ["flip", "cut", "empty", "delete"])
+def test_any_damage_is_noticed(file, damage, tmp_path):
+    Store(tmp_path).put(trained())
+    content = bytearray((path := tmp_path / SPEC.key / file).read_bytes())
+    content[-12] ^= 1
+    path.write_bytes({"flip": content, "cut": content[:50]}.get(damage, b""))
+    if damage == "delete":
+        path.unlink()
+    with pytest.raises(DamagedError, match=file):
+        Store(tmp_path).get(SPEC.key)
+
+
+def test_line_endings_are_not_damage_and_a_newer_format_is_not_either(tmp_path, monkeypatch):
+    (store := Store(tmp_path)).put(trained())
+    path = tmp_path / SPEC.key / "record.json"
+    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
+    assert store.get(SPEC.key).status == "finished"
+    with monkeypatch.context() as later:
+        later.setattr(record_format, "FORMAT", 2)
+        store.put(trained())
+    with pytest.raises(TfpaperError, match="upgrade tfpaper") as caught:
+        store.get(SPEC.key)
+    assert not isinstance(caught.value, DamagedError)
+
+
+def test_a_writer_that_died_between_its_renames_loses_nothing(tmp_path):
+    (store := Store(tmp_path)).put(trained())
+    (tmp_path / SPEC.key).rename(tmp_path / f".{SPEC.key}.old")
+    assert store.get(SPEC.key).step == 9
+
+
+@pytest.mark.parametrize(
+    ("chapter", "given"),
+    [
+        ("sparse/high-dimensions", {"d": 3, "D": 4, "j_star": 2, "n": 150, "epochs": 3}),
+        ("sparse/transfer", {"steps": 4, "samples": 5}),
+        ("sparse/transfer", {"panels": "sample-size", "sizes": [2, 3], "limit": 8}),
+        ("sparse/dynamics", {"proof_D": [4, 8], "steps": 4}),
+        ("sparse/dynamics", {"panels": "blocks", "long_steps": 10}),
+        ("pca/eigenvectors", {"steps": 5, "n_test": 8, "width": 8}),
+        ("pca/bounds", {"steps": 5, "n_test": 8}),
+    ],
+)
+def test_stopping_after_every_step_changes_nothing(chapter, given, tmp_path):
+    spec, store = next(plans.make_plan(chapter, given, {}).runs()).spec, Store(tmp_path)
+    while (record := store.get(spec.key)) is None or record.status == "running":
+        store.put(Loop(spec, recipes(), Inputs(), "cpu").advance(record, seconds=0))
+    np.testing.assert_equal(*(vars(replace(one, provenance={})) for one in (record, trained(spec))))
+
+
+def test_curves_are_bounded_and_average_the_losses_between_marks():
+    record = trained()
+    assert record.curves["batch_loss"]["step"] == [3, 6, 9]
+    means = np.reshape(record.first_losses, (3, 3)).mean(1)
+    assert record.curves["batch_loss"]["value"] == pytest.approx(means)
+    assert len(SPEC.model_copy(update={"epochs": 10**9}).marks) < 1000
+
+
+def test_a_diverged_run_is_recorded_as_such(tmp_path):
+    spec = SPEC.model_copy(update={"eta": 1e30})
+    Store(tmp_path).put(trained(spec))
+    record = Store(tmp_path).get(spec.key)
+    assert record.status == "diverged" and record.step < 9 and math.isnan(record.first_losses[-1])
+
+
+def test_seed_0_of_everything_goes_first():
+    specs = [run.spec for run in plans.make_plan("pca/eigenvectors", {}, {}).runs()]
+    ordered = queue.in_order(specs)
+    assert [spec.seed for spec in ordered] == sorted(spec.seed for spec in ordered)
+    assert len(ordered) == len(set(specs)) < len(specs)
+
+
+@pytest.fixture
+def published(tmp_path, monkeypatch):
+    """A small book, with one published run that keeps its weights."""
+    book = tiny_pca(tmp_path / "copy", panels=["ranks"], layers=3, width=64, many_N=11, steps=4)
+    monkeypatch.setenv("TFPAPER_BOOK", str(book))
+    assert cli("train").exit_code == 0
+    records.publish_runs()
+    shutil.rmtree(tmp_path / "cache")
+    store = Store(book / "book/records")
+    return store, store.get(*store.keys())
+
+
+def test_verify_passes_and_a_full_retraining_agrees(published):
+    assert "1 passed, 0 failed" in cli("verify").output
+    assert "stored with the book" in cli("train", "--dry-run").output
+    assert "1 of 1 runs would train" in cli("train", "--dry-run", "--fresh").output
+    store, record = published
+    assert cli("verify", "--full", record.key[:18]).exit_code == 0
+    store.put(replace(record, metrics=record.metrics | {"error": 9.0}))
+    result = cli("verify", "--full", record.key)
+    assert result.exit_code == 1 and "DIFFERS" in result.output
+
+
+def test_verify_fails_on_a_changed_final_metric(published):
+    store, record = published
+    path, value = store.root / record.key / "record.json", record.metrics["error"]
+    path.write_text(path.read_text().replace(repr(value), repr(0.9 * value)))
+    result = cli("verify")
+    assert result.exit_code == 1 and "checksum" in result.output
+    store.put(replace(record, metrics=record.metrics | {"error": 0.9 * value}))  # a new checksum
+    result = cli("verify")
+    assert result.exit_code == 1 and "error was" in result.output
+
+
+def test_verify_fails_on_a_changed_recipe(published, monkeypatch):
+    from tfpaper.pca.training import Trainer
+
+    original = Trainer.__init__
+    monkeypatch.setattr(Trainer, "__init__", lambda self, m, rate: original(self, m, 1.1 * rate))
+    result = cli("verify")
+    assert result.exit_code == 1 and "loss 2 was" in result.output
+    monkeypatch.setattr(plans.spec_type("pca-supervised"), "recipe", 2)
+    assert "made by recipe 1" in cli("verify").output
+
+
+def test_verify_names_a_run_whose_data_are_absent(tmp_path):
+    book = make_book(tmp_path / "copy", "sparse/cifar")
+    key = list(plans.make_plan("sparse/cifar", {}, {}).runs())[1].spec.key
+    shutil.copytree(ROOT / "book/records" / key, book / "book/records" / key)
+    result = cli("--book", book, "verify")
+    assert result.exit_code == 0 and f"skipped {key}" in result.output
+    assert cli("--book", book, "verify", "--no-skip").exit_code == 1
+
+
+def test_after_an_edit_to_the_model_a_stale_record_is_not_reused(tmp_path):
+    # The edit leaves the first losses alone: from a zero start, attention is still uniform.
+    sizes = {"n": 64, "d": 2, "D": 3, "j_star": [2], "epochs": 5, "seeds": [0], "control": False}
+    copy = make_book(tmp_path / "copy", "sparse/high-dimensions", **sizes)
+    shutil.copytree(ROOT / "tfpaper", copy / "tfpaper")
+    specs, model = copy / "tfpaper/plans/sparse_specs.py", copy / "tfpaper/sparse/model.py"
+    specs.write_text(specs.read_text().replace("always_recorded = False", "always_recorded = True"))
+
+    def run():
+        return finish(start("train", "--device", "cpu", cwd=copy))
+
+    assert "1 to train" in run()
+    model.write_text(model.read_text() + "\n# a harmless edit\n")
+    assert "1 stored" in run()
+    model.write_text(model.read_text().replace(".softmax(-1)", ".mul(0.5).softmax(-1)"))
+    output = run()
+    assert "Stale" in output and "1 to train" in output
+    assert len(list(tmp_path.glob("cache/set-aside/*"))) == 1
+
+
+@pytest.mark.parametrize("kind", ["runs", "checkpoints"])
+def test_what_is_damaged_is_named_set_aside_and_retrained(kind, tmp_path):
+    book, cache = tiny_pca(tmp_path / "copy"), tmp_path / "cache"
+    cli("--book", book, "train")
+    expected = results(cache)
+    (key,) = expected
+    if kind == "checkpoints":
+        (cache / "runs").rename(cache / kind)
+    (cache / kind / key / "weights.safetensors").write_bytes(b"oops")
+    output = cli("--book", book, "train").output
+    assert f"Damaged: {cache / kind / key}" in output and results(cache) == expected
+    assert [p.read_bytes() for p in cache.glob("set-aside/*/weights.*")] == [b"oops"]
+
+
+def test_a_run_on_images_follows_its_model(real_data, tmp_path):
+    small = {"panels": ["eigenvectors"], "datasets": ["mnist"], "seeds": [0], "width": 8}
+    book = make_book(tmp_path / "copy", "pca/real-data", steps=3, n_test=8, **small)
+    assert "2 to train" in cli("--book", book, "train", "--jobs", 1).output
+    shelf = training.shelf()
+    source = shelf.runs.get(next(key for key in sorted(results(shelf.cache)) if "super" in key))
+    shelf.runs.put(replace(source, weights={k: 2 * w for k, w in source.weights.items()}))
+    output = cli("--book", book, "train", "--jobs", 1).output
+    assert "other data or weights" in output and "1 stored, 1 to train" in output
+
+
+def test_the_published_records_are_whole_used_and_small():
+    store = Store(ROOT / "book/records")
+    planned = (plans.make_plan(name, {}, {}).runs(published_only=True) for name in plans.PLANS)
+    wanted = {run.spec.key for runs in planned for run in runs}
+    keys = store.keys()
+    assert keys and set(keys) <= wanted
+    for record in map(store.get, keys):
+        assert isinstance(record, Record) and record.status != "running"
+    assert sum(p.stat().st_size for p in store.root.rglob("*") if p.is_file()) < 20e6

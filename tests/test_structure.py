@@ -1,0 +1,124 @@
+"""The shape of the project: one-way imports, clean notebooks, and a guide whose examples run."""
+
+import ast
+import doctest
+import graphlib
+import json
+import re
+import shlex
+
+import nbformat
+import pytest
+from conftest import ROOT, cli
+
+from tfpaper import plans
+from tfpaper.plans import notebooks
+
+PACKAGE, CHAPTERS = ROOT / "tfpaper", notebooks.chapters(ROOT)
+BASE = {"errors", "locations", "markdown", "streams", "catalogue", "plugins"}
+MAY_IMPORT = {
+    "pca": {"errors", "streams"},
+    "sparse": {"errors", "streams"},
+    "images": BASE,
+    "runs": {"errors", "locations"},
+    "plans": BASE | {"runs"},
+    "recipes": BASE | {"runs", "plans", "images", "pca", "sparse"},
+    "report": BASE | {"runs", "plans", "recipes", "pca", "sparse"},
+    "site": BASE | {"runs", "plans"},
+    "commands": BASE | {"runs", "plans", "recipes", "images", "site"},
+    "cli": BASE | {"plans", "commands"},
+    "__main__": {"cli"},
+}
+ONLY_IN = {"matplotlib": {"report"}, "IPython": {"report"}, "papermill": {"site"}}
+
+
+def module_name(path):
+    return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+
+MODULES = {module_name(path): path for path in PACKAGE.rglob("*.py")}
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            names = (f"{node.module}.{alias.name}" for alias in node.names)
+            yield from (name if name in MODULES else node.module for name in names)
+
+
+def test_imports_point_one_way():
+    graph = {name: set(imports(path)) for name, path in MODULES.items() if name != "tfpaper"}
+    graphlib.TopologicalSorter({name: used - {name} for name, used in graph.items()}).prepare()
+    for name, used in graph.items():
+        part = name.split(".")[1]
+        ours = {other.split(".")[1] for other in used if other.startswith("tfpaper.")}
+        assert ours - {part} <= MAY_IMPORT.get(part, BASE), name
+        libraries = {other.split(".")[0] for other in used}
+        assert all(part in ONLY_IN[library] for library in libraries & set(ONLY_IN)), name
+        assert part != "plans" or "torch" not in libraries
+
+
+def test_nothing_is_defined_and_never_used():
+    sources = [path.read_text() for path in [*MODULES.values(), *CHAPTERS.values()]]
+    words = re.findall(r"\w+", " ".join(sources).replace("\\n", " "))
+    called_by_libraries = {"list_", "forward", "construct_mapping", "_check_integrity"}
+    for name, path in MODULES.items():
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.FunctionDef | ast.ClassDef) and "__" not in node.name:
+                assert words.count(node.name) > 1 or node.name in called_by_libraries, name
+
+
+@pytest.mark.parametrize("name", CHAPTERS)
+def test_a_chapter_is_clean(name):
+    notebook = nbformat.read(CHAPTERS[name], 4)
+    nbformat.validate(notebook)
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    assert not any(cell.outputs for cell in code)
+    assert [i for i, c in enumerate(code) if "parameters" in c.metadata.get("tags", [])] == [0]
+    nodes = (node for cell in code[1:] for node in ast.walk(ast.parse(cell.source)))
+    assigned = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    assert not assigned & set(plans.plan_type(name).rules())
+
+
+def test_chapters_share_the_runs_that_they_say_they_share():
+    def keys(*names):
+        return {run.spec.key for n in names for run in plans.make_plan(n, {}, {}).runs()}
+
+    borrowed = {key for key in keys("pca/convergence", "pca/real-data") if "supervised" in key}
+    assert borrowed <= keys("pca/eigenvalues", "pca/eigenvectors")
+
+
+def prose():
+    pages = [ROOT / "README.md", *(ROOT / "book").rglob("*.md")]
+    cells = [cell for path in CHAPTERS.values() for cell in notebooks.load(path)["cells"]]
+    return [path.read_text() for path in pages] + [cell["source"] for cell in cells]
+
+
+def test_each_rerun_command_in_the_book_is_accepted(tmp_path):
+    guide = (ROOT / "book/guide/extending.md").read_text()
+    (tmp_path / "mine.py").write_text(re.search(r"```python\n(.*?)```", guide, re.S)[1])
+    (tmp_path / "mine.yaml").write_text(re.search(r"```yaml\n(.*?)```", "".join(prose()), re.S)[1])
+    lines = "\n".join(prose()).replace("\\\n", " ").splitlines()
+    commands = [
+        shlex.split(line, comments=True) for line in lines if line.startswith("tfpaper run")
+    ]
+    assert len(commands) > 10
+    for command in commands:
+        result = cli(*command[1:], "--dry-run")
+        assert result.exit_code == 0, (command, result.output)
+
+
+def test_the_api_examples_run():
+    text = (ROOT / "book/guide/api.md").read_text().replace("```", "\n")
+    test = doctest.DocTestParser().get_doctest(text, {}, "api.md", None, 0)
+    outcome = doctest.DocTestRunner().run(test)
+    assert outcome.attempted > 10 and not outcome.failed
+
+
+def test_the_readme_lists_the_published_verdicts():
+    from tfpaper.site.summaries import readme_findings
+
+    claims = json.loads((ROOT / "book/records/claims.json").read_text())
+    assert readme_findings(claims) in (ROOT / "README.md").read_text()
