@@ -24,7 +24,7 @@ def measure(*words: object, cache: Path, code: int = 0) -> tuple[float, int]:
 
 
 def train(jobs: int, **settings: object) -> tuple[float, int]:
-    """Train top-eigenvalue models from an empty cache, in a copy of the book with these defaults."""
+    """Train top-eigenvalue models from an empty cache, in a copy with these defaults."""
     with tempfile.TemporaryDirectory() as folder:
         book, cache = Path(folder, "copy"), Path(folder, "cache")
         measure("copy", book, cache=cache)

@@ -91,6 +91,8 @@ def test_a_failed_build_names_the_cause_and_keeps_the_last_site(tmp_path, monkey
 
 def test_a_build_shows_published_runs_only(tmp_path):
     book, site = tiny_pca(tmp_path / "copy", dims=[3, 4, 5]), tmp_path / "_build"
+    with (book / "_config.yml").open("a") as config:  # its links lead to chapters left out
+        config.write("    suppress_warnings: [myst.xref_missing]\n")
     cli("--book", book, "train", "--jobs", 1)
     assert cli("--book", book, "build").exit_code == 0
     soup = page(site, "pca/eigenvalues")

@@ -69,7 +69,7 @@ EXPERIMENTS = {
     "S6": (HIGH, PAPER, lambda r, x: {"train_loss": x[0], "cosine": x[1], "test_accuracy": 1}, [(0.009, 0.991), (0.011, 0.991), (0.011, 0.989)]),
     "S7": (HIGH, PAPER, row_at, [0.51, 0.021, 0.019]),
     "S8": (CIFAR, {}, lambda r, x: {"test_accuracy": 0.9 if r.model == "clean" else x}, [0.87, 0.869, 0.799]),
-    "S9": (CIFAR, {}, lambda r, x: row_at(r, *x) if r.D > 1 else {}, [(0.51,), (0.49,), (0.9, 2)]),
+    "S9": (CIFAR, {}, lambda r, x: row_at(r, *x) if r.D > 1 else {}, [(0.51,), (0.49,), (0.49, 2)]),
     "S10": (HIGH, PAPER, lambda r, x: {"batch_loss": lambda t: x ** (t / 1570)}, [0.94, 0.96, 1.01]),
     "S11": (CIFAR, {}, lambda r, x: {"batch_loss": lambda t: 1 / t if r.model == "clean" else x[0] * t ** x[1]}, [(1.9, -1), (0.4, -1), (1, 1)]),
     "P1": (VALUES, {"panel": "ranks"}, lambda r, x: ranks("error", [0.01] * 9 + [x]), [0.019, 0.021, 0.2]),

@@ -145,7 +145,7 @@ def test_verify_passes_and_a_full_retraining_agrees(published):
     assert "1 of 1 runs would train" in cli("train", "--dry-run", "--fresh").output
     store, record = published
     assert cli("verify", "--full", record.key[:18]).exit_code == 0
-    store.put(replace(record, metrics=record.metrics | {"error": 9.0}))
+    store.put(replace(record, metrics=record.metrics | {"error": 10 * record.metrics["error"]}))
     result = cli("verify", "--full", record.key)
     assert result.exit_code == 1 and "DIFFERS" in result.output
 
@@ -167,7 +167,7 @@ def test_verify_fails_on_a_changed_recipe(published, monkeypatch):
     original = Trainer.__init__
     monkeypatch.setattr(Trainer, "__init__", lambda self, m, rate: original(self, m, 1.1 * rate))
     result = cli("verify")
-    assert result.exit_code == 1 and "loss 2 was" in result.output
+    assert result.exit_code == 1 and "loss 3 was" in result.output
     monkeypatch.setattr(plans.spec_type("pca-supervised"), "recipe", 2)
     assert "made by recipe 1" in cli("verify").output
 
