@@ -105,7 +105,7 @@ def test_a_stand_in_model_cannot_refute_a_claim(drop, verdict):
 
 
 @pytest.mark.parametrize(
-    ("real", "verdict"), zip([(1.9, 0.86), (2.1, 0.86), (2.1, 0.84)], VERDICTS, strict=True)
+    ("real", "verdict"), list(zip([(1.9, 0.86), (2.1, 0.86), (2.1, 0.84)], VERDICTS, strict=True))
 )
 def test_real_data_against_synthetic(real, verdict):
     def fill(r):
@@ -113,6 +113,19 @@ def test_real_data_against_synthetic(real, verdict):
 
     runs = made_up("pca/real-data", fill)
     assert pca_claims.P11(*runs.by("panel").values()).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("cosines", "parameters", "verdict"),
+    [([0.991] * 4, 5e5, "reproduced"), ([0.991, 0.981, 0.951, 0.3], 5e5, "partly"), ([1] * 4, 6e5, "not reproduced")],
+)  # fmt: skip
+def test_learning_pca(cosines, parameters, verdict):
+    metrics = ranks("abs_cosine", cosines) | {"parameters": parameters}
+    runs = made_up("pca/learning-pca", lambda r: metrics, panel="final")
+    for record in runs.records:
+        record.provenance["seconds"] = 1800
+    found = pca_claims.B1(runs)
+    assert found.verdict == verdict and found.measured["abs_cosine"] == pytest.approx(cosines)
 
 
 def test_missing_diverged_and_absent_runs():

@@ -138,6 +138,7 @@ def test_a_file_reads_the_same_however_it_was_saved(text, way, tmp_path):
     [
         (b"eta: 1\neta: 2\n", "'eta' is set twice"),
         (b'{"eta": 1, "eta": 2}', "'eta' is set twice"),
+        (b"# nothing\n", "is empty"),
         (b"eta = 1\n", "name: value"),
         (b"eta: 1\nseeds: [1, 2\nsteps: 3\n", "line 3"),
         (b"PK\x03\x04\x00\x01", "not a text file"),

@@ -95,6 +95,7 @@ def test_a_writer_that_died_between_its_renames_loses_nothing(tmp_path):
         ("sparse/dynamics", {"proof_D": [4, 8], "steps": 4}),
         ("sparse/dynamics", {"panels": "blocks", "long_steps": 10}),
         ("pca/eigenvectors", {"steps": 5, "n_test": 8, "width": 8}),
+        ("pca/learning-pca", {"steps": 3, "n_test": 8, "panels": "final", "tied_layers": 2}),
         ("pca/bounds", {"steps": 5, "n_test": 8}),
     ],
 )

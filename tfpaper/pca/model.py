@@ -67,18 +67,21 @@ class Transformer(nn.Module):
         h = self.blocks(self.read_in(X) + self.positions)
         return self.read_out(self.norm(h).flatten(1))
 
-    @torch.no_grad()
     def initialise(self, rng: np.random.Generator) -> None:
-        """Draw the weights from NumPy, so that they are the same on every device.
+        """Draw the weights from NumPy, so that they are the same on every device."""
+        initialise(self, len(self.blocks), rng)
 
-        The blocks and positions start as GPT-2's do, and the two ends as torch's linear layers.
-        """
-        for name, weight in self.named_parameters():
-            if name.startswith("read_"):
-                bound = (self.read_in if "_in" in name else self.read_out).in_features ** -0.5
-                weight.copy_(torch.as_tensor(rng.uniform(-bound, bound, weight.shape)))
-            elif weight.ndim == 2:
-                scale = 0.02 / np.sqrt(2 * len(self.blocks)) if "_out" in name else 0.02
-                weight.copy_(torch.as_tensor(rng.normal(0, scale, weight.shape)))
-            elif "norm" not in name:
-                weight.zero_()
+
+@torch.no_grad()
+def initialise(model: nn.Module, layers: int, rng: np.random.Generator) -> None:
+    """Start blocks and positions as GPT-2's do, and the two ends as torch's linear layers do."""
+    weights = dict(model.named_parameters())
+    for name, weight in weights.items():
+        if name.startswith("read_"):
+            bound = weights[name.replace("bias", "weight")].shape[1] ** -0.5
+            weight.copy_(torch.as_tensor(rng.uniform(-bound, bound, weight.shape)))
+        elif weight.ndim == 2:
+            scale = 0.02 / np.sqrt(2 * layers) if "_out" in name else 0.02
+            weight.copy_(torch.as_tensor(rng.normal(0, scale, weight.shape)))
+        elif "norm" not in name:
+            weight.zero_()

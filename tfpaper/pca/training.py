@@ -45,16 +45,20 @@ class Trainer:
     def step(self, X: Tensor, labels: Tensor) -> Tensor:
         """Take one step, and return the loss before it."""
         self.optimiser.zero_grad()
-        value = loss(self.model(X), labels)
+        value = loss(self.forward(X), labels)
         value.backward()
         self.optimiser.step()
         return value.detach()
+
+    def forward(self, X: Tensor) -> Tensor:
+        """The model's answer for one batch."""
+        return self.model(X)
 
     @torch.no_grad()
     def predict(self, X: Tensor) -> Tensor:
         """The model's outputs, on the CPU."""
         self.model.eval()
-        outputs = torch.cat([self.model(part).cpu() for part in X.split(128)])
+        outputs = torch.cat([self.forward(part).cpu() for part in X.split(128)])
         self.model.train()
         return outputs
 

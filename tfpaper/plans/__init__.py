@@ -22,6 +22,7 @@ PLANS = {
     "pca/real-data": "pca:RealDataPlan",
     "pca/convergence": "pca:ConvergencePlan",
     "pca/relu-softmax": "pca:ReluSoftmaxPlan",
+    "pca/learning-pca": "learning:LearningPlan",
     "sparse/selection": "sparse:SelectionPlan",
     "sparse/transfer": "sparse:TransferPlan",
     "sparse/high-dimensions": "sparse:HighDimensionsPlan",
@@ -31,6 +32,8 @@ PLANS = {
 SPECS = {
     "pca-supervised": "pca_specs:Supervised",
     "pca-on-images": "pca_specs:OnImages",
+    "pca-learning": "pca_specs:Learning",
+    "pca-learner-on-images": "pca_specs:LearnerOnImages",
     "sparse-selection": "sparse_specs:Selection",
     "sparse-transfer": "sparse_specs:Transfer",
     "sparse-cifar": "sparse_specs:Cifar",

@@ -48,7 +48,7 @@ class _Loader(yaml.BaseLoader):
 
 
 def read_parameters(path: Path) -> dict[str, Any]:
-    """The names and values in a file. An empty file sets nothing."""
+    """The names and values in a file."""
     try:
         text = _decode(path.read_bytes())
         try:
@@ -64,8 +64,8 @@ def read_parameters(path: Path) -> dict[str, Any]:
         raise ParameterError(f"{path} is not a text file: save it as plain text") from error
     except ValueError as error:
         raise ParameterError(f"{path}: {error}") from error
-    if values in (None, ""):
-        return {}
+    if not values:
+        raise ParameterError(f"{path} is empty: it sets no parameter")
     if not isinstance(values, dict):
         raise ParameterError(f"{path} must hold one `name: value` per line, or a JSON object")
     return values

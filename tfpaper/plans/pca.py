@@ -41,6 +41,19 @@ def _panels(*names: str) -> Rule:
     return listed(choice(*names))
 
 
+def check_model(spec: Supervised, *, split_width: bool = True) -> None:
+    """Refuse a k above the rank, and a width that the heads must share but cannot."""
+    if split_width and spec.width % spec.heads:
+        raise ParameterError(
+            f"width must be a multiple of the {spec.heads} heads, not {spec.width}"
+        )
+    if spec.k > (rank := min(spec.N - spec.centre, spec.D)):
+        raise ParameterError(
+            f"k must be from 1 to {rank} (the covariance's rank at N = {spec.N}, D = {spec.D}), "
+            f"not {spec.k}"
+        )
+
+
 class Training(Plan):
     """What the experiments share: the model, the data and the optimiser."""
 
@@ -79,14 +92,7 @@ class Training(Plan):
         spec = Supervised.model_validate(
             {"target": target, "N": N, "D": D, "k": k, "seed": seed, **settings}
         )
-        if spec.width % spec.heads:
-            raise ParameterError(
-                f"width must be a multiple of the {spec.heads} heads, not {spec.width}"
-            )
-        if k > (rank := min(N - spec.centre, D)):
-            raise ParameterError(
-                f"k must be from 1 to {rank} (the covariance's rank at N = {N}, D = {D}), not {k}"
-            )
+        check_model(spec)
         return spec
 
     def over(

@@ -112,3 +112,44 @@ class OnImages(Spec):
     @property
     def memory(self) -> float:
         return self.source.memory + 2e8
+
+
+class Learning(Supervised):
+    """Beyond the paper: a model trained to find eigenvectors up to sign.
+
+    In the tied design, `width` counts channels of D numbers each.
+    """
+
+    kind = "pca-learning"
+    headline = {"abs_cosine": (0, 0.05)}
+
+    design: Literal["plain", "tied"]
+    objective: Literal["cosine", "components"]
+    optimiser: Literal["adam", "muon"]
+    target: Literal["eigenvectors"] = "eigenvectors"
+    attention: Literal["relu-mean"] = "relu-mean"
+    layer_norm: Literal[True] = True
+    centre: Literal[True] = True
+
+    @property
+    def publish_weights(self) -> bool:
+        return self.design == "tied"
+
+    def example_seconds(self) -> float:
+        if self.design == "plain":
+            return super().example_seconds()
+        return 1e-7 * self.layers * self.heads * self.N * self.D * (1 + self.N / 100)
+
+    @property
+    def memory(self) -> float:
+        larger = 10 * self.N * self.D * self.width * self.layers + 25 * self.N**2 * self.heads
+        return super().memory + 4.0 * max(self.batch_size, 128) * larger * (self.design == "tied")
+
+
+class LearnerOnImages(OnImages):
+    """`OnImages` for a `Learning` run."""
+
+    kind = "pca-learner-on-images"
+    headline = Learning.headline
+
+    source: Learning

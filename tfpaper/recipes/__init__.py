@@ -12,6 +12,8 @@ from tfpaper.runs.spec import Spec
 _RECIPES = {
     "pca-supervised": "tfpaper.recipes.pca:SupervisedRecipe",
     "pca-on-images": "tfpaper.recipes.pca:OnImagesRecipe",
+    "pca-learning": "tfpaper.recipes.learning:LearningRecipe",
+    "pca-learner-on-images": "tfpaper.recipes.learning:LearnerOnImagesRecipe",
     "sparse-selection": "tfpaper.recipes.sparse:SelectionRecipe",
     "sparse-transfer": "tfpaper.recipes.sparse:TransferRecipe",
     "sparse-cifar": "tfpaper.recipes.sparse:CifarRecipe",

@@ -54,8 +54,12 @@ class SupervisedRecipe(Recipe[Supervised]):
     def __init__(self, spec: Supervised, inputs: Inputs, device: str) -> None:
         super().__init__(spec, inputs, device)
         self.sampler = data.SAMPLERS.get(spec.distribution) or plugins.load(spec.distribution)
-        self.trainer = Trainer(_model(spec).to(device), spec.rate)
+        self.trainer = self.make_trainer()
         self.batches = Batches(self._batch, device, 0 if device == "cpu" else BATCHES_AHEAD)
+
+    def make_trainer(self) -> Trainer:
+        """The model at its initial weights, with its optimiser."""
+        return Trainer(_model(self.spec).to(self.device), self.spec.rate)
 
     @classmethod
     def probe(cls, spec: Supervised) -> list[float]:
@@ -140,9 +144,11 @@ class SupervisedRecipe(Recipe[Supervised]):
 class OnImagesRecipe(Recipe[OnImages]):
     """Figure 4. The controls, like the model, are fitted on synthetic data alone."""
 
+    source_recipe = SupervisedRecipe
+
     def __init__(self, spec: OnImages, inputs: Inputs, device: str) -> None:
         super().__init__(spec, inputs, device)
-        self.source = SupervisedRecipe(spec.source, Inputs(), device)
+        self.source = self.source_recipe(spec.source, Inputs(), device)
         self.source.load(inputs.weights)
         shape = spec.source.n_test, spec.source.N, spec.source.D
         blocks = data.image_blocks(inputs.arrays["pixels"], stream(spec.seed, "blocks"), shape)
@@ -157,7 +163,7 @@ class OnImagesRecipe(Recipe[OnImages]):
     def probe(cls, spec: OnImages) -> list[float]:
         rng = stream(0, "probe")
         blocks = data.image_blocks(rng.integers(256, size=(9, 4), dtype=np.uint8), rng, (1, 3, 2))
-        return [*blocks.ravel().tolist(), *SupervisedRecipe.probe(spec.source)]
+        return [*blocks.ravel().tolist(), *cls.source_recipe.probe(spec.source)]
 
     def step(self, t: int) -> float:
         return self.source.loss_on(*self.test)

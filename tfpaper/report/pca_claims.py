@@ -260,3 +260,30 @@ def P13(runs: Runs) -> Finding:
         f"Softmax's loss less ReLU's is {listing(gap)} at D = {listing(loss.index)}.",
         {"D": loss.index.tolist(), "gap": gap.tolist()},
     )
+
+
+@claim(
+    "Beyond the paper",
+    "pca-learning-recipes",
+    "Training from a random start can find a transformer that really does PCA.",
+    "the mean |cos| is at least 0.99 for each of four vectors at N = D = 10, with at most 500,000 "
+    "parameters and 30 minutes of training (partly: 0.99, 0.98 and 0.95 for the first three)",
+)
+def B1(runs: Runs) -> Finding:
+    if (runs.spec.N, runs.spec.D, runs.spec.k) != (10, 10, 4):
+        return not_tested("it is about four vectors at N = D = 10")
+    cosines, parameters = np.array(by_rank(runs, "abs_cosine")), runs.mean("parameters")
+    minutes = max(record.provenance["seconds"] for record in runs.records) / 60
+    small = parameters <= 500_000 and minutes <= 30
+    lowest = float(runs.metrics().filter(regex=r"^abs_cosine_\d").min(axis=None))
+    return Finding(
+        graded(small and min(cosines) >= 0.99, small and all(cosines[:3] >= [0.99, 0.98, 0.95])),
+        f"On held-out data the four vectors have a mean |cos| of {listing(cosines)}, with "
+        f"{number(parameters)} parameters and {minutes:.1f} minutes of training.",
+        {
+            "abs_cosine": cosines,
+            "lowest_seed": lowest,
+            "parameters": parameters,
+            "minutes": minutes,
+        },
+    )

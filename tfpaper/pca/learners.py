@@ -1,0 +1,74 @@
+"""Beyond the paper: two transformers in which every token predicts every eigenvector.
+
+Both take centred data of unit variance, (count, N, D), and return (count, N, k, D).
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tfpaper.pca.model import Block, initialise
+
+
+class Plain(nn.Module):
+    """The paper's blocks, with no positions, no final norm, and a read-out at each token."""
+
+    def __init__(self, D: int, k: int, layers: int, heads: int, width: int) -> None:
+        super().__init__()
+        self.read_in, self.read_out = nn.Linear(D, width), nn.Linear(width, k * D)
+        self.blocks = nn.Sequential(
+            *(Block(width, heads, "relu-mean", True) for _ in range(layers))
+        )
+
+    def initialise(self, rng: np.random.Generator) -> None:
+        """Draw the weights as the paper's model does."""
+        initialise(self, len(self.blocks), rng)
+
+    def forward(self, X: Tensor) -> Tensor:
+        return self.read_out(self.blocks(self.read_in(X))).unflatten(-1, (-1, X.shape[-1]))
+
+
+def _unit(matrices: Tensor) -> Tensor:
+    return matrices * (matrices.square().sum((-2, -1), keepdim=True) + 1e-6).rsqrt()
+
+
+class Tied(nn.Module):
+    """Linear attention whose weights treat the D coordinates alike.
+
+    A token is `width` vectors of length D. Weights only mix those channels, so rotating the data
+    rotates the output, and the model takes any N and D. A head adds Q K^T V to the stream, with
+    its three inputs and its output each scaled to unit size. There is no MLP.
+
+    >>> Tied(k=2, layers=3, heads=2, width=4)(torch.ones(7, 5, 3)).shape
+    torch.Size([7, 5, 2, 3])
+    """
+
+    def __init__(self, k: int, layers: int, heads: int, width: int) -> None:
+        super().__init__()
+        self.read_in = nn.Parameter(torch.zeros(width))
+        self.qkv = nn.Parameter(torch.zeros(layers, 3 * heads, width))
+        self.out = nn.Parameter(torch.zeros(layers, width, heads))
+        self.read_out = nn.Parameter(torch.zeros(k, width))
+
+    @torch.no_grad()
+    def initialise(self, rng: np.random.Generator) -> None:
+        """Draw the weights at random, with each layer's output small beside the stream."""
+        self.read_in.copy_(torch.as_tensor(rng.normal(0, 0.5, self.read_in.shape)))
+        for weight, gain in ((self.qkv, 1), (self.out, 0.3), (self.read_out, 1)):
+            bound = gain * weight.shape[-1] ** -0.5
+            weight.copy_(torch.as_tensor(rng.uniform(-bound, bound, weight.shape)))
+
+    def stream(self, X: Tensor) -> Iterator[Tensor]:
+        """The residual stream (width, count, N, D): at the start, and after each layer."""
+        h = self.read_in[:, None, None, None] * _unit(X)
+        yield h
+        for qkv, out in zip(self.qkv.unbind(), self.out.unbind(), strict=True):
+            Q, K, V = _unit((qkv @ h.flatten(1)).view(3, -1, *X.shape[1:])).unbind()
+            h = h + (out @ _unit(Q @ K.mT @ V).view(-1, X.numel())).view(h.shape)
+            yield h
+
+    def forward(self, X: Tensor) -> Tensor:
+        *_, h = self.stream(X)
+        return X.shape[1] ** 0.5 * torch.einsum("kc,cbnd->bnkd", self.read_out, h)

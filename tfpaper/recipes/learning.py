@@ -1,0 +1,88 @@
+"""The runs of the chapter in which a transformer learns PCA."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tfpaper.pca import data
+from tfpaper.pca.bounds import with_spectrum
+from tfpaper.pca.data import Array
+from tfpaper.pca.learners import Plain, Tied
+from tfpaper.pca.learning import SignFreeTrainer, layer_by_layer
+from tfpaper.pca.metrics import scores
+from tfpaper.pca.power import unit
+from tfpaper.plans.pca_specs import Learning
+from tfpaper.recipes.pca import OnImagesRecipe, SupervisedRecipe
+from tfpaper.runs.record import Arrays
+from tfpaper.runs.spec import spread
+from tfpaper.streams import stream
+
+RATIOS = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
+FEWER = 1024  # examples in each test beyond the main one
+
+
+class LearningRecipe(SupervisedRecipe):
+    """The paper's data and evaluation, with another model, loss and optimiser."""
+
+    spec: Learning
+    trainer: SignFreeTrainer
+
+    def make_trainer(self) -> SignFreeTrainer:
+        spec = self.spec
+        sizes = spec.k, spec.layers, spec.heads, spec.width
+        model = Tied(*sizes) if spec.design == "tied" else Plain(spec.D, *sizes)
+        model.initialise(stream(spec.seed, "weights"))
+        muon = spec.optimiser == "muon"
+        return SignFreeTrainer(model.to(self.device), spec.rate, spec.steps, spec.objective, muon)
+
+    def step(self, t: int) -> Tensor:
+        return self.trainer.step_at(t, *self.batches[t])
+
+    def _cosines(self, prefix: str, X: Array) -> dict[str, float]:
+        found = scores(self.predict(X), torch.tensor(self.labelled(X)[1].copy()))
+        return {prefix + name: value for name, value in found.items() if name.startswith("abs")}
+
+    def observe(self, t: int) -> dict[str, float]:
+        if t not in spread(self.spec.steps, 40) | {0}:
+            return {}
+        return self._cosines("", self.draw(min(256, self.spec.n_test), "monitor")[0])
+
+    def _unseen(self, count: int) -> dict[str, Array]:
+        """Test sets from distributions that played no part in training."""
+        spec, rng = self.spec, stream(self.spec.seed, "unseen")
+        sets = {name: data.SAMPLERS[name](rng, count, spec.N, spec.D) for name in data.SAMPLERS}
+        del sets[spec.distribution]
+        # Orthonormal columns with zero mean, so that centring leaves a chosen spectrum alone.
+        rank, basis = min(spec.N - 1, spec.D), np.linalg.svd(np.ones((1, spec.N)))[2][1:]
+        for ratio in RATIOS:
+            spectrum = np.float64(ratio) ** np.arange(rank, dtype=np.float64)
+            parts = [with_spectrum(spectrum, spec.N - 1, rng)[0] @ basis for _ in range(count)]
+            turns = np.linalg.qr(rng.standard_normal((count, spec.D, rank)))[0]
+            sets[f"ratio {ratio}"] = (turns @ np.stack(parts)).mT
+        if spec.design == "tied":
+            sets["larger"] = data.gaussian(rng, count, 5 * spec.N, 2 * spec.D)
+        return sets
+
+    def evaluate(self) -> tuple[dict[str, float], Arrays]:
+        spec, model = self.spec, self.trainer.model
+        X, labels = self.draw(spec.n_test, "test")
+        metrics, arrays = self.measure(X, labels), {}
+        metrics["parameters"] = sum(weight.numel() for weight in model.parameters())
+        # How much of the answers' direction is the same for every data set: 1/D if none, 1 if all.
+        answers = unit(self.predict(X).numpy()).transpose(1, 0, 2)
+        for rank, moment in enumerate(np.nan_to_num(answers.mT @ answers / len(X)), 1):
+            metrics[f"constancy_{rank}"] = float(np.linalg.eigvalsh(moment)[-1])
+        for name, unseen in self._unseen(min(FEWER, spec.n_test)).items():
+            metrics |= self._cosines(f"{name}/", unseen)
+        if isinstance(model, Tied):
+            some = (
+                torch.tensor(a[: 2 * FEWER].copy()).float().to(self.device) for a in (X, labels)
+            )
+            arrays["by_layer"] = layer_by_layer(model, *some).cpu().numpy()
+        return metrics, arrays
+
+
+class LearnerOnImagesRecipe(OnImagesRecipe):
+    """A model of this chapter, tested on real images."""
+
+    source_recipe = LearningRecipe
