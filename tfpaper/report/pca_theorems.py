@@ -176,6 +176,7 @@ def PT8(runs: Runs) -> Finding:
     return Finding(
         "vacuous here" if under and fitted > -0.4 else checked(under),
         f"At n = {listing(means.index)} the gap is {listing(means.gap)}, and the bound is "
-        f"{listing(means.bound)}. The fitted slope is {number(fitted)}.",
+        f"{listing(means.bound)}. The fitted slope is {number(fitted)}, and between neighbouring "
+        f"sizes it is {listing(np.diff(np.log(means.gap)) / np.diff(np.log(means.index)))}.",
         {"n": means.index.tolist(), **means.to_dict("list"), "slope": fitted},
     )

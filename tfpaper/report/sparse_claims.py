@@ -190,11 +190,14 @@ def S10(runs: Runs) -> Finding:
         counted = means[: below[0] + 1] if len(below) else means
         worst = max([worst, *(counted[1:] / counted[:-1])])
         measured[f"means_at_{j_star}"] = counted[:40].tolist()
-        texts.append(f"{number(counted[:8])} at j* = {j_star}")
+        measured[f"epochs_above_guessing_at_{j_star}"] = above = int((losses > np.log(2)).sum())
+        texts.append(
+            f"At j* = {j_star} the 10-epoch means begin {number(counted[:8])}, and {above} epochs "
+            "are worse than guessing."
+        )
     return Finding(
         graded(worst <= 0.95, worst <= 1),
-        f"The first 10-epoch means are {'; '.join(texts)}. Guessing has a loss of 0.693. "
-        f"The largest ratio of a mean to the one before is {number(worst)}.",
+        f"{' '.join(texts)} The largest ratio of a mean to the one before is {number(worst)}.",
         {**measured, "largest_ratio": worst},
     )
 

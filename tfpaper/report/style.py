@@ -83,7 +83,8 @@ def attention_map(ax: Axes, S: NDArray[np.float64], *, top: float | None = None)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator(D if D <= 8 else 5, integer=True))
     ax.spines[:].set_visible(False)
-    bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.05, 0, 0.05, 1)))
+    beyond = "max" if S.max() > top else "neither"
+    bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.05, 0, 0.05, 1)), extend=beyond)
     ticks = [t for t in MaxNLocator(5).tick_values(0, top) if abs(t - 1 / D) > 0.08 * top]
     ticks = [tick for tick in ticks if tick <= top]
     bar.set_ticks([*ticks, 1 / D], labels=[*(f"{tick:.2g}" for tick in ticks), "$1/D$"])
