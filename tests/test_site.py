@@ -72,6 +72,9 @@ def test_a_page_is_whole(visit, name):
     assert page.evaluate("[...document.images].every(i => i.naturalWidth > 0 && i.alt)")
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     assert not page.locator("mjx-merror, .math:not(:has(mjx-container)), .stderr").count()
+    page.evaluate(
+        "document.querySelectorAll('.cell_input, .highlight-bash').forEach(e => e.remove())"
+    )
     text = page.locator("article").inner_text()
     assert not re.search(r"Traceback|Warning:|\\frac|\$[^$\n(]+\$|:::|\*\*|<!--|\bnan\b", text)
     source = (SITE / name).read_text()

@@ -39,7 +39,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def number(value: Any) -> str:
-    """A measured value to three significant digits, which never rounds up to a perfect 1.
+    """A measured value to three significant digits, which takes more where they would round it to 1.
 
     >>> number(0.123456), number([0.99987, 1.0]), number(20000), number(3.2e-7), number(None)
     ('0.123', '0.9999, 1', '20,000', '3.2e-7', 'none')
@@ -52,7 +52,7 @@ def number(value: Any) -> str:
         return "none"
     if 1000 <= abs(value) < 1e7:
         return f"{value:,.0f}"
-    digits = next((n for n in range(3, 7) if abs(value) >= 1 or f"{value:.{n}g}" != "1"), 3)
+    digits = next((n for n in range(3, 7) if f"{value:.{n}g}" != "1"), 3)
     return re.sub(r"e\+?(-?)0?", r"e\1", f"{value:.{digits}g}")
 
 

@@ -72,8 +72,8 @@ jobs:
       matrix:
         run:
           - sparse-selection-95637a28e105 # Figure 4 of the group-sparse paper, j* = 30
-          - POPULATION_KEY # the proof's first steps
-          - PCA_KEY # the top eigenvector at N = D = 10
+          - sparse-population-ab217a66e8eb # the proof's first steps
+          - pca-learning-81e09c58d90c # the transformer that learns PCA
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

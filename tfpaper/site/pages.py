@@ -29,6 +29,16 @@ def badge(entry: dict[str, Any]) -> str:
     return f'<span class="verdict {tone}">{entry["verdict"]}</span>{note}'
 
 
+def link(entry: dict[str, Any]) -> str:
+    """A claim's id, as a link to its box."""
+    return f"[{entry['id']}](#claim-{entry['id'].lower()})"
+
+
+def headline(entry: dict[str, Any]) -> str:
+    """A claim and its verdict in one line."""
+    return f"{link(entry)} {markdown.prose(entry['statement'])} {badge(entry)}"
+
+
 @dataclass
 class Page:
     """One chapter on its way into the site at `stage`."""
@@ -72,16 +82,8 @@ class Page:
         return f"{{download}}`{label} </{ASSETS}/{file}>`"
 
     def _answer(self) -> str:
-        rows = [
-            [
-                f"[{claim['entry']['id']}](#claim-{claim['entry']['id'].lower()})",
-                markdown.prose(claim["entry"]["statement"]),
-                badge(claim["entry"]),
-            ]
-            for claim in self.claims
-        ]
-        table = markdown.table(["", "Claim", "Verdict"], rows)
-        return directive("admonition", "The answer", table, {"class": "answer"}) if rows else ""
+        items = "\n".join(f"- {headline(claim['entry'])}" for claim in self.claims)
+        return directive("admonition", "The answer", items, {"class": "answer"}) if items else ""
 
     def _render(self, output: dict[str, Any]) -> str:
         details, text = output["metadata"]["tfpaper"], output["data"].get("text/markdown", "")

@@ -10,7 +10,7 @@ from typing import Any
 from tfpaper import markdown
 from tfpaper.runs import machine
 from tfpaper.runs.progress import duration
-from tfpaper.site.pages import Page, badge
+from tfpaper.site.pages import Page, badge, headline, link
 
 PAPERS = {"pca": "The PCA paper", "sparse": "The group-sparse paper"}
 PACKAGES = ("tfpaper", "torch", "torchvision", "numpy", "jupyter-book", "papermill")
@@ -30,7 +30,7 @@ def claims_of(pages: Sequence[Page]) -> list[dict[str, Any]]:
 def tally(entries: Sequence[dict[str, Any]]) -> str:
     """How many claims got each verdict."""
     counts = Counter(entry["verdict"] for entry in entries)
-    return markdown.listing(f"{count} *{name}*" for name, count in counts.most_common())
+    return markdown.listing(f"*{name}* ({count})" for name, count in counts.most_common())
 
 
 def _scoreboard(claims: Sequence[dict[str, Any]]) -> Iterator[str]:
@@ -44,7 +44,7 @@ def _scoreboard(claims: Sequence[dict[str, Any]]) -> Iterator[str]:
             )
             rows.append(
                 [
-                    f"[{entry['id']}](#claim-{entry['id'].lower()})",
+                    link(entry),
                     f"{markdown.prose(entry['statement'])} "
                     f"([{entry['source']}](#{claim['anchor']}))"
                     f"<br><small>Criterion: {markdown.prose(entry['criterion'])}.</small>",
@@ -80,13 +80,10 @@ def fill(text: str, pages: Sequence[Page]) -> str:
     parts = {"scoreboard": "\n\n".join(_scoreboard(claims)), "status": _status(pages)}
     for paper in PAPERS:
         entries = [claim["entry"] for claim in claims if claim["entry"]["paper"] == paper]
-        parts[f"tally {paper}"] = f"Of {len(entries)} claims: {tally(entries)}." if entries else ""
+        parts[f"tally {paper}"] = f"The verdicts are {tally(entries)}." if entries else ""
     for claim in claims:
-        entry = claim["entry"]
-        parts[f"finding {entry['id']}"] = (
-            f"[{entry['id']}](#claim-{entry['id'].lower()}) {markdown.prose(entry['statement'])} "
-            f"{badge(entry)} {markdown.prose(claim['finding'])}"
-        )
+        found = f"{headline(claim['entry'])} {markdown.prose(claim['finding'])}"
+        parts[f"finding {claim['entry']['id']}"] = found
     for name, part in parts.items():
         text = text.replace(f"<!-- {name} -->", part)
     return text
