@@ -138,7 +138,7 @@ def test_a_scheduler_that_is_not_there(tmp_path, monkeypatch):
 
 def test_a_log_gets_a_few_lines_and_a_terminal_a_bar(reference, tmp_path):
     log = reference[2]
-    assert len(log.splitlines()) <= 4 and "\x1b" not in log and "left" in log
+    assert len(log.splitlines()) <= 6 and "\x1b" not in log and "left" in log
     ours, theirs = pty.openpty()
     book, environment = tiny_pca(tmp_path / "copy"), os.environ | {"TERM": "xterm"}
     process = start("--book", book, "train", *CPU, stdout=theirs, env=environment)

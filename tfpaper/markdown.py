@@ -39,7 +39,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def number(value: Any) -> str:
-    """A measured value to three significant digits, which takes more where they would round it to 1.
+    """A measured value to three significant digits, or more where those would round it to 1.
 
     >>> number(0.123456), number([0.99987, 1.0]), number(20000), number(3.2e-7), number(None)
     ('0.123', '0.9999, 1', '20,000', '3.2e-7', 'none')
@@ -57,13 +57,13 @@ def number(value: Any) -> str:
 
 
 def listing(values: Iterable[Any]) -> str:
-    """Numbers or words in a sentence.
+    """Numbers or words in a sentence. If all are alike, it is said once.
 
-    >>> listing([0.5]), listing([1, 2, 3]), listing(["a", "b"])
+    >>> listing([0.5, 0.5]), listing([1, 2, 3]), listing(["a", "b"])
     ('0.5', '1, 2 and 3', 'a and b')
     """
     *first, last = [value if isinstance(value, str) else number(value) for value in values]
-    return f"{', '.join(first)} and {last}" if first else last
+    return f"{', '.join(first)} and {last}" if set(first) - {last} else last
 
 
 def prose(text: str) -> str:

@@ -75,11 +75,13 @@ def prepare(
 
 def train(specs: list[Spec], stores: Shelf, options: Options, device: str) -> None:
     """Train the runs that are not stored, on the workers that the options ask for."""
+    if not specs:
+        return
+    notify(f"Looking for {len(specs)} recorded runs, and checking any that other code has made.")
     wanted = queue.missing(specs, stores, fresh=options.fresh)
-    if specs:
-        cost = progress.duration(sum(spec.seconds for spec in wanted))
-        plan = f"{len(wanted)} to train (about {cost} on one core)" if wanted else "none to train"
-        notify(f"Recorded runs: {len(specs) - len(wanted)} stored, {plan}.")
+    cost = progress.duration(sum(spec.seconds for spec in wanted))
+    plan = f"{len(wanted)} to train (about {cost} on one core)" if wanted else "none to train"
+    notify(f"{len(specs) - len(wanted)} stored, {plan}.")
     if not wanted:
         return
     if options.scheduler:

@@ -117,7 +117,7 @@ class DynamicsPlan(Plan):
     map_D: ManyGroups
     map_eta: Annotated[tuple[float, ...], listed(real())]
     steps: Annotated[int, whole(4, 200)]
-    d: Annotated[int, whole(2)]
+    d: Rows
     block_D: Groups
     block_eta: Positive
     samples: Annotated[int, whole(2)]

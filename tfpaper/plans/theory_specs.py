@@ -71,6 +71,7 @@ class SampleSize(Spec):
 
     kind = "sparse-sample-size"
     cpu_only = True
+    replayed = 1  # a step is a whole experiment
     headline = {"first_tuned": (0.3, 0)}
 
     learner: Learner

@@ -62,8 +62,9 @@ def gather(plan: Plan, notify: Callable[[str], None]) -> Runs:
     published = locations.published() if plan.profile == "paper" else None
     shelf = Shelf(locations.cache(), published, recipes(), notify)
     if not published_only():
-        plans.check_memory(required)
-        if wanted := queue.missing([spec for spec in required if not spec.live], shelf):
+        wanted = queue.missing([spec for spec in required if not spec.live], shelf)
+        plans.check_memory([*wanted, *(spec for spec in required if spec.live)])
+        if wanted:
             progress = Progress(wanted, print)
             queue.train(wanted, shelf, [workers.compute], progress, device=plan.device)
             clear_output()

@@ -59,7 +59,7 @@ def PT3(example: pd.Series, cases: pd.DataFrame) -> Finding:
     return Finding(
         checked(printed == 0, repaired == 0),
         f"The counterexample has an error of {number(example.error)} against a bound of "
-        f"{number(example.printed)}. With the missing gap, {repaired} of {len(both):,} vectors "
+        f"{number(example.printed)}. With the gap included, {repaired} of {len(both):,} vectors "
         f"break the bound, but it is above √2, and so says nothing, for {empty:.0%} of the "
         "vectors after the first.",
         {

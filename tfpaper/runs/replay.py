@@ -8,7 +8,6 @@ from tfpaper.runs.recipe import Inputs, Recipes
 from tfpaper.runs.record import Record
 from tfpaper.runs.spec import Spec
 
-REPLAYED = 3  # later losses drift apart between processors, as training amplifies round-off
 LOSS_TOLERANCE = 1e-4
 METRIC_TOLERANCE = 2e-3  # one test example in a thousand may change sides
 
@@ -42,7 +41,7 @@ def replay(record: Record, spec: Spec, recipes: Recipes, inputs: Inputs | None) 
         found = differences(_numbered("probe", record.probe), probe, LOSS_TOLERANCE)
         if found or inputs is None:
             return found
-        recipe, stored = recipe_type(spec, inputs, "cpu"), record.first_losses[:REPLAYED]
+        recipe, stored = recipe_type(spec, inputs, "cpu"), record.first_losses[: spec.replayed]
         losses = [float(recipe.step(t)) for t in range(len(stored))]
         found = differences(_numbered("loss", stored), _numbered("loss", losses), LOSS_TOLERANCE)
         if found or record.status != "finished" or not record.weights:

@@ -43,6 +43,7 @@ class Spec(BaseModel):
     kind: ClassVar[str]
     recipe: ClassVar[int] = 1
     always_recorded: ClassVar[bool] = True
+    replayed: ClassVar[int] = 3  # first losses to check; later ones differ between processors
     cpu_only: ClassVar[bool] = False
     # The metrics that a full retraining must meet, each within (relative, absolute) tolerances.
     # They are wide because training amplifies the round-off of another processor.

@@ -38,8 +38,8 @@ def _scoreboard(claims: Sequence[dict[str, Any]]) -> Iterator[str]:
         rows = []
         for claim in (claim for claim in claims if claim["entry"]["paper"] == paper):
             entry = claim["entry"]
-            numbers = "<br>".join(
-                f"{name.replace('_', ' ')}: {markdown.number(value)}"
+            numbers = "; ".join(
+                f"{name.replace('_', ' ')} = {markdown.number(value)}"
                 for name, value in entry["measured"].items()
             )
             rows.append(
@@ -47,13 +47,13 @@ def _scoreboard(claims: Sequence[dict[str, Any]]) -> Iterator[str]:
                     link(entry),
                     f"{markdown.prose(entry['statement'])} "
                     f"([{entry['source']}](#{claim['anchor']}))"
-                    f"<br><small>Criterion: {markdown.prose(entry['criterion'])}.</small>",
-                    f"<small>{numbers}</small>",
+                    f"<br><small>**Criterion:** {markdown.prose(entry['criterion'])}."
+                    f"<br>**Measured:** {numbers or 'nothing yet'}.</small>",
                     f"{badge(entry)}<br><small>scale: {entry['scale']}</small>",
                 ]
             )
         if rows:
-            yield f"## {heading}\n\n{markdown.table(['', 'Claim', 'Measured', 'Verdict'], rows)}"
+            yield f"## {heading}\n\n{markdown.table(['', 'Claim', 'Verdict'], rows)}"
 
 
 def _status(pages: Sequence[Page]) -> str:
