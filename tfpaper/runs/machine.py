@@ -1,5 +1,6 @@
 """The machine that a run uses: its devices, its threads, and what a record says of it."""
 
+import ctypes
 import os
 import platform
 import subprocess
@@ -48,6 +49,15 @@ def memory() -> int:
     return total
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """Have glibc reuse a step's arrays, where it would hand them back and fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
+        mallopt(mmap_threshold, 2**25)
+        mallopt(trim_threshold, 2**28)
+
+
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Compute on one thread, so that results do not depend on how many cores there are.
@@ -57,6 +67,7 @@ def one_thread() -> Iterator[None]:
     import torch
     from threadpoolctl import threadpool_limits
 
+    _keep_freed_memory()
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
