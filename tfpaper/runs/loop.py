@@ -30,8 +30,10 @@ class Loop:
 
     def advance(self, record: Record | None = None, seconds: float = math.inf) -> Record:
         """Train from `record`, or from the start, until the run ends or the time is up."""
+        # A CPU run is charged for its own thread, so other work on the machine does not count.
+        clock = time.thread_time if self.device == "cpu" else time.perf_counter
         with machine.one_thread():
-            started = time.perf_counter()
+            started, deadline = clock(), time.perf_counter() + seconds
             if self.recipe is None or record is None:
                 self.recipe = self.recipes.of(self.spec)(self.spec, self.inputs, self.device)
             recipe = self.recipe
@@ -41,13 +43,13 @@ class Loop:
             else:
                 recipe.load(record.weights)
                 record = deepcopy(replace(record, weights={}))
-            self._train(recipe, record, deadline=started + seconds)
+            self._train(recipe, record, deadline)
             record.weights = recipe.state() if record.status == "running" else recipe.weights()
             if record.status == "finished":
                 record.metrics, record.arrays = recipe.evaluate()
                 if not all(map(math.isfinite, _losses(record.metrics))):
                     record.status = "diverged"
-            spent = time.perf_counter() - started
+            spent = clock() - started
         record.provenance = {
             **machine.describe(self.device),
             "source": self.recipes.source,
