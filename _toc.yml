@@ -24,6 +24,10 @@ parts:
       - file: book/sparse/high-dimensions
       - file: book/sparse/cifar
       - file: book/sparse/dynamics
+  - caption: Closing
+    chapters:
+      - file: book/closing
+      - file: book/bibliography
   - caption: Guide
     chapters:
       - file: book/guide/install

@@ -23,7 +23,7 @@ from tfpaper.runs.progress import duration
 from tfpaper.runs.spec import digest
 from tfpaper.site import book, summaries
 from tfpaper.site.execute import execute
-from tfpaper.site.pages import Page
+from tfpaper.site.pages import ASSETS, Page
 
 MOST_KERNELS = 4
 
@@ -115,11 +115,19 @@ def publish_claims() -> None:
     planned = plan_chapters(notebooks.chapters(locations.book()), Options())
     with tempfile.TemporaryDirectory() as stage:
         done = _execute_all(planned, Options(), Path(stage), published_only=True)
-    locations.published().mkdir(exist_ok=True)
-    draft = locations.published() / ".claims.json"
-    draft.write_text(claims := book.claims_json([page for page, _ in done]), encoding="utf-8")
-    if (readme := locations.book() / "README.md").is_file():
-        findings, text = summaries.readme_findings(json.loads(claims)), readme.read_text("utf-8")
-        place = "(?s)<!-- findings -->.*<!-- end of findings -->"
-        readme.write_text(re.sub(place, lambda _: findings, text), "utf-8")
+        locations.published().mkdir(exist_ok=True)
+        draft = locations.published() / ".claims.json"
+        draft.write_text(claims := book.claims_json([page for page, _ in done]), encoding="utf-8")
+        if (readme := locations.book() / "README.md").is_file():
+            _refresh_readme(readme, claims, Path(stage, ASSETS))
     click.echo(f"published {draft.replace(draft.with_name('claims.json')).name}")
+
+
+def _refresh_readme(readme: Path, claims: str, assets: Path) -> None:
+    """Rewrite its verdicts, and each figure that it shows as book/records/ANCHOR.png."""
+    findings, text = summaries.readme_findings(json.loads(claims)), readme.read_text("utf-8")
+    place = "(?s)<!-- findings -->.*<!-- end of findings -->"
+    readme.write_text(re.sub(place, lambda _: findings, text), "utf-8")
+    for picture in assets.glob("*.png"):
+        if f"(book/records/{picture.name})" in text:
+            shutil.copyfile(picture, locations.published() / picture.name)
