@@ -107,6 +107,9 @@ def test_a_build_shows_published_runs_only(tmp_path):
     assert (book / "book/records/pca-figure-2.png").read_bytes().startswith(b"\x89PNG")
     published = json.loads((book / "book/records/claims.json").read_text())
     assert published[2]["id"] == "P3" and len(published[2]["measured"]["error"]) == 3
+    assert cli("--book", book, "run", "pca/eigenvalues", "--out", "out").exit_code == 0
+    answer = page(tmp_path / "out", "pca/eigenvalues").select_one(".answer").text
+    assert "Of these 3 finished models" in answer and "P3" in answer
 
 
 def test_without_data_the_cifar_page_has_a_stand_in_and_the_recorded_figure(tmp_path):
@@ -114,7 +117,7 @@ def test_without_data_the_cifar_page_has_a_stand_in_and_the_recorded_figure(tmp_
     soup = page(tmp_path / "out", "sparse/cifar")
     assert "Stand-in pictures" in soup.text and "tfpaper data" in soup.text
     assert soup.find(id="sparse-figure-5").img and soup.find(id="sparse-figure-6").img
-    assert "Scale: paper" in soup.find(id="sparse-figure-6").text
+    assert "Scale: paper · seed 0 · 1,600 steps" in soup.find(id="sparse-figure-6").text
     assert not list(tmp_path.glob("cache/runs/*"))
 
 

@@ -8,7 +8,7 @@ import pytest
 from conftest import ROOT
 
 from tfpaper import plans
-from tfpaper.report import pca_claims, pca_theorems, sparse_claims, sparse_theorems
+from tfpaper.report import kernel, pca_claims, pca_theorems, sparse_claims, sparse_theorems, stamps
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
 from tfpaper.runs.store import Store
@@ -205,3 +205,13 @@ def test_the_simulated_theorems_fail_on_altered_records():
         sparse_theorems.ST7(counted),
     ]
     assert {finding.verdict for finding in found} == {"fails as printed"}
+
+
+@pytest.mark.parametrize(
+    ("chapter", "panel", "steps"),
+    [("sparse/dynamics", "proof", "20 steps"), ("pca/learning-pca", "images", "4,000 steps")],
+)
+def test_a_stamp_counts_the_steps_of_descent_and_not_those_of_the_run(chapter, panel, steps):
+    runs = kernel.as_published(chapter).where(panel=panel)
+    parts = stamps.stamp(plans.make_plan(chapter, {}, {}), runs, 0).split(" · ")
+    assert [part for part in parts if part.endswith("steps")] == [steps]

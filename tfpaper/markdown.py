@@ -67,8 +67,12 @@ def listing(values: Iterable[Any]) -> str:
 
 
 def prose(text: str) -> str:
-    """A plain sentence as Markdown, in which the star of j* stays a star."""
-    return text.replace("*", r"\*")
+    """A plain sentence as Markdown, in which the star of j* stays a star and powers are raised.
+
+    >>> print(prose("j* and n^(1/2)"))
+    j\\* and n<sup>1/2</sup>
+    """
+    return re.sub(r"\^\(([^()]*)\)", r"<sup>\1</sup>", text.replace("*", r"\*"))
 
 
 def verdict(claim: Mapping[str, Any]) -> str:

@@ -129,5 +129,5 @@ def _refresh_readme(readme: Path, claims: str, assets: Path) -> None:
     place = "(?s)<!-- findings -->.*<!-- end of findings -->"
     readme.write_text(re.sub(place, lambda _: findings, text), "utf-8")
     for picture in assets.glob("*.png"):
-        if f"(book/records/{picture.name})" in text:
+        if f"book/records/{picture.name}" in text:
             shutil.copyfile(picture, locations.published() / picture.name)

@@ -106,6 +106,10 @@ class OnImages(Spec):
         return 1
 
     @property
+    def training_steps(self) -> int:
+        return self.source.steps
+
+    @property
     def seconds(self) -> float:
         return 2 + 2 * self.source.n_test * self.source.example_seconds()
 

@@ -27,6 +27,10 @@ class Population(Spec):
         return len(self.cells)
 
     @property
+    def training_steps(self) -> int:
+        return self.steps
+
+    @property
     def seconds(self) -> float:
         return sum(self.steps * (5e-4 + 3e-7 * self.samples * D) for D, _ in self.cells)
 
@@ -85,6 +89,10 @@ class SampleSize(Spec):
     @property
     def total_steps(self) -> int:
         return len(self.sizes)
+
+    @property
+    def training_steps(self) -> None:
+        """There is no set number: it is what the run measures."""
 
     @property
     def seconds(self) -> float:

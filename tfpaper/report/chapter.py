@@ -65,9 +65,9 @@ class Chapter:
         """The book's own runs, for a rerun to draw beside its own. In the book itself, none."""
         return kernel.as_published(self.name) if self.plan.changed else Runs([])
 
-    def say(self, text: str) -> None:
-        """Show a paragraph with computed numbers in it."""
-        _show(text, "text")
+    def say(self, text: str, *, answer: bool = False) -> None:
+        """Show a paragraph with computed numbers in it. An `answer` also opens the page."""
+        _show(text, "answer" if answer else "text")
 
     def note(self, title: str, text: str, *, top: bool = False) -> None:
         """Show a box that the reader must not miss. With `top`, it opens the page."""

@@ -40,15 +40,15 @@ def stamp(plan: Plan, runs: Runs | None, live_seconds: float) -> str:
     if runs is None:
         seeds = getattr(plan, "seeds", ())
         parts += [f"seed{'s' * (len(seeds) > 1)} {listing(map(str, seeds))}"] if seeds else []
-        return " · ".join([*parts, "no training", "cpu", duration(live_seconds), "live"])
+        return " · ".join([*parts, "cpu", duration(live_seconds), "live"])
     records = runs.records
     seeds = sorted({record.spec["seed"] for record in records})
-    steps = sorted({record.step for record in records})
+    steps = sorted({count for run, _ in runs.pairs if (count := run.spec.training_steps)})
     where = sorted({f"{r.provenance['device']} ({r.provenance['hardware']})" for r in records})
     kinds = {"live" if run.spec.live else "recorded" for run, _ in runs.pairs}
     parts += [
         f"seed{'s' * (len(seeds) > 1)} {listing(map(str, seeds))}",
-        f"{listing(f'{count:,}' for count in steps)} steps",
+        *([f"{listing(f'{count:,}' for count in steps)} steps"] if steps else []),
         *sorted({run.spec.dataset for run, _ in runs.pairs if run.spec.dataset}),
         listing(where),
         f"{duration(sum(record.provenance['seconds'] for record in records))} of compute",

@@ -35,7 +35,7 @@ def use() -> None:
 
 def panels(rows: int = 1, columns: int = 1, *, height: float = 2.6, **shared: Any) -> Any:
     """A page-wide figure, and its axes as a (rows, columns) array."""
-    width = 5.5 if columns == 1 else 8
+    width = 6.8 if columns == 1 else 8
     figure = Figure(figsize=(width, rows * height + 0.35), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **shared)
 

@@ -57,6 +57,11 @@ class Spec(BaseModel):
         """How many steps the run takes."""
 
     @property
+    def training_steps(self) -> int | None:
+        """The optimiser's steps behind each result, which a step of the run need not be one of."""
+        return self.total_steps
+
+    @property
     @abstractmethod
     def seconds(self) -> float:
         """A rough cost on one core whose matrix products reach 100 GFLOP/s."""

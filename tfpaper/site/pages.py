@@ -49,6 +49,7 @@ class Page:
     claims: list[dict[str, Any]] = field(default_factory=list)
     runs: dict[str, dict[str, Any]] = field(default_factory=dict)
     _opening: list[str] = field(default_factory=list)
+    _answers: list[str] = field(default_factory=list)
     _picture: dict[str, str] = field(default_factory=dict)
 
     def write(self, notebook: dict[str, Any], source: Path) -> None:
@@ -83,7 +84,8 @@ class Page:
 
     def _answer(self) -> str:
         items = "\n".join(f"- {headline(claim['entry'])}" for claim in self.claims)
-        return directive("admonition", "The answer", items, {"class": "answer"}) if items else ""
+        body = "\n\n".join(filter(None, [*self._answers, items]))
+        return directive("admonition", "The answer", body, {"class": "answer"}) if body else ""
 
     def _render(self, output: dict[str, Any]) -> str:
         details, text = output["metadata"]["tfpaper"], output["data"].get("text/markdown", "")
@@ -97,6 +99,8 @@ class Page:
                 )
                 self._opening += [box] * details["top"]
                 return "" if details["top"] else box
+            case "answer":
+                self._answers.append("".join(text))
             case "exhibit":
                 return self._exhibit(details)
             case "empty":

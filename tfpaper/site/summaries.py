@@ -13,6 +13,7 @@ from tfpaper.runs.progress import duration
 from tfpaper.site.pages import Page, badge, headline, link
 
 PAPERS = {"pca": "The PCA paper", "sparse": "The group-sparse paper"}
+BEYOND = "B"  # the series of claims that are the book's own
 PACKAGES = ("tfpaper", "torch", "torchvision", "numpy", "jupyter-book", "papermill")
 
 
@@ -22,7 +23,7 @@ def claims_of(pages: Sequence[Page]) -> list[dict[str, Any]]:
     def order(claim: dict[str, Any]) -> tuple[str, bool, str, int]:
         entry = claim["entry"]
         series = entry["id"].rstrip("0123456789")
-        return entry["paper"], series == "B", series, int(entry["id"].removeprefix(series) or 0)
+        return entry["paper"], series == BEYOND, series, int(entry["id"].removeprefix(series) or 0)
 
     return sorted((claim for page in pages for claim in page.claims), key=order)
 
@@ -78,9 +79,10 @@ def fill(text: str, pages: Sequence[Page]) -> str:
     """A Markdown page with its comments replaced by this build's results."""
     claims = claims_of(pages)
     parts = {"scoreboard": "\n\n".join(_scoreboard(claims)), "status": _status(pages)}
+    of_papers = [c["entry"] for c in claims if not c["entry"]["id"].startswith(BEYOND)]
     for paper in PAPERS:
-        entries = [claim["entry"] for claim in claims if claim["entry"]["paper"] == paper]
-        parts[f"tally {paper}"] = f"The verdicts are {tally(entries)}." if entries else ""
+        entries = [e for e in of_papers if e["paper"] == paper]
+        parts[f"tally {paper}"] = f"Its claims: {tally(entries)}." if entries else ""
     for claim in claims:
         found = f"{headline(claim['entry'])} {markdown.prose(claim['finding'])}"
         parts[f"finding {claim['entry']['id']}"] = found
@@ -96,7 +98,7 @@ def readme_findings(entries: Sequence[dict[str, Any]]) -> str:
         for entry in entries
         if entry["verdict"] != "pending"
     ]
-    parts = ["<!-- findings -->", markdown.table(["", "The paper says", "Verdict"], rows)]
+    parts = ["<!-- findings -->", markdown.table(["", "Claim", "Verdict"], rows)]
     if pending := [entry["id"] for entry in entries if entry["verdict"] == "pending"]:
         parts.append(f"Pending until their runs are published: {markdown.listing(pending)}.")
     return "\n\n".join([*parts, "<!-- end of findings -->"])
