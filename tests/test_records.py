@@ -12,6 +12,7 @@ from conftest import ROOT, cli, finish, make_book, results, start, tiny_pca
 from tfpaper import plans
 from tfpaper.commands import records, training
 from tfpaper.errors import DamagedError, TfpaperError
+from tfpaper.pca import data
 from tfpaper.plans.sparse_specs import Selection
 from tfpaper.recipes import recipes
 from tfpaper.runs import queue
@@ -19,6 +20,7 @@ from tfpaper.runs import record as record_format
 from tfpaper.runs.loop import Loop
 from tfpaper.runs.recipe import Inputs
 from tfpaper.runs.record import Record
+from tfpaper.runs.replay import replay
 from tfpaper.runs.store import Store
 
 SMALL = {"n": 9, "d": 2, "D": 3, "j_star": 1, "sigma": 1, "eta": 0.1, "n_test": 5, "seed": 0}
@@ -171,6 +173,28 @@ def test_verify_fails_on_a_changed_recipe(published, monkeypatch):
     assert result.exit_code == 1 and "loss 3 was" in result.output
     monkeypatch.setattr(plans.spec_type("pca-supervised"), "recipe", 2)
     assert "made by recipe 1" in cli("verify").output
+
+
+@pytest.mark.parametrize("train_size", [0, 32])
+def test_a_replay_forgives_a_stray_sign_and_names_another_lapack(train_size, monkeypatch):
+    given = {"dims": 4, "steps": 4, "n_test": 32, "layers": 1, "width": 8}
+    spec = next(plans.make_plan("pca/eigenvectors", given, {}).runs()).spec
+    spec = spec.model_copy(update={"train_size": train_size})
+    record, exact = trained(spec), data.eigenvectors
+
+    def replayed(record, flipped):
+        def labels(*arguments):
+            vectors = exact(*arguments).copy()
+            if vectors.shape[1] == 1:  # the probe asks for two vectors, and is left alone
+                vectors[flipped] *= -1
+            return vectors
+
+        monkeypatch.setattr(data, "eigenvectors", labels)
+        return replay(record, spec, recipes(), Inputs())
+
+    assert replayed(record, [5]) == []
+    assert "loss 1 was" in replayed(replace(record, arrays={}), [5])[0]
+    assert "LAPACK here gives other signs to 50%" in replayed(record, slice(None, None, 2))[0]
 
 
 def test_verify_names_a_run_whose_data_are_absent(tmp_path):

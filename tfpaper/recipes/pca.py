@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from tfpaper import images, plugins
 from tfpaper.errors import ParameterError
-from tfpaper.pca import data
+from tfpaper.pca import data, signs
 from tfpaper.pca.baselines import controls
 from tfpaper.pca.data import Array
 from tfpaper.pca.metrics import loss, scores
@@ -20,6 +20,7 @@ from tfpaper.runs.record import Arrays
 from tfpaper.streams import stream
 
 BATCHES_AHEAD = 8  # on a GPU. On a CPU, a second thread would only take turns with the first.
+MOST_OTHER_SIGNS = 0.03  # far above what round-off changes, and far below what another solver does
 
 
 def _seed_torch(seed: int, name: str, index: int = 0) -> None:
@@ -55,6 +56,7 @@ class SupervisedRecipe(Recipe[Supervised]):
         super().__init__(spec, inputs, device)
         self.sampler = data.SAMPLERS.get(spec.distribution) or plugins.load(spec.distribution)
         self.trainer = self.make_trainer()
+        self.recalled: Arrays = {}
         self.batches = Batches(self._batch, device, 0 if device == "cpu" else BATCHES_AHEAD)
 
     def make_trainer(self) -> Trainer:
@@ -72,10 +74,35 @@ class SupervisedRecipe(Recipe[Supervised]):
         metrics = recipe.evaluate()[0]
         return [metrics[name] for name in sorted(metrics) if not name[-1].isdigit()]
 
-    def labelled(self, X: Array) -> tuple[Array, Array]:
-        """X with its labels, which always come from NumPy on the CPU."""
+    def labelled(self, X: Array, name: str = "") -> tuple[Array, Array]:
+        """X with its labels, from NumPy on the CPU. A replay gives a named set its old signs."""
         label = data.eigenvalues if self.spec.target == "eigenvalues" else data.eigenvectors
-        return X, label(X, self.spec.k, self.spec.centre)
+        labels, stored = label(X, self.spec.k, self.spec.centre), self.recalled.get(f"signs/{name}")
+        return X, labels if stored is None else signs.restored(labels, stored)
+
+    def _replayed_sets(self) -> dict[str, tuple[int, str, int]]:
+        """The labelled sets that a replay reads: the name of their signs, and how to draw them."""
+        spec = self.spec
+        training = [(spec.batch_size, "train", t) for t in range(spec.replayed)]
+        sets = [(spec.train_size, "fixed", 0)] if spec.train_size else training
+        sets += [(spec.n_test, "test", 0), (spec.n_test, "controls", 0)]
+        return {f"signs/{name}/{index}": (count, name, index) for count, name, index in sets}
+
+    def label_signs(self) -> Arrays:
+        """The signs that a replay needs. Eigenvalues have none."""
+        sets = self._replayed_sets() if self.spec.target == "eigenvectors" else {}
+        return {name: signs.packed(self.draw(*how)[1]) for name, how in sets.items()}
+
+    def recall(self, arrays: Arrays) -> list[str]:
+        name, how = next(iter(self._replayed_sets().items()))
+        if name in arrays:
+            other = signs.differing(self.draw(*how)[1], arrays[name]).any(1)
+            if other.sum() > 1 + MOST_OTHER_SIGNS * other.size:
+                return [
+                    f"NumPy's LAPACK here gives other signs to {other.mean():.0%} of its labels"
+                ]
+        self.recalled = arrays
+        return []
 
     def draw(self, count: int, name: str, index: int = 0) -> tuple[Array, Array]:
         """Labelled examples from one of the run's streams."""
@@ -86,7 +113,7 @@ class SupervisedRecipe(Recipe[Supervised]):
                 f"{self.spec.distribution}(rng, count, N, D) must return finite numbers of shape "
                 f"{shape}. It gave shape {X.shape}, with {(~np.isfinite(X)).sum()} not finite."
             )
-        return self.labelled(X)
+        return self.labelled(X, f"{name}/{index}")
 
     @cached_property
     def fixed(self) -> tuple[Array, Array]:
@@ -129,7 +156,7 @@ class SupervisedRecipe(Recipe[Supervised]):
         metrics = self.measure(*self.draw(self.spec.n_test, "test"))
         if self.spec.train_size:
             metrics["train_loss"] = self.loss_on(*self.fixed)
-        return metrics, {}
+        return metrics, self.label_signs()
 
     def weights(self) -> Arrays:
         return _copies(self.trainer.model.state_dict())
@@ -151,8 +178,7 @@ class OnImagesRecipe(Recipe[OnImages]):
         self.source = self.source_recipe(spec.source, Inputs(), device)
         self.source.load(inputs.weights)
         shape = spec.source.n_test, spec.source.N, spec.source.D
-        blocks = data.image_blocks(inputs.arrays["pixels"], stream(spec.seed, "blocks"), shape)
-        self.test = self.source.labelled(blocks)
+        self.blocks = data.image_blocks(inputs.arrays["pixels"], stream(spec.seed, "blocks"), shape)
 
     @classmethod
     def read_inputs(cls, spec: OnImages) -> Inputs:
@@ -165,11 +191,18 @@ class OnImagesRecipe(Recipe[OnImages]):
         blocks = data.image_blocks(rng.integers(256, size=(9, 4), dtype=np.uint8), rng, (1, 3, 2))
         return [*blocks.ravel().tolist(), *cls.source_recipe.probe(spec.source)]
 
+    def recall(self, arrays: Arrays) -> list[str]:
+        self.source.recalled = arrays
+        return []
+
     def step(self, t: int) -> float:
-        return self.source.loss_on(*self.test)
+        return self.source.loss_on(*self.source.labelled(self.blocks, "images"))
 
     def evaluate(self) -> tuple[dict[str, float], Arrays]:
-        return self.source.measure(*self.test), {}
+        X, labels = self.source.labelled(self.blocks, "images")
+        vectors = self.spec.source.target == "eigenvectors"
+        arrays = {"signs/images": signs.packed(labels)} if vectors else {}
+        return self.source.measure(X, labels), arrays
 
     def state(self) -> Arrays:
         return {}

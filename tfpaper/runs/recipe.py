@@ -40,6 +40,13 @@ class Recipe(ABC, Generic[S]):
         most edits to the model. These numbers do not.
         """
 
+    def recall(self, arrays: Arrays) -> list[str]:
+        """Before a replay, take from a record's arrays the choices that round-off made in its run.
+
+        Return a line for each difference that is too large to be round-off.
+        """
+        return []
+
     @abstractmethod
     def step(self, t: int) -> SupportsFloat:
         """Take step t, counted from 0, and return the loss before it."""

@@ -42,6 +42,8 @@ def replay(record: Record, spec: Spec, recipes: Recipes, inputs: Inputs | None) 
         if found or inputs is None:
             return found
         recipe, stored = recipe_type(spec, inputs, "cpu"), record.first_losses[: spec.replayed]
+        if found := recipe.recall(record.arrays):
+            return found
         losses = [float(recipe.step(t)) for t in range(len(stored))]
         found = differences(_numbered("loss", stored), _numbered("loss", losses), LOSS_TOLERANCE)
         if found or record.status != "finished" or not record.weights:
