@@ -110,6 +110,10 @@ class OnImages(Spec):
         return self.source.steps
 
     @property
+    def slack(self) -> float:
+        return self.source.slack
+
+    @property
     def seconds(self) -> float:
         return 2 + 2 * self.source.n_test * self.source.example_seconds()
 
@@ -138,6 +142,16 @@ class Learning(Supervised):
     @property
     def publish_weights(self) -> bool:
         return self.design == "tied"
+
+    @property
+    def replayed(self) -> int:
+        """At its random start, the tied model's gradient magnifies round-off a thousandfold."""
+        return 1 if self.design == "tied" else super().replayed
+
+    @property
+    def slack(self) -> float:
+        """In the tied model, round-off picks the longest output in a few of the test examples."""
+        return 3e-3 if self.design == "tied" else super().slack
 
     def example_seconds(self) -> float:
         if self.design == "plain":

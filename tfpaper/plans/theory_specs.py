@@ -75,7 +75,6 @@ class SampleSize(Spec):
 
     kind = "sparse-sample-size"
     cpu_only = True
-    replayed = 1  # a step is a whole experiment
     headline = {"first_tuned": (0.3, 0)}
 
     learner: Learner
@@ -93,6 +92,10 @@ class SampleSize(Spec):
     @property
     def training_steps(self) -> None:
         """There is no set number: it is what the run measures."""
+
+    @property
+    def replayed(self) -> int:
+        return 1  # a step is a whole experiment
 
     @property
     def seconds(self) -> float:

@@ -13,7 +13,7 @@ METRIC_TOLERANCE = 2e-3  # one test example in a thousand may change sides
 
 
 def differences(
-    stored: Mapping[str, float], now: Mapping[str, float], tolerance: float
+    stored: Mapping[str, float], now: Mapping[str, float], tolerance: float, slack: float = 1e-7
 ) -> list[str]:
     """A line for each stored number that is now missing, or differs by more than `tolerance`."""
     found = []
@@ -21,7 +21,7 @@ def differences(
         if (after := now.get(name)) is None:
             found.append(f"{name} is no longer computed")
         elif (math.isfinite(before) or math.isfinite(after)) and not math.isclose(
-            before, after, rel_tol=tolerance, abs_tol=1e-7
+            before, after, rel_tol=tolerance, abs_tol=slack
         ):
             found.append(f"{name} was {before:.7g} and is now {after:.7g}")
     return found
@@ -45,8 +45,10 @@ def replay(record: Record, spec: Spec, recipes: Recipes, inputs: Inputs | None) 
         if found := recipe.recall(record.arrays):
             return found
         losses = [float(recipe.step(t)) for t in range(len(stored))]
-        found = differences(_numbered("loss", stored), _numbered("loss", losses), LOSS_TOLERANCE)
+        found = differences(
+            _numbered("loss", stored), _numbered("loss", losses), LOSS_TOLERANCE, spec.slack
+        )
         if found or record.status != "finished" or not record.weights:
             return found
         recipe.load(record.weights)
-        return differences(record.metrics, recipe.evaluate()[0], METRIC_TOLERANCE)
+        return differences(record.metrics, recipe.evaluate()[0], METRIC_TOLERANCE, spec.slack)

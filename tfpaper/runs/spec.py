@@ -43,7 +43,6 @@ class Spec(BaseModel):
     kind: ClassVar[str]
     recipe: ClassVar[int] = 1
     always_recorded: ClassVar[bool] = True
-    replayed: ClassVar[int] = 3  # first losses to check; later ones differ between processors
     cpu_only: ClassVar[bool] = False
     # The metrics that a full retraining must meet, each within (relative, absolute) tolerances.
     # They are wide because training amplifies the round-off of another processor.
@@ -60,6 +59,16 @@ class Spec(BaseModel):
     def training_steps(self) -> int | None:
         """The optimiser's steps behind each result, which a step of the run need not be one of."""
         return self.total_steps
+
+    @property
+    def replayed(self) -> int:
+        """How many first losses a replay checks. Later ones differ between processors."""
+        return 3
+
+    @property
+    def slack(self) -> float:
+        """The absolute difference that a replay always allows in a loss or a metric."""
+        return 1e-7
 
     @property
     @abstractmethod
