@@ -5,6 +5,8 @@ import json
 import shutil
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import nbformat
 import pandas as pd
@@ -16,6 +18,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from tfpaper import markdown
+from tfpaper.site.execute import execute
 
 FIELDS = ["chapter", "criterion", "id", "measured", "paper", "scale", "source", "statement"]
 
@@ -87,6 +90,17 @@ def test_a_failed_build_names_the_cause_and_keeps_the_last_site(tmp_path, monkey
     result = cli("--book", book, "build")
     assert result.exit_code == 1 and "nowhere.md" in result.output
     assert contents(tmp_path / "_build") == good
+
+
+@pytest.mark.parametrize(("folder", "transport"), [("", "ipc"), ("long" * 30, "tcp")])
+def test_a_kernel_takes_no_port_unless_its_folder_is_too_long(folder, transport, monkeypatch):
+    book = make_book(Path("copy"), "pca/power-method")
+    add_chapter(book, "import ipykernel; print(ipykernel.get_connection_info(unpack=True))")
+    with tempfile.TemporaryDirectory() as short:
+        Path(short, folder).mkdir(exist_ok=True)
+        monkeypatch.setattr(tempfile, "tempdir", str(Path(short, folder)))
+        notebook, _ = execute("mine", book / "book/mine.ipynb", {}, published_only=True)
+    assert f"'transport': '{transport}'" in str(notebook["cells"][-1]["outputs"][0]["text"])
 
 
 def test_a_build_shows_published_runs_only(tmp_path):

@@ -16,6 +16,7 @@ from tfpaper.errors import TfpaperError
 from tfpaper.plans import notebooks
 
 KERNEL = "tfpaper-build"  # a kernel called python3 may belong to another environment
+LONGEST_SOCKET_PATH = 100
 
 
 def _environment(scratch: Path, *, published_only: bool) -> dict[str, str]:
@@ -30,6 +31,17 @@ def _environment(scratch: Path, *, published_only: bool) -> dict[str, str]:
         "JUPYTER_PATH": str(scratch),
         locations.PUBLISHED_ONLY: str(int(published_only)),
     }
+
+
+def _transport(scratch: Path) -> dict[str, str]:
+    """Sockets in the kernel's own folder, where possible.
+
+    TCP ports are chosen some time before the kernel binds them, so two kernels that start
+    together can be given the same one.
+    """
+    stem = scratch / "socket"
+    usable = os.name == "posix" and len(bytes(stem)) < LONGEST_SOCKET_PATH
+    return {"transport": "ipc", "ip": str(stem)} if usable else {}
 
 
 def _traceback(notebook: dict[str, Any]) -> str | None:
@@ -50,15 +62,24 @@ def execute(
         scratch = Path(folder)
         (scratch / "parameters.json").write_text(json.dumps(parameters))
         script = (
-            "import json, pathlib, sys, papermill\n"
+            "import json, pathlib, sys, papermill, traitlets.config\n"
             "source, scratch, kernel = sys.argv[1], pathlib.Path(sys.argv[2]), sys.argv[3]\n"
             "parameters = json.loads((scratch / 'parameters.json').read_text())\n"
+            "config = traitlets.config.Config({'KernelManager': json.loads(sys.argv[4])})\n"
             "papermill.execute_notebook(source, scratch / 'out.ipynb', parameters, "
             "kernel_name=kernel, language='python', progress_bar=False, start_timeout=180, "
-            "request_save_on_cell_execute=False)"
+            "request_save_on_cell_execute=False, config=config)"
         )
         done = subprocess.run(
-            [sys.executable, "-c", script, source, scratch, KERNEL],
+            [
+                sys.executable,
+                "-c",
+                script,
+                source,
+                scratch,
+                KERNEL,
+                json.dumps(_transport(scratch)),
+            ],
             env=_environment(scratch, published_only=published_only),
             stdin=subprocess.DEVNULL,
             capture_output=True,
