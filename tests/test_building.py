@@ -123,7 +123,7 @@ def test_a_build_shows_published_runs_only(tmp_path):
     assert published[2]["id"] == "P3" and len(published[2]["measured"]["error"]) == 3
     assert cli("--book", book, "run", "pca/eigenvalues", "--out", "out").exit_code == 0
     answer = page(tmp_path / "out", "pca/eigenvalues").select_one(".answer").text
-    assert "Of these 3 finished models" in answer and "P3" in answer
+    assert "Of the 3 finished models" in answer and "P3" in answer
 
 
 def test_without_data_the_cifar_page_has_a_stand_in_and_the_recorded_figure(tmp_path):
