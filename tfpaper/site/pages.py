@@ -84,7 +84,7 @@ class Page:
 
     def _answer(self) -> str:
         items = "\n".join(f"- {headline(claim['entry'])}" for claim in self.claims)
-        body = "\n\n".join(filter(None, [*self._answers, items]))
+        body = "\n\n".join(filter(None, [items, *self._answers]))
         return directive("admonition", "The answer", body, {"class": "answer"}) if body else ""
 
     def _render(self, output: dict[str, Any]) -> str:
