@@ -124,7 +124,7 @@ class Chapter:
             return True
         if runs.missing:
             total = len({run.spec.key for run, _ in runs.pairs})
-            text = f"{runs.missing} of the {total} runs here are not published yet. To train them:"
+            text = f"Runs not published yet: {runs.missing} of the {total} here. To train them:"
             command = markdown.block(f"tfpaper train {self.name}", "bash")
             self.note("Not yet run", f"{text}\n\n{command}")
         if runs.diverged:

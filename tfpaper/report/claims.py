@@ -61,7 +61,7 @@ class Claim:
         if any(not group.pairs for group in groups):
             return not_tested("they leave out the runs that it needs")
         if runs.missing:
-            return Finding("pending", f"{runs.missing} of its runs are not published yet.")
+            return Finding("pending", f"It still needs {runs.missing} of its runs.")
         if runs.diverged:
             count = len(runs.diverged)
             return Finding("not tested", f"{count} of its runs diverged.", {"diverged": count})

@@ -59,7 +59,7 @@ def plain_logarithms(figure: Figure) -> None:
     """Label short logarithmic axes as 0.02 and 0.05, where Matplotlib would write 2 x 10^-2."""
     for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
         low, high = sorted(axis.get_view_interval())
-        if isinstance(axis.get_major_locator(), LogLocator) and low > 1e-5 and high < 50 * low:
+        if isinstance(axis.get_major_locator(), LogLocator) and low > 1e-5 and high < 100 * low:
             ticks = LogLocator(subs=(1, 2, 5)) if high > 5 * low else MaxNLocator(5)
             axis.set(major_locator=ticks, major_formatter="{x:g}", minor_formatter=NullFormatter())
 
