@@ -206,7 +206,7 @@ def P10(one: Runs, four: Runs) -> Finding:
     "pca-figure-4",
     "The models do as well on real images as on synthetic data.",
     "on both image sets, the mean error is at most twice the synthetic one and the mean cosine "
-    "at most 0.05 lower (partly: one of the two)",
+    "at most 0.05 lower (partly: one of these two conditions holds on both)",
 )
 def P11(values: Runs, vectors: Runs) -> Finding:
     sets = ["synthetic", "mnist", "fashion-mnist"]
