@@ -96,6 +96,14 @@ def test_an_experiment_can_get_each_verdict(name):
             assert claim(runs).verdict == verdict
 
 
+def test_the_spread_of_a_difference_is_taken_seed_by_seed():
+    """Seeds 0, 1 and 2 have a deviation of 1. What a seed adds to every run must cancel."""
+    runs = made_up(VECTORS, lambda r: {"cosine": r.seed * (100 + r.layers * r.heads)}, **DEPTH)
+    assert pca_claims.P7(runs).measured["first_gain_sd"] == pytest.approx([2, 8, 2])
+    assert pca_claims.P8(runs).measured["lead_sd"] == pytest.approx([12, 18, 24, 36])
+    assert "lead_sd" not in pca_claims.P8(runs.where(seed=1)).measured
+
+
 @pytest.mark.parametrize(
     ("drop", "verdict"), [(0.019, "reproduced"), (0.049, "partly"), (0.06, "not tested")]
 )

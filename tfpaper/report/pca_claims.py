@@ -23,13 +23,18 @@ def by_rank(runs: Runs, metric: str) -> list[float]:
     return [runs.mean(f"{metric}_{rank}") for rank in range(1, k + 1)]
 
 
+def _spread(name: str, by_seed: pd.DataFrame) -> dict[str, list[float]]:
+    """The deviation of each column of a table with one row for each seed, if it has several."""
+    return {f"{name}_sd": by_seed.std().tolist()} if by_seed.count().min() > 1 else {}
+
+
 def _trend(runs: Runs, label: str, metric: str, direction: int) -> Finding:
-    groups = runs.metrics().groupby(label)[metric]
-    means = groups.mean()
+    by_seed = runs.metrics().pivot_table(metric, "seed", label)
+    means = by_seed.mean()
     if len(means) < 3:
         return not_tested(f"a trend needs three values of {label}")
     rho = round(float(spearmanr(means.index, means).statistic), 6) if means.std() else 0.0
-    spread = {f"{metric}_sd": groups.std().tolist()} if groups.size().min() > 1 else {}
+    spread = _spread(metric, by_seed)
     return Finding(
         graded(direction * rho >= 0.8, direction * (means.iloc[-1] - means.iloc[0]) > 0),
         f"At {label} = {listing(means.index)} the {metric} is {listing(means)}. "
@@ -103,7 +108,7 @@ def P6(at_five: Runs) -> Finding:
         graded(measured["cosine"] >= 0.95, measured["cosine"] >= 0.9),
         "At D = 5 the cosine is {} and its absolute value {}. The longest sample alone has an "
         "absolute cosine of {}.".format(*map(number, measured.values())),
-        measured,
+        measured | _spread("cosine", at_five.metrics()[["cosine"]]),
     )
 
 
@@ -124,11 +129,13 @@ def P7(runs: Runs) -> Finding:
     gains = cosine.diff().iloc[1:]
     first, later = gains.iloc[0], gains.iloc[1:].max()
     largest = (first > later) & (first > 0)
+    by_seed = runs.metrics().pivot_table("cosine", "seed", ["layers", "curve"])
+    spread = _spread("first_gain", by_seed[2] - by_seed[1])
     return Finding(
         graded(largest.all(), largest.mean() > 0.5),
         f"The second layer adds {listing(first)} to the cosine ({'; '.join(cosine.columns)}). "
         f"The largest later gains are {listing(later)}.",
-        {"first_gain": first.tolist(), "largest_later_gain": later.tolist()},
+        {"first_gain": first.tolist(), **spread, "largest_later_gain": later.tolist()},
     )
 
 
@@ -145,11 +152,14 @@ def P8(runs: Runs) -> Finding:
         return not_tested("it needs 2 and 8 heads at one D, at two depths from 2 on")
     lead = cosine[8] - cosine[2]
     slopes = [float(np.polyfit(cosine.index, cosine[heads], 1)[0]) for heads in (2, 8)]
+    by_seed = runs.where(D=sizes[0]).metrics().pivot_table("cosine", "seed", ["heads", "layers"])
+    spread = _spread("lead", (by_seed[8] - by_seed[2]).loc[:, 2:])
     return Finding(
         graded((lead > 0).all(), lead.mean() > 0),
-        f"At {listing(cosine.index)} layers, eight heads less two heads is {listing(lead)}. Each "
-        f"further layer adds {number(slopes[0])} with two heads, {number(slopes[1])} with eight.",
-        {"lead": lead.tolist(), "slope_2_heads": slopes[0], "slope_8_heads": slopes[1]},
+        f"At {listing(cosine.index)} layers, eight heads less two heads is {listing(lead)}, or "
+        f"{number(lead.mean())} on average. Each further layer adds {number(slopes[0])} with two "
+        f"heads, {number(slopes[1])} with eight.",
+        {"lead": lead.tolist(), **spread, "slope_2_heads": slopes[0], "slope_8_heads": slopes[1]},
     )
 
 
@@ -172,10 +182,10 @@ def P9(runs: Runs) -> Finding:
     rows = {k: by_rank(same, "cosine") for k, same in sorted(runs.by("k").items())}
     if len(rows) < 2:
         return not_tested("it needs two values of k")
-    groups = runs.metrics().groupby("k").cosine
-    means = groups.mean().tolist()
+    by_seed = runs.metrics().pivot_table("cosine", "seed", "k")
+    means = by_seed.mean().tolist()
     met = [(np.diff(means) < 0).all(), all((np.diff(row) < 0).all() for row in rows.values())]
-    spread = {"cosine_sd": groups.std().tolist()} if groups.size().min() > 1 else {}
+    spread = _spread("cosine", by_seed)
     text = (
         f"At k = {listing(rows)} the mean cosine is {listing(means)}"
         + "".join(f", with deviations over seeds of {listing(sd)}" for sd in spread.values())
@@ -193,10 +203,11 @@ def P9(runs: Runs) -> Finding:
 )
 def P10(one: Runs, four: Runs) -> Finding:
     alone, among = one.mean("cosine_1"), four.mean("cosine_1")
+    by_seed = (one + four).metrics().pivot_table("cosine_1", "seed", "k")
     found = Finding(
         graded(alone - among <= 0.02, alone - among <= 0.05),
         f"The first vector's cosine is {number(alone)} at k = 1 and {number(among)} at k = 4.",
-        {"at_k_1": alone, "at_k_4": among},
+        {"at_k_1": alone, "at_k_4": among, **_spread("cosine", by_seed)},
     )
     return _of_large_model(one, found)
 
@@ -215,11 +226,13 @@ def P11(values: Runs, vectors: Runs) -> Finding:
     error = [values.where(data=name).mean("error") for name in sets]
     cosine = [vectors.where(data=name).mean("cosine") for name in sets]
     met = [max(error[1:]) <= 2 * error[0], min(cosine[1:]) >= cosine[0] - 0.05]
+    by_seed = vectors.metrics().pivot_table("cosine", "seed", "data")[sets]
+    measured = {"error": error, "error_seeds": values.metrics().seed.nunique(), "cosine": cosine}
     return Finding(
         graded(all(met), any(met)),
         f"On synthetic data, MNIST and Fashion-MNIST the mean eigenvalue error is "
         f"{listing(error)}, and the mean eigenvector cosine is {listing(cosine)}.",
-        {"error": error, "cosine": cosine},
+        measured | _spread("cosine", by_seed),
     )
 
 
