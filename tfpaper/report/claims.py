@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
+from pandas.api.typing import SeriesGroupBy
 
 from tfpaper.report.results import Runs
 
@@ -79,8 +81,12 @@ def claim(
     return lambda judge: Claim(judge.__name__, source, anchor, statement, criterion, judge)
 
 
+def over_seeds(name: str, settings: pd.DataFrame | SeriesGroupBy) -> dict[str, list[float]]:
+    """The deviation over seeds of each column or group, if all of them have several seeds."""
+    return {f"{name}_sd": settings.std().tolist()} if settings.count().min() > 1 else {}
+
+
 def final(runs: Runs, label: str, metric: str) -> dict[str, list[float]]:
     """A final metric for each value of a label: its mean and, given seeds, its deviation."""
     groups = runs.metrics().groupby(label, sort=False)[metric]
-    spread = {f"{metric}_sd": groups.std().tolist()} if groups.size().min() > 1 else {}
-    return {metric: groups.mean().tolist(), **spread}
+    return {metric: groups.mean().tolist(), **over_seeds(metric, groups)}

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.stats import spearmanr
 
 from tfpaper.markdown import listing, number
-from tfpaper.report.claims import Finding, claim, graded, not_tested
+from tfpaper.report.claims import Finding, claim, graded, not_tested, over_seeds
 from tfpaper.report.results import Runs
 
 RISING = "Spearman's coefficient is at least 0.8 (partly: the last value is above the first)"
@@ -23,18 +23,13 @@ def by_rank(runs: Runs, metric: str) -> list[float]:
     return [runs.mean(f"{metric}_{rank}") for rank in range(1, k + 1)]
 
 
-def _spread(name: str, by_seed: pd.DataFrame) -> dict[str, list[float]]:
-    """The deviation of each column of a table with one row for each seed, if it has several."""
-    return {f"{name}_sd": by_seed.std().tolist()} if by_seed.count().min() > 1 else {}
-
-
 def _trend(runs: Runs, label: str, metric: str, direction: int) -> Finding:
     by_seed = runs.metrics().pivot_table(metric, "seed", label)
     means = by_seed.mean()
     if len(means) < 3:
         return not_tested(f"a trend needs three values of {label}")
     rho = round(float(spearmanr(means.index, means).statistic), 6) if means.std() else 0.0
-    spread = _spread(metric, by_seed)
+    spread = over_seeds(metric, by_seed)
     return Finding(
         graded(direction * rho >= 0.8, direction * (means.iloc[-1] - means.iloc[0]) > 0),
         f"At {label} = {listing(means.index)} the {metric} is {listing(means)}. "
@@ -108,7 +103,7 @@ def P6(at_five: Runs) -> Finding:
         graded(measured["cosine"] >= 0.95, measured["cosine"] >= 0.9),
         "At D = 5 the cosine is {} and its absolute value {}. The longest sample alone has an "
         "absolute cosine of {}.".format(*map(number, measured.values())),
-        measured | _spread("cosine", at_five.metrics()[["cosine"]]),
+        measured | over_seeds("cosine", at_five.metrics()[["cosine"]]),
     )
 
 
@@ -130,7 +125,7 @@ def P7(runs: Runs) -> Finding:
     first, later = gains.iloc[0], gains.iloc[1:].max()
     largest = (first > later) & (first > 0)
     by_seed = runs.metrics().pivot_table("cosine", "seed", ["layers", "curve"])
-    spread = _spread("first_gain", by_seed[2] - by_seed[1])
+    spread = over_seeds("first_gain", by_seed[2] - by_seed[1])
     return Finding(
         graded(largest.all(), largest.mean() > 0.5),
         f"The second layer adds {listing(first)} to the cosine ({'; '.join(cosine.columns)}). "
@@ -153,7 +148,7 @@ def P8(runs: Runs) -> Finding:
     lead = cosine[8] - cosine[2]
     slopes = [float(np.polyfit(cosine.index, cosine[heads], 1)[0]) for heads in (2, 8)]
     by_seed = runs.where(D=sizes[0]).metrics().pivot_table("cosine", "seed", ["heads", "layers"])
-    spread = _spread("lead", (by_seed[8] - by_seed[2]).loc[:, 2:])
+    spread = over_seeds("lead", (by_seed[8] - by_seed[2]).loc[:, 2:])
     return Finding(
         graded((lead > 0).all(), lead.mean() > 0),
         f"At {listing(cosine.index)} layers, eight heads less two heads is {listing(lead)}, or "
@@ -185,7 +180,7 @@ def P9(runs: Runs) -> Finding:
     by_seed = runs.metrics().pivot_table("cosine", "seed", "k")
     means = by_seed.mean().tolist()
     met = [(np.diff(means) < 0).all(), all((np.diff(row) < 0).all() for row in rows.values())]
-    spread = _spread("cosine", by_seed)
+    spread = over_seeds("cosine", by_seed)
     text = (
         f"At k = {listing(rows)} the mean cosine is {listing(means)}"
         + "".join(f", with deviations over seeds of {listing(sd)}" for sd in spread.values())
@@ -207,7 +202,7 @@ def P10(one: Runs, four: Runs) -> Finding:
     found = Finding(
         graded(alone - among <= 0.02, alone - among <= 0.05),
         f"The first vector's cosine is {number(alone)} at k = 1 and {number(among)} at k = 4.",
-        {"at_k_1": alone, "at_k_4": among, **_spread("cosine", by_seed)},
+        {"at_k_1": alone, "at_k_4": among, **over_seeds("cosine", by_seed)},
     )
     return _of_large_model(one, found)
 
@@ -232,7 +227,7 @@ def P11(values: Runs, vectors: Runs) -> Finding:
         graded(all(met), any(met)),
         f"On synthetic data, MNIST and Fashion-MNIST the mean eigenvalue error is "
         f"{listing(error)}, and the mean eigenvector cosine is {listing(cosine)}.",
-        measured | _spread("cosine", by_seed),
+        measured | over_seeds("cosine", by_seed),
     )
 
 

@@ -1,7 +1,9 @@
 """What the PCA chapters' figures share: how a model and its controls are drawn."""
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from scipy.special import beta
 
 from tfpaper.pca.baselines import POWER_STEPS, worth_in_steps
 from tfpaper.report import style
@@ -32,6 +34,15 @@ def per_rank(runs: Runs) -> pd.DataFrame:
             rows.append({"run": record.key, **run.labels, "seed": run.spec.seed, "rank": rank})
             rows[-1] |= metrics
     return pd.DataFrame(rows)
+
+
+def chance(D: int) -> float:
+    """The mean |cos| of a random direction with a fixed one, in D dimensions.
+
+    >>> round(chance(2), 6) == round(2 / np.pi, 6), round(chance(3), 6)
+    (True, 0.5)
+    """
+    return float(beta(D / 2, 0.5) / np.pi)
 
 
 def cosine_axis(ax: Axes) -> None:
