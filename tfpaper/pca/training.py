@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
 
 from tfpaper.pca.data import Array
 from tfpaper.pca.metrics import loss
+from tfpaper.pca.model import Transformer
+from tfpaper.pca.products import Products
 
 
 class Batches:
@@ -36,16 +39,22 @@ class Batches:
 
 
 class Trainer:
-    """A model with its optimiser: Adam at a constant rate."""
+    """A model with its optimiser: Adam at a constant rate.
 
-    def __init__(self, model: nn.Module, rate: float) -> None:
-        self.model = model
+    `precision` is that of the `Transformer`'s linear layers in a step. Predictions never round.
+    """
+
+    def __init__(self, model: nn.Module, rate: float, precision: str = "float32") -> None:
+        self.model, self.bfloat16 = model, precision == "bfloat16"
         self.optimiser = torch.optim.Adam(model.parameters(), rate, fused=True)
 
     def step(self, X: Tensor, labels: Tensor) -> Tensor:
         """Take one step, and return the loss before it."""
         self.optimiser.zero_grad()
-        value = loss(self.forward(X), labels)
+        tuned = type(self.model) is Transformer and (X.is_cpu or self.bfloat16)
+        with Products(self.bfloat16) if tuned else nullcontext():
+            predicted = self.forward(X)
+        value = loss(predicted.to(labels.dtype), labels)
         value.backward()
         self.optimiser.step()
         return value.detach()

@@ -14,6 +14,7 @@ class Supervised(Spec):
 
     `distribution` and `model` may be import paths. `code` then holds a hash of their files.
     With a `train_size`, batches come from a fixed set of that many examples, and are not fresh.
+    `precision` is that of the linear layers in training. Every metric is computed in float32.
     """
 
     kind = "pca-supervised"
@@ -37,6 +38,7 @@ class Supervised(Spec):
     model: str = "gpt2"
     code: str = ""
     train_size: NonNegativeInt = 0
+    precision: Literal["float32", "bfloat16"] = "float32"
 
     @property
     def total_steps(self) -> int:

@@ -61,7 +61,7 @@ class SupervisedRecipe(Recipe[Supervised]):
 
     def make_trainer(self) -> Trainer:
         """The model at its initial weights, with its optimiser."""
-        return Trainer(_model(self.spec).to(self.device), self.spec.rate)
+        return Trainer(_model(self.spec).to(self.device), self.spec.rate, self.spec.precision)
 
     @classmethod
     def probe(cls, spec: Supervised) -> list[float]:

@@ -55,7 +55,7 @@ def _keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
         mallopt(mmap_threshold, 2**25)
-        mallopt(trim_threshold, 2**28)
+        mallopt(trim_threshold, 2**30)
 
 
 @contextmanager
@@ -107,6 +107,18 @@ def processor() -> str:
     return platform.processor() or platform.machine()
 
 
+@cache
+def lapack() -> str:
+    """The library behind NumPy's `eigh`, which chooses the signs of eigenvectors."""
+    import numpy
+    from threadpoolctl import threadpool_info
+
+    name: str = numpy.show_config("dicts")["Build Dependencies"]["lapack"]["name"]
+    if name == "lapack":  # conda builds against the interface, and picks the library on install
+        name = next((x["internal_api"] for x in threadpool_info() if x["user_api"] == "blas"), name)
+    return next((known for known in ("openblas", "mkl") if known in name), name)
+
+
 def describe(device: str) -> dict[str, Any]:
     """The part of a record's provenance that concerns code and hardware."""
     import numpy
@@ -117,6 +129,7 @@ def describe(device: str) -> dict[str, Any]:
         "commit": commit(),
         "device": kind,
         "hardware": torch.cuda.get_device_name(device) if kind == "cuda" else processor(),
+        "lapack": lapack(),
         "versions": {
             "tfpaper": __version__,
             "python": platform.python_version(),

@@ -15,6 +15,7 @@ from tfpaper.runs.workers import Slice, Worker
 
 FIRST_SLICE_SECONDS = 1.0  # so that progress, or a full disk, shows at once
 SLICE_SECONDS = 10.0
+SAVED_BYTES_A_SECOND = 1e6  # a large model is saved less often, so that saving stays cheap
 
 
 def in_order(specs: Iterable[Spec]) -> list[Spec]:
@@ -62,7 +63,8 @@ def train(
             record = worker(Slice(spec, shelf.recipes, inputs, record, seconds, device))
             shelf.keep(record)
             progress.trained(spec, record)
-            seconds = min(2 * seconds, SLICE_SECONDS)
+            size = sum(array.nbytes for array in record.weights.values())
+            seconds = min(2 * seconds, max(SLICE_SECONDS, size / SAVED_BYTES_A_SECOND))
 
     def serve(worker: Worker) -> None:
         while not stopped.is_set():
