@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt
 
-.PHONY: book test install test-site test-install bench
+.PHONY: book test install test-site test-released test-install bench
 
 book: $(READY)
 	$(BIN)/tfpaper build
@@ -20,7 +20,11 @@ install: $(READY)
 test-site: $(READY)
 	$(BIN)/pytest -q -m site
 
-# Installs from a wheel, a git URL and environment.yml, and builds the book from each.
+# Builds the last release's book, taken from the git history, with today's library.
+test-released: $(READY)
+	$(BIN)/pytest -q -m released
+
+# Installs from a wheel, a git URL and environment.yml, then verifies and builds from each.
 test-install: $(READY)
 	$(BIN)/pytest -q -m install
 
@@ -29,7 +33,14 @@ bench: $(READY)
 	$(BIN)/python benchmarks/steps.py
 	$(BIN)/python benchmarks/commands.py
 
+# A first install that fails leaves no .venv, so that the next try may use another PYTHON.
 $(READY): pyproject.toml constraints.txt
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(INSTALL) -e ".[dev]"
+	@test -x $(BIN)/python || $(PYTHON) -c 'import sys; sys.exit(0 if (3, 11, 5) <= \
+	  sys.version_info < (3, 15) else "The pins need Python 3.11.5 to 3.14: set PYTHON to one.")'
+	@echo "Installing into .venv, which takes a few minutes the first time."
+	@if test -e .venv; then \
+	  $(INSTALL) -e ".[dev]" || { echo "To start afresh, delete .venv." >&2; false; }; \
+	else \
+	  $(PYTHON) -m venv .venv && $(INSTALL) -e ".[dev]" || { rm -rf .venv; false; }; \
+	fi
 	touch $@

@@ -16,6 +16,7 @@ parts:
       - file: book/pca/real-data
       - file: book/pca/convergence
       - file: book/pca/relu-softmax
+      - file: book/pca/readings
       - file: book/pca/learning-pca
   - caption: Attention as variable selection
     chapters:

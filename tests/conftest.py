@@ -1,3 +1,4 @@
+import hashlib
 import json
 import os
 import shutil
@@ -5,8 +6,11 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
+import nbformat
+import psutil
 import pytest
 import torch
 from click.testing import CliRunner
@@ -72,6 +76,12 @@ def wait_for(condition):
     return result
 
 
+def gone(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
 def write_toc(book, *chapters):
     entries = [{"file": f"book/{name}"} for name in chapters]
     toc = {"format": "jb-book", "root": "book/index", "chapters": entries}
@@ -90,6 +100,21 @@ def make_book(folder, chapter, **defaults):
     cell["source"] += [f"\n{name} = {value!r}" for name, value in defaults.items()]
     path.write_text(json.dumps(notebook))
     return folder
+
+
+def add_chapter(book, code, name="mine"):
+    """Make the book one of a single notebook, with one cell of code."""
+    cells = [nbformat.v4.new_markdown_cell("# Mine"), nbformat.v4.new_code_cell(code)]
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
+    notebook = nbformat.v4.new_notebook(cells=cells, metadata=kernel)
+    nbformat.write(notebook, book / f"book/{name}.ipynb")
+    write_toc(book, name)
+    return book
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path: hashlib.md5(path.read_bytes()).hexdigest() for path in files}
 
 
 def tiny_pca(folder, **changes):

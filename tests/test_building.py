@@ -1,6 +1,5 @@
 """Chapters through papermill and Jupyter Book, for real."""
 
-import hashlib
 import json
 import shutil
 import subprocess
@@ -12,7 +11,7 @@ import nbformat
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
-from conftest import ROOT, cli, make_book, tiny_pca, write_toc
+from conftest import ROOT, add_chapter, cli, contents, make_book, tiny_pca
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
@@ -20,12 +19,7 @@ from markdown_it import MarkdownIt
 from tfpaper import markdown
 from tfpaper.site.execute import execute
 
-FIELDS = ["chapter", "criterion", "id", "measured", "paper", "scale", "source", "statement"]
-
-
-def contents(folder):
-    files = (path for path in folder.rglob("*") if path.is_file())
-    return {path: hashlib.md5(path.read_bytes()).hexdigest() for path in files}
+FIELDS = "chapter criterion id measured notes paper scale seeds source statement support verdict"
 
 
 def page(site, name):
@@ -53,16 +47,9 @@ def test_a_rerun_moves_the_bright_row_and_leaves_the_book_alone(tmp_path):
     assert "Group 4 gets" in soup.find(id="claim-s4").text
     assert "Published" in soup.find(id="claim-s4").text
     assert not soup.select(".stderr") and str(tmp_path) not in str(soup)
-    assert sorted(claims(out)["S4"]) == [*FIELDS, "verdict"]
+    assert sorted(claims(out)["S4"]) == FIELDS.split()
     nbformat.validate(nbformat.read(out / "selection.ipynb", 4))
     assert contents(ROOT / "book") == before and not (tmp_path / "_build/html").exists()
-
-
-def add_chapter(book, code):
-    cells = [nbformat.v4.new_markdown_cell("# Mine"), nbformat.v4.new_code_cell(code)]
-    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
-    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), book / "book/mine.ipynb")
-    write_toc(book, "mine")
 
 
 def test_a_failed_build_names_the_cause_and_keeps_the_last_site(tmp_path, monkeypatch):
@@ -104,7 +91,7 @@ def test_a_kernel_takes_no_port_unless_its_folder_is_too_long(folder, transport,
 
 
 def test_a_build_shows_published_runs_only(tmp_path):
-    book, site = tiny_pca(tmp_path / "copy", dims=[3, 4, 5]), tmp_path / "_build"
+    book, site = tiny_pca(tmp_path / "copy", dims=[3, 4, 5], steps=300), tmp_path / "_build"
     with (book / "_config.yml").open("a") as config:  # its links lead to chapters left out
         config.write("    suppress_warnings: [myst.xref_missing]\n")
     cli("--book", book, "train", "--jobs", 1)
@@ -158,28 +145,6 @@ def test_plain_papermill_gets_the_same_errors(name, value):
     message = cli("run", "sparse/transfer", "-p", name, value).output.removeprefix("Error: ")
     done = papermill("-p", name, value)
     assert done.returncode == 1 and f"ParameterError: {message}" in done.stderr
-
-
-def test_a_parameters_cell_edited_in_jupyter_is_checked():
-    from tfpaper.report.kernel import read_plan
-
-    cell = "jstar = 4\nprofile = 'paper'\ndevice = 'auto'"
-    namespace = {"jstar": 4, "scratch": 1, "In": ["%time 1", cell, "scratch = 1"]}
-    with pytest.raises(ValueError, match="Did you mean j_star"):
-        read_plan("sparse/selection", namespace)
-    namespace |= {"j_star": 4, "In": [*namespace["In"], cell.replace("jstar", "j_star")]}
-    assert read_plan("sparse/selection", namespace).changed == {"j_star": (2, 4)}
-
-
-def test_no_output_folder_is_overwritten_by_mistake(tmp_path):
-    (tmp_path / "html").mkdir()
-    (tmp_path / "html/thesis.html").write_text("years of work")
-    assert "did not build" in cli("build", "--out", ".").output
-    assert "not empty" in cli("copy", ".").output
-    (tmp_path / "html/claims.json").write_text("[]")
-    assert "whole book" in cli("run", "sparse/selection", "--out", ".").output
-    assert "book's sources" in cli("run", "sparse/selection", "--out", ROOT / "book/sparse").output
-    assert (tmp_path / "html/thesis.html").read_text() == "years of work"
 
 
 def test_a_copy_is_a_book():

@@ -14,15 +14,17 @@ from tfpaper.runs.record import Record
 from tfpaper.runs.store import Store
 
 VERDICTS = ["reproduced", "partly", "not reproduced"]
+LEARNED = {"train_loss": 0, "test_loss": 0, "abs_cosine": 1, "constant/error": 1}
+LEARNED |= {"constant/cosine": -1e3, "constant/abs_cosine": 0}
 CHECKS = ["holds", "holds after repair", "fails as printed"]
 
 
-def made_up(chapter, fill, **where):
+def made_up(chapter, fill, given=None, **where):
     """A chapter's real plan, whose records hold what `fill(spec and labels)` says."""
     pairs = []
-    for run in plans.make_plan(chapter, {}, {}).runs():
+    for run in plans.make_plan(chapter, given or {}, {}).runs():
         if Runs([(run, None)]).where(**where).pairs and not run.optional:
-            record = Record(run.spec.described(), "finished")
+            record = Record(run.spec.described(), "finished", metrics=dict(LEARNED))
             for name, value in fill(SimpleNamespace(**{**dict(run.spec), **run.labels})).items():
                 if callable(value):
                     steps = sorted(run.spec.marks - {0})
@@ -99,7 +101,7 @@ def test_an_experiment_can_get_each_verdict(name):
 def test_the_spread_of_a_difference_is_taken_seed_by_seed():
     """Seeds 0, 1 and 2 have a deviation of 1. What a seed adds to every run must cancel."""
     runs = made_up(VECTORS, lambda r: {"cosine": r.seed * (100 + r.layers * r.heads)}, **DEPTH)
-    assert pca_claims.P7(runs).measured["first_gain_sd"] == pytest.approx([2, 8, 2])
+    assert pca_claims.P7(runs).measured["first_gain_sd"] == pytest.approx([2, 2, 8])
     assert pca_claims.P8(runs).measured["lead_sd"] == pytest.approx([12, 18, 24, 36])
     assert "lead_sd" not in pca_claims.P8(runs.where(seed=1)).measured
 
@@ -120,6 +122,8 @@ def test_real_data_against_synthetic(real, verdict):
         return dict(zip(("error", "cosine"), real if r.data == "mnist" else (1, 0.9), strict=True))
 
     runs = made_up("pca/real-data", fill)
+    for run, _ in runs.pairs:
+        run.labels.pop("reduced", None)
     assert pca_claims.P11(*runs.by("panel").values()).verdict == verdict
 
 
@@ -159,7 +163,7 @@ DRIFT = table(stable=[True, True, False, False], n=[1, 4, 1, 4], odd=[1, 0.5, 1,
 FIRST = {"stated": 1, "quadrature": 1, "standard_error": 0.01, "largest_W": 0}
 THEOREMS = {
     "PT1": (lambda x: [table(d=[5], error=[x])], [1e-10, None, 1e-8]),
-    "PT2": (lambda x: [table(tau=[2, 4], stated=[9, 9], power=x[0], squaring=[99, x[1]]), 2], [(9, 9), (10, 9), (10, 10)]),
+    "PT2": (lambda x: [table(tau=[2, 4], stated=[9, 9], power=[9, 9 + 2 * x], squaring=[9, 9]), 2], [2, 4, 5]),
     "PT3": (against, [0.05, 0.3, 0.6]),
     "PT4": (lambda x: [table(exact=[1], bound=[2]), {"bound": 1, "signed": x[0], "absolute": x[1]}], [(1, 1), (2, 1), (2, 2)]),
     "PT5": (against, [0.05, 0.3, 0.6]),
@@ -193,6 +197,16 @@ def test_the_generalisation_gap(size, power, verdict):
 def published(chapter, **where):
     store, runs = Store(ROOT / "book/records"), plans.make_plan(chapter, {}, {}).runs()
     return Runs([(run, store.get(run.spec.key)) for run in runs]).where(**where)
+
+
+def test_a_linear_model_fails_the_check_of_theorem_3_2():
+    counted = published("sparse/transfer", panel="sample-size")
+    measured = sparse_theorems.ST7(counted).measured
+    assert measured["exponent"] < 1.5 < measured["logistic_exponent"]
+    own, linear = (counted.where(learner=name).records for name in ("pretrained", "logistic"))
+    for record, other in zip(own, linear, strict=True):
+        record.arrays["theorem"] = 0.5 * other.arrays["theorem"]
+    assert sparse_theorems.ST7(counted).verdict == "fails as printed"
 
 
 def test_the_simulated_theorems_fail_on_altered_records():

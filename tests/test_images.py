@@ -197,3 +197,17 @@ def test_a_bad_download_leaves_nothing_behind(mirror, name, message, data, tmp_p
     result = cli("data", name, "--mirror", mirror)
     assert result.exit_code == 1 and message in result.output
     assert not list(data.iterdir())
+
+
+def test_a_download_that_is_cut_short_tries_the_next_mirror(mirror, tmp_path, monkeypatch):
+    shutil.copytree(tmp_path / "served/MNIST/raw", cut := tmp_path / "served/cut")
+    for path in cut.iterdir():
+        path.write_bytes(path.read_bytes()[:-20])
+    monkeypatch.setattr(MNIST, "mirrors", [f"{mirror}/cut/", f"{mirror}/MNIST/raw/"])
+    assert cli("data", "mnist").output.count("fetching") == 4
+    assert len(images.mnist().pixels) == 20
+
+
+def test_a_folder_can_be_the_mirror(mirror, tmp_path):
+    assert cli("data", "mnist", "--mirror", (tmp_path / "served").as_uri()).exit_code == 0
+    assert len(images.mnist().pixels) == 20

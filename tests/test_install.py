@@ -1,12 +1,13 @@
 """Real installs outside the checkout. They fetch packages, and take some minutes each."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
 
 import pytest
-from conftest import ROOT
+from conftest import REAL_DATA, ROOT
 
 pytestmark = pytest.mark.install
 
@@ -22,6 +23,8 @@ def verdicts(path):
 
 
 def builds_the_book(tfpaper, out):
+    with_data = os.environ | {"TFPAPER_DATA": str(REAL_DATA)}
+    assert " 0 failed" in call(*tfpaper, "verify", env=with_data)
     call(*tfpaper, "build", "--out", out)
     assert verdicts(out / "html/claims.json") == verdicts(ROOT / "book/records/claims.json")
     assert "Group 3 gets" in call(*tfpaper, "run", "sparse/selection", "-p", "j_star", 3)

@@ -12,7 +12,7 @@ from contextlib import suppress
 import psutil
 import pytest
 import torch
-from conftest import cli, finish, results, start, tiny_pca, wait_for
+from conftest import cli, finish, gone, results, start, tiny_pca, wait_for
 
 from tfpaper import plans
 from tfpaper.commands import training
@@ -51,12 +51,6 @@ def test_a_stopped_run_resumes_to_the_same_result(reference, how, jobs, tmp_path
         os.killpg(process.pid, signal.SIGINT)
         output = finish(process, 130)
         assert "Interrupted" in output and "Traceback" not in output
-
-    def gone(child):
-        with suppress(psutil.NoSuchProcess):
-            return child.status() == psutil.STATUS_ZOMBIE
-        return True
-
     wait_for(lambda: all(map(gone, children)))
     assert "would resume" in cli("--book", book, "train", "--dry-run").output
     assert "resumes from step" in cli("--book", book, "train", "--jobs", 1, *CPU).output
@@ -130,9 +124,12 @@ def test_dask_gives_the_serial_results_though_a_worker_is_killed(reference, tmp_
     assert results(tmp_path / "cache") == expected and not (tmp_path / "unused").exists()
 
 
-def test_a_scheduler_that_is_not_there(tmp_path, monkeypatch):
-    monkeypatch.setattr(workers, "CONNECT_SECONDS", 0.2)
-    result = cli("--book", tiny_pca(tmp_path / "copy"), "train", "--scheduler", "tcp://127.0.0.1:1")
+def test_a_scheduler_that_is_not_there(tmp_path):
+    import dask
+
+    book = tiny_pca(tmp_path / "copy")
+    with dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
+        result = cli("--book", book, "train", "--scheduler", "tcp://127.0.0.1:1")
     assert result.exit_code == 1 and "no Dask scheduler answers at" in result.output
 
 
@@ -167,9 +164,33 @@ def test_cuda_without_cuda_is_a_clear_error(command):
     assert result.exit_code == 1 and "device cuda was asked for" in result.output
 
 
-def test_workers_are_spread_over_the_gpus(monkeypatch):
+def pretend_gpus(monkeypatch, *capabilities):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: len(capabilities))
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda i: capabilities[i])
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_100", "sm_75", "sm_90a"])
+
+
+def test_a_gpu_that_torch_has_no_kernels_for_is_passed_over(monkeypatch):
+    pretend_gpus(monkeypatch, (7, 0), (7, 5))
+    assert machine.devices("auto") == ["cuda:1"]
+    pretend_gpus(monkeypatch, (6, 1))
+    assert machine.devices("auto") == ["cpu"]
+    assert "no kernels for a GPU as old" in cli("train", "--device", "cuda").output
+
+
+def test_the_default_jobs_respect_quotas_and_slurm(monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    quota = "joblib.externals.loky.backend.context._cpu_count_cgroup"
+    monkeypatch.setattr(quota, lambda *_: 6)
+    assert machine.cores() == 6
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "3")
+    assert machine.cores() == 3
+
+
+def test_workers_are_spread_over_the_gpus(monkeypatch):
+    pretend_gpus(monkeypatch, (8, 0), (8, 0))
     monkeypatch.setattr(workers.Loop, "advance", lambda self, *_: Record({}, self.device))
     spec = next(plans.make_plan("pca/eigenvalues", {}, {}).runs()).spec
     work = workers.Slice(spec, None, None, None, 1, "auto")

@@ -63,6 +63,8 @@ def test_values_as_people_type_them(name, typed, value):
         ("sparse/selection", "n", "10,000", "thousands separator"),
         ("sparse/selection", "eta", "nan", "a number above 0"),
         ("sparse/selection", "eta", "inf", "a number above 0"),
+        ("sparse/selection", "eta", "1e300", "at most 1e+36"),
+        ("pca/eigenvalues", "rate", "1e39", "at most 1e+36"),
         ("sparse/selection", "eta", "-1", "a number above 0"),
         ("sparse/selection", "eta", "1/0", "a number above 0"),
         ("sparse/selection", "eta", "0,5", "a number above 0"),
@@ -138,6 +140,8 @@ def test_a_file_reads_the_same_however_it_was_saved(text, way, tmp_path):
     [
         (b"eta: 1\neta: 2\n", "'eta' is set twice"),
         (b'{"eta": 1, "eta": 2}', "'eta' is set twice"),
+        (b"n: 1,500\n", r"1500 for one number, or \[1, 500\] for a list"),
+        (b'{"n": "12 500"}', r"12500 for one number, or \[12, 500\]"),
         (b"# nothing\n", "is empty"),
         (b"eta = 1\n", "name: value"),
         (b"eta: 1\nseeds: [1, 2\nsteps: 3\n", "line 3"),
@@ -148,6 +152,39 @@ def test_a_broken_file_is_named_with_its_fault(content, message, tmp_path):
     (path := tmp_path / "p.yaml").write_bytes(content)
     with pytest.raises(ParameterError, match=f"p.yaml.*{message}"):
         read_parameters(path)
+
+
+@pytest.mark.parametrize("null", ["null", "Null", "~", ""])
+def test_null_means_auto(null, tmp_path):
+    (path := tmp_path / "p.yaml").write_text(f"steps: {null}\ndims: [1,500]\ndepths: 1, 200\n")
+    given = plans.make_plan(
+        "pca/eigenvalues", read_parameters(path) | {"panels": "ranks"}, {}
+    ).given
+    assert (given["steps"], given["dims"], given["depths"]) == (None, (1, 500), (1, 200))
+
+
+@given(
+    st.sampled_from(["", "é", "größe €", "шаг обучения", "学習率", "η = 0.1 “small”", "🙂"]),
+    st.sampled_from(["utf-8", "utf-16", "utf-16-be", "utf-16-le", "cp1252", "cp1251", "cp932"]),
+    st.sampled_from(["d: 3", "d:\u00a03", "“d”: 3", '"d": ‘3’']),
+)
+def test_a_comment_in_any_script_leaves_the_values_alone(tmp_path_factory, comment, encoding, line):
+    line = line if encoding.startswith("utf") or encoding == "cp1252" else "d: 3"
+    path = tmp_path_factory.mktemp("file") / "p.yaml"
+    path.write_bytes(f"# {comment}\n{line}\n".encode(encoding, "ignore"))
+    assert read_parameters(path) == {"d": "3"}
+
+
+def test_a_dry_run_prices_live_runs():
+    *runs, total = cli("run", "sparse/selection", "--dry-run").output.splitlines()
+    assert all("computed live" in line and "about" in line for line in runs)
+    assert "10 be computed live" in total and "about 0.0 s" not in total
+
+
+def test_train_takes_parameters_and_then_needs_the_optional_seeds():
+    words = "train", "pca/relu-softmax", "--dry-run"
+    assert "0 of 8 runs" in cli(*words).output
+    assert "8 of 16 runs" in cli(*words, "-p", "seeds", "0,7").output
 
 
 def test_p_overrides_a_file(tmp_path):

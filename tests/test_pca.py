@@ -9,6 +9,7 @@ from scipy.optimize import minimize_scalar
 
 from tfpaper import plans
 from tfpaper.pca import baselines, data, metrics
+from tfpaper.pca.bounds import after_deflation, best_tradeoff
 from tfpaper.pca.model import Block, Transformer
 from tfpaper.pca.training import Batches
 from tfpaper.recipes import recipes
@@ -170,3 +171,33 @@ def test_a_researcher_s_own_sampler_and_model(tmp_path):
         Loop(wrong, recipes(), Inputs(), "cpu").advance()
     (tmp_path / "own_code.py").write_text(OWN + "# edited")
     assert one_spec("pca/eigenvalues", **own).key != spec.key
+
+
+def test_an_edited_plugin_is_trained_as_edited(tmp_path):
+    def planned(scale):  # the files have one size, and are written within a second
+        sampler = f"def draw(rng, count, N, D): return {scale} * rng.normal(size=(count, N, D))"
+        (tmp_path / "edited.py").write_text(sampler)
+        return one_spec("pca/eigenvalues", distribution="edited:draw")
+
+    def size(spec):
+        return recipes().of(spec)(spec, Inputs(), "cpu").draw(8, "test")[0].std()
+
+    before = size(first := planned(1))
+    assert size(planned(7)) == pytest.approx(7 * before)
+    with pytest.raises(ValueError, match="edited since"):
+        size(first)
+
+
+@pytest.mark.parametrize(
+    ("changes", "rate"), [({}, 1 / 10), ({"loss_power": 2}, 1 / 6), ({"depth_power": 2}, 1 / 12)]
+)
+def test_the_optimised_corollary_has_the_rates_found_by_hand(changes, rate):
+    ratio = best_tradeoff(1e12, **changes) / best_tradeoff(1e6, **changes)
+    assert ratio == pytest.approx(1e6**-rate, rel=1e-4)
+
+
+def test_deflation_can_break_the_repaired_bound_where_that_is_above_one():
+    error, _, repaired = after_deflation(
+        np.array([[10.0, 1]]), np.array([[8.9]]), np.eye(1, 2)[None]
+    )
+    assert (error[0], repaired[0]) == pytest.approx((2**0.5, 1.1))

@@ -7,15 +7,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from conftest import ROOT, cli, finish, make_book, results, start, tiny_pca
 
 from tfpaper import plans
 from tfpaper.commands import records, training
 from tfpaper.errors import DamagedError, TfpaperError
 from tfpaper.pca import data
+from tfpaper.plans.pca_specs import OnImages
 from tfpaper.plans.sparse_specs import Selection
 from tfpaper.recipes import recipes
-from tfpaper.runs import queue
+from tfpaper.runs import machine, queue
 from tfpaper.runs import record as record_format
 from tfpaper.runs.loop import Loop
 from tfpaper.runs.recipe import Inputs
@@ -168,33 +170,85 @@ def test_verify_fails_on_a_changed_recipe(published, monkeypatch):
     from tfpaper.pca.training import Trainer
 
     original = Trainer.__init__
-    monkeypatch.setattr(Trainer, "__init__", lambda self, m, rate: original(self, m, 1.1 * rate))
+    monkeypatch.setattr(Trainer, "__init__", lambda self, m, r, p: original(self, m, 1.1 * r, p))
     result = cli("verify")
-    assert result.exit_code == 1 and "loss 3 was" in result.output
+    assert result.exit_code == 1 and "last loss of eigenvalues was" in result.output
     monkeypatch.setattr(plans.spec_type("pca-supervised"), "recipe", 2)
     assert "made by recipe 1" in cli("verify").output
 
 
-@pytest.mark.parametrize("train_size", [0, 32])
-def test_a_replay_forgives_a_stray_sign_and_names_another_lapack(train_size, monkeypatch):
+@pytest.mark.parametrize("key", ["pca-supervised", "pca-learning"])
+def test_another_optimiser_makes_the_first_records_stale(key, monkeypatch):
+    store = Store(ROOT / "book/records")
+    records_of_kind = (store.get(name) for name in store.keys() if name.startswith(key))  # noqa: SIM118
+    first = next(r for r in records_of_kind if "long_probe" not in r.provenance)
+    record, spec = records._open(store, first.key)
+    assert replay(record, spec, recipes(), None) == []
+    monkeypatch.setattr(torch.optim, "Adam", torch.optim.AdamW)
+    assert "last loss of" in replay(record, spec, recipes(), None)[0]
+
+
+def test_a_run_made_with_another_optimiser_holds_under_that_optimiser(monkeypatch):
+    with monkeypatch.context() as edited:
+        edited.setattr(torch.optim, "Adam", torch.optim.AdamW)
+        record = trained(spec := tiny_vectors())
+        assert replay(record, spec, recipes(), Inputs()) == []
+    assert "last loss of" in replay(record, spec, recipes(), Inputs())[0]
+
+
+def tiny_vectors(**changes):
     given = {"dims": 4, "steps": 4, "n_test": 32, "layers": 1, "width": 8}
-    spec = next(plans.make_plan("pca/eigenvectors", given, {}).runs()).spec
-    spec = spec.model_copy(update={"train_size": train_size})
-    record, exact = trained(spec), data.eigenvectors
+    return next(plans.make_plan("pca/eigenvectors", given, {}).runs()).spec.model_copy(
+        update=changes
+    )
 
-    def replayed(record, flipped):
-        def labels(*arguments):
-            vectors = exact(*arguments).copy()
-            if vectors.shape[1] == 1:  # the probe asks for two vectors, and is left alone
-                vectors[flipped] *= -1
-            return vectors
 
-        monkeypatch.setattr(data, "eigenvectors", labels)
-        return replay(record, spec, recipes(), Inputs())
+def use_another_lapack(monkeypatch):
+    exact = np.linalg.eigh
 
-    assert replayed(record, [5]) == []
-    assert "loss 1 was" in replayed(replace(record, arrays={}), [5])[0]
-    assert "LAPACK here gives other signs to 50%" in replayed(record, slice(None, None, 2))[0]
+    def eigh(A):
+        values, vectors = exact(A)
+        return values, vectors * np.sign(vectors[..., -1:, :])
+
+    monkeypatch.setattr(np.linalg, "eigh", eigh)
+    monkeypatch.setattr(machine, "lapack", lambda: "another")
+
+
+@pytest.mark.parametrize("train_size", [0, 32])
+def test_a_record_verifies_under_any_lapack(train_size, monkeypatch):
+    record = trained(spec := tiny_vectors(train_size=train_size))
+    assert record.provenance["lapack"] == machine.lapack()
+    use_another_lapack(monkeypatch)
+    assert replay(record, spec, recipes(), Inputs()) == []
+    assert "loss 1 was" in replay(replace(record, arrays={}), spec, recipes(), Inputs())[0]
+
+
+def test_an_edit_to_the_signs_of_labels_is_not_taken_for_another_lapack(monkeypatch):
+    record, exact = trained(spec := tiny_vectors()), data.eigenvectors
+    monkeypatch.setattr(data, "eigenvectors", lambda *arguments: -exact(*arguments))
+    assert "last loss of" in replay(record, spec, recipes(), Inputs())[0]
+
+
+def test_weights_do_not_continue_under_other_signs(monkeypatch):
+    halfway = Loop(spec := tiny_vectors(), recipes(), Inputs(), "cpu").advance(seconds=0)
+    on_images = Loop(
+        OnImages(seed=0, source=spec, images="mnist"), recipes(), Inputs(lapack="mkl"), "cpu"
+    )
+    use_another_lapack(monkeypatch)
+    for step in (
+        lambda: Loop(spec, recipes(), Inputs(), "cpu").advance(halfway),
+        on_images.advance,
+    ):
+        with pytest.raises(TfpaperError, match="NumPy here uses another"):
+            step()
+
+
+def test_a_read_only_cache_still_gives_the_published_runs(published, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("TFPAPER_CACHE", str(tmp_path / "file/cache"))  # not even root can write
+    assert "1 stored, none to train" in cli("train").output
+    result = cli("train", "--fresh")
+    assert result.exit_code == 1 and "TFPAPER_CACHE" in result.output
 
 
 def test_verify_names_a_run_whose_data_are_absent(tmp_path):
@@ -259,4 +313,5 @@ def test_the_published_records_are_whole_used_and_small():
     assert keys and set(keys) <= wanted
     for record in map(store.get, keys):
         assert isinstance(record, Record) and record.status != "running"
+        assert "lapack" in record.provenance or not any("signs" in a for a in record.arrays)
     assert sum(p.stat().st_size for p in store.root.rglob("*") if p.is_file()) < 20e6

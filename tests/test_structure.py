@@ -6,6 +6,8 @@ import graphlib
 import json
 import re
 import shlex
+import shutil
+import subprocess
 
 import nbformat
 import pytest
@@ -122,3 +124,16 @@ def test_the_readme_lists_the_published_verdicts():
 
     claims = json.loads((ROOT / "book/records/claims.json").read_text())
     assert readme_findings(claims) in (ROOT / "README.md").read_text()
+
+
+def test_a_failed_first_install_leaves_no_environment_behind(tmp_path):
+    for name in ("Makefile", "constraints.txt", "pyproject.toml"):
+        shutil.copy(ROOT / name, tmp_path)
+    (python := tmp_path / "python").write_text('#!/bin/sh\n[ "$1" = -c ] || mkdir -p .venv/bin\n')
+    python.chmod(0o755)  # it makes an environment in which nothing can be installed
+    command = ["make", "install", f"PYTHON={python}"]
+    assert subprocess.run(command, capture_output=True).returncode
+    assert not (tmp_path / ".venv").exists()
+    (tmp_path / ".venv").mkdir()
+    assert subprocess.run(command, capture_output=True).returncode
+    assert (tmp_path / ".venv").exists()

@@ -1,8 +1,11 @@
 """The `tfpaper` command. Each subcommand imports what it needs, so that help comes at once."""
 
+import io
 import json
 import os
 import shutil
+import signal
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,15 +13,26 @@ from typing import Any
 import click
 
 from tfpaper import __version__, locations
-from tfpaper.errors import ParameterError, TfpaperError
+from tfpaper.errors import OUT_OF_MEMORY, ParameterError, TfpaperError
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
 DEVICES = click.Choice(["auto", "cpu", "cuda", "mps"])
 DATASETS = ["mnist", "fashion-mnist", "cifar10"]
 
 
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, which stops a command as Ctrl-C does."""
+
+
+def _terminate(*_: Any) -> None:
+    raise _Terminated
+
+
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has Greek
+        usual = signal.signal(signal.SIGTERM, _terminate)
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
@@ -26,9 +40,14 @@ class _Commands(click.Group):
         except (TfpaperError, OSError) as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(2 if isinstance(error, ParameterError) else 1)
-        except KeyboardInterrupt:
+        except MemoryError:
+            click.echo(f"Error: {OUT_OF_MEMORY}", err=True)
+            ctx.exit(1)
+        except KeyboardInterrupt as error:
             click.echo("\nInterrupted. The same command resumes from the checkpoints.", err=True)
-            ctx.exit(130)
+            ctx.exit(143 if isinstance(error, _Terminated) else 130)
+        finally:
+            signal.signal(signal.SIGTERM, usual)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -56,6 +75,28 @@ def _training_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+def _parameter_options(command: Callable[..., None]) -> Callable[..., None]:
+    about = "Read parameters from a YAML or JSON file. -p overrides it."
+    for option in (
+        click.option("-f", "files", multiple=True, type=click.Path(path_type=Path), help=about),
+        click.option(
+            "-p", "pairs", nargs=2, multiple=True, metavar="NAME VALUE", help="Set a parameter."
+        ),
+    ):
+        command = option(command)
+    return command
+
+
+def _parameters(pairs: list[tuple[str, str]], files: list[Path]) -> dict[str, Any]:
+    from tfpaper.plans.parameter_file import read_parameters
+
+    names = [name for name, _ in pairs]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise ParameterError(f"{twice[0]!r} is set twice. Give a list as one value: 5,10")
+    given = {name: value for file in files for name, value in read_parameters(file).items()}
+    return given | dict(pairs)
+
+
 @main.command("list")
 @click.argument("chapter", required=False)
 def list_(chapter: str | None) -> None:
@@ -78,14 +119,7 @@ def list_(chapter: str | None) -> None:
 
 @main.command()
 @click.argument("chapter")
-@click.option("-p", "pairs", nargs=2, multiple=True, metavar="NAME VALUE", help="Set a parameter.")
-@click.option(
-    "-f",
-    "files",
-    multiple=True,
-    type=click.Path(path_type=Path),
-    help="Read parameters from a YAML or JSON file. -p overrides it.",
-)
+@_parameter_options
 @click.option("--out", type=FOLDER, help="Output folder [a new one in _build/runs].")
 @_training_options
 def run(
@@ -94,14 +128,10 @@ def run(
     """Rerun one chapter, into a notebook and a page."""
     from tfpaper.commands import building, training
     from tfpaper.plans import notebooks
-    from tfpaper.plans.parameter_file import read_parameters
 
-    names = [name for name, _ in pairs]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise ParameterError(f"{twice[0]!r} is set twice. Give a list as one value: 5,10")
-    given = {name: value for file in files for name, value in read_parameters(file).items()}
+    given = _parameters(pairs, files)
     chapter = notebooks.chapter_name(chapter, locations.book())
-    building.run(chapter, given | dict(pairs), training.Options(**flags), out)
+    building.run(chapter, given, training.Options(**flags), out)
 
 
 @main.command()
@@ -119,15 +149,18 @@ def build(out: Path, **flags: Any) -> None:
 
 @main.command()
 @click.argument("chapters", nargs=-1)
+@_parameter_options
 @_training_options
-def train(chapters: list[str], **flags: Any) -> None:
+def train(
+    chapters: list[str], pairs: list[tuple[str, str]], files: list[Path], **flags: Any
+) -> None:
     """Train the missing runs of some or all chapters, seed 0 first."""
     from tfpaper.commands import training
     from tfpaper.plans import notebooks
 
     book, options = locations.book(), training.Options(**flags)
     names = [notebooks.chapter_name(name, book) for name in chapters or notebooks.chapters(book)]
-    training.prepare(training.plan_chapters(names, options), options)
+    training.prepare(training.plan_chapters(names, options, _parameters(pairs, files)), options)
 
 
 @main.command()

@@ -19,3 +19,11 @@ class MissingDataError(DataError):
 
 class DamagedError(TfpaperError):
     """A stored record or checkpoint cannot be trusted."""
+
+
+OUT_OF_MEMORY = "it ran out of memory. Choose smaller sizes, or fewer --jobs."
+
+
+def out_of_memory(name: str, message: str) -> bool:
+    """Whether an exception of this name is NumPy's or torch's way to say that memory is short."""
+    return name.endswith("MemoryError") or "can't allocate memory" in message

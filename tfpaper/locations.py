@@ -14,6 +14,11 @@ def _from_environment(name: str, default: Path) -> Path:
     return Path(value).expanduser().absolute() if value else default
 
 
+def caller() -> Path:
+    """The folder in which the command was given. A chapter's kernel runs in another."""
+    return _from_environment("_TFPAPER_CALLER", Path.cwd())
+
+
 def installed_book() -> Path:
     """The folder with `_toc.yml` and `book/` that came with this package."""
     packed = PACKAGE / "_book"
@@ -38,3 +43,9 @@ def cache() -> Path:
 def data() -> Path:
     """The data sets."""
     return _from_environment("TFPAPER_DATA", platformdirs.user_data_path("tfpaper"))
+
+
+def as_environment() -> dict[str, str]:
+    """These places, for a process that starts in another folder."""
+    places = {"TFPAPER_BOOK": book, "TFPAPER_CACHE": cache, "TFPAPER_DATA": data}
+    return {name: str(place()) for name, place in (places | {"_TFPAPER_CALLER": caller}).items()}

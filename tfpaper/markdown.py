@@ -75,7 +75,23 @@ def prose(text: str) -> str:
     return re.sub(r"\^\(([^()]*)\)", r"<sup>\1</sup>", text.replace("*", r"\*"))
 
 
-def verdict(claim: Mapping[str, Any]) -> str:
-    """The verdict of an entry of claims.json, marked provisional if it rests on one seed."""
+def caveats(claim: Mapping[str, Any]) -> str:
+    """What must be said beside the verdict of an entry of claims.json."""
     single = claim["measured"].get("seeds") == 1
-    return str(claim["verdict"]) + " (provisional: one seed)" * single
+    return "; ".join([*["provisional: one seed"] * single, *claim.get("notes", ())])
+
+
+def verdict(claim: Mapping[str, Any]) -> str:
+    """The verdict of an entry of claims.json, with its caveats."""
+    return f"{claim['verdict']} ({notes})" if (notes := caveats(claim)) else claim["verdict"]
+
+
+def backing(claim: Mapping[str, Any]) -> str:
+    """An entry's seeds and support, where it has them.
+
+    >>> backing({"seeds": 3, "support": 0.799}), backing({"seeds": 1, "support": None})
+    ('3 seeds, support 79%', '1 seed')
+    """
+    seeds, support = claim["seeds"], claim["support"]
+    parts = [f"{seeds} seed{'s' * (seeds > 1)}"] if seeds else []
+    return ", ".join(parts + ([] if support is None else [f"support {int(100 * support + 1e-9)}%"]))

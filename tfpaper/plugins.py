@@ -2,16 +2,21 @@
 
 import hashlib
 import sys
-from importlib.util import find_spec
+from functools import reduce
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import find_spec, module_from_spec
 from pathlib import Path
-from pkgutil import resolve_name
+from types import ModuleType
 from typing import Any
 
+from tfpaper import locations
 from tfpaper.errors import ParameterError
 
+_executed: dict[tuple[str | None, bytes], ModuleType] = {}
 
-def _file(path: str) -> Path:
-    if (here := str(Path.cwd())) not in sys.path:
+
+def _source(path: str) -> tuple[ModuleSpec, bytes]:
+    if (here := str(locations.caller())) not in sys.path:
         sys.path.append(here)
     module = path.partition(":")[0]
     try:
@@ -20,19 +25,44 @@ def _file(path: str) -> Path:
         found = None
     if found is None or not found.has_location or not found.origin:
         raise ParameterError(f"{path}: there is no module {module} here or among those installed")
-    return Path(found.origin)
+    return found, Path(found.origin).read_bytes()
+
+
+def _digest(sources: list[tuple[ModuleSpec, bytes]]) -> str:
+    content = b"".join(content for _, content in sources)
+    return hashlib.sha256(content).hexdigest()[:16] if content else ""
 
 
 def fingerprint(*names: str) -> str:
     """A hash of the files behind any import paths among the names: an edit makes a new run."""
-    content = b"".join(_file(name).read_bytes() for name in names if ":" in name)
-    return hashlib.sha256(content).hexdigest()[:16] if content else ""
+    return _digest([_source(name) for name in names if ":" in name])
 
 
-def load(path: str) -> Any:
-    """The function or class at an import path."""
-    _file(path)
-    try:
-        return resolve_name(path)
-    except (ImportError, AttributeError, SyntaxError) as error:
-        raise ParameterError(f"cannot import {path}: {error}") from error
+def _module(found: ModuleSpec, content: bytes) -> ModuleType:
+    """The module made from these very bytes. `import` would give an earlier version, if any."""
+    if (found.origin, content) not in _executed:
+        module = module_from_spec(found)
+        sys.modules.setdefault(found.name, module)
+        if isinstance(found.loader, SourceFileLoader):
+            exec(compile(content, found.loader.path, "exec"), vars(module))
+        elif found.loader:
+            found.loader.exec_module(module)
+        _executed[found.origin, content] = module
+    return _executed[found.origin, content]
+
+
+def load(code: str, *names: str) -> dict[str, Any]:
+    """What the import paths among the names stand for. `code` is their fingerprint in the spec."""
+    paths = [name for name in names if ":" in name]
+    if _digest(sources := [_source(path) for path in paths]) != code:
+        raise ParameterError(
+            f"the file behind {' or '.join(paths)} is not the one that this run was planned with: "
+            "it has been edited since, or this worker has another copy. Run the command again."
+        )
+    loaded = {}
+    for path, source in zip(paths, sources, strict=True):
+        try:
+            loaded[path] = reduce(getattr, path.partition(":")[2].split("."), _module(*source))
+        except Exception as error:
+            raise ParameterError(f"cannot import {path}: {error!r}") from error
+    return loaded

@@ -25,31 +25,52 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+        with:
+          fetch-depth: 0 # the tests read the last release from the history
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
           cache: pip
           cache-dependency-path: constraints.txt
-      - uses: actions/cache@v4
+      - uses: actions/cache@v5
         with:
           path: _build/data
-          key: data-sets-1
+          key: mnist-1
       - run: make install
-      - run: .venv/bin/tfpaper data
+      - run: .venv/bin/tfpaper data mnist fashion-mnist
       - run: make test
       # The published CIFAR-10 runs read JPEG folders, which `tfpaper data` does not fetch.
       # Their checksums and probes are checked here, and their replays are named as skipped.
       - run: .venv/bin/tfpaper verify
       - run: make book
       - run: make test-site
-      - run: .venv/bin/tfpaper build --profile quick --out _build/quick
-      - uses: actions/upload-pages-artifact@v3
+      - run: make test-released
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: _build/html
 
+  # Apart from the build, because the download of CIFAR-10 can take an hour.
+  quick:
+    runs-on: ubuntu-latest
+    timeout-minutes: 180
+    steps:
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+          cache: pip
+          cache-dependency-path: constraints.txt
+      - uses: actions/cache@v5
+        with:
+          path: _build/data
+          key: data-sets-1
+      - run: make install
+      - run: .venv/bin/tfpaper data
+      - run: .venv/bin/tfpaper build --profile quick --out _build/quick
+
   publish:
-    if: github.event_name == 'push'
+    if: github.ref == 'refs/heads/main' && github.event_name != 'schedule'
     needs: build
     runs-on: ubuntu-latest
     concurrency: pages
@@ -61,7 +82,7 @@ jobs:
       url: ${{ steps.deploy.outputs.page_url }}
     steps:
       - id: deploy
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5
 
   retrain:
     if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
@@ -75,8 +96,8 @@ jobs:
           - sparse-population-ab217a66e8eb # the proof's first steps
           - pca-learning-81e09c58d90c # the transformer that learns PCA
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
           cache: pip
@@ -89,11 +110,11 @@ jobs:
     runs-on: [self-hosted, gpu]
     timeout-minutes: 720
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - run: make install
       - run: .venv/bin/tfpaper data
       - run: .venv/bin/tfpaper build --fresh --device cuda
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: book-on-cuda
           path: _build/html

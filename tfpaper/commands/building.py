@@ -4,42 +4,30 @@ import json
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed, wait
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
-from filelock import FileLock
+import psutil
 
 from tfpaper import locations, markdown
 from tfpaper.commands import notify
 from tfpaper.commands.training import Options, plan_chapters, prepare
+from tfpaper.errors import TfpaperError
 from tfpaper.plans import notebooks
 from tfpaper.plans.plan import Plan
 from tfpaper.runs import machine
 from tfpaper.runs.progress import duration
 from tfpaper.runs.spec import digest
-from tfpaper.site import book, summaries
+from tfpaper.runs.store import read_claims
+from tfpaper.site import book, output, summaries
 from tfpaper.site.execute import execute
 from tfpaper.site.pages import ASSETS, Page
 
 MOST_KERNELS = 4
-
-
-@contextmanager
-def _staging(out: Path) -> Iterator[Path]:
-    """An empty folder beside the output, so that a finished site moves in with one rename."""
-    out.mkdir(parents=True, exist_ok=True)
-    with FileLock(out / ".tfpaper.lock"):
-        stage = out.absolute() / "_tfpaper-stage"
-        shutil.rmtree(stage, ignore_errors=True)
-        stage.mkdir()
-        try:
-            yield stage
-        finally:
-            shutil.rmtree(stage, ignore_errors=True)
 
 
 def _execute_all(
@@ -58,13 +46,19 @@ def _execute_all(
         return page, notebook
 
     pool = ThreadPoolExecutor(min(options.jobs or machine.cores(), MOST_KERNELS))
+    others, futures = set(psutil.Process().children()), []
     try:
-        futures = [pool.submit(one, name) for name in planned]
+        futures += [pool.submit(one, name) for name in planned]
         for future in as_completed(futures):
             future.result()
         return [future.result() for future in futures]
-    finally:
-        pool.shutdown(cancel_futures=True)
+    finally:  # after a failure or an interruption, the other kernels need not finish
+        pool.shutdown(wait=False, cancel_futures=True)
+        while running := [future for future in futures if not future.done()]:
+            for kernel in set(psutil.Process().children()) - others:
+                with suppress(psutil.NoSuchProcess):
+                    kernel.kill()
+            wait(running, timeout=0.2)
 
 
 def build(options: Options, out: Path) -> None:
@@ -72,15 +66,17 @@ def build(options: Options, out: Path) -> None:
     planned = plan_chapters(notebooks.chapters(locations.book()), options)
     quick = any(plan and plan.profile == "quick" for plan in planned.values())
     published_only = not (options.fresh or quick)
-    book.check_replaceable(out / "html")
+    output.check(out, output.WHOLE_BOOK)
+    if not published_only:
+        read_claims(locations.published())
     prepare(planned, options, published_only=published_only)
     if options.dry_run:
         return
-    with _staging(out) as stage:
-        done = _execute_all(planned, options, stage, published_only=published_only)
+    with tempfile.TemporaryDirectory() as folder:
+        done = _execute_all(planned, options, stage := Path(folder), published_only=published_only)
         pages = [page for page, _ in done]
         book.stage_book(locations.book(), stage, pages)
-        book.install(book.render(stage, pages), out / "html")
+        output.install(book.render(stage, pages), out, output.WHOLE_BOOK, notify)
     click.echo(f"The book is at {out / 'html' / 'index.html'}")
 
 
@@ -90,19 +86,22 @@ def run(chapter: str, given: Mapping[str, Any], options: Options, out: Path | No
     if out is None:
         settings = digest(plan.given if (plan := planned[chapter]) else {})[:8]
         out = Path("_build", "runs", f"{chapter.replace('/', '-')}-{settings}")
+    if out.resolve().is_relative_to((locations.book() / "book").resolve()):
+        raise TfpaperError(f"{out} is inside the book's sources: choose another --out")
     source = notebooks.chapters(locations.book())[chapter]
-    book.check_alone(out, locations.book())
+    output.check(out, chapter, source.name)
+    read_claims(locations.published())  # so that a damaged list shows before any training
     prepare(planned, options)
     if options.dry_run:
         return
-    with _staging(out) as stage:
+    with tempfile.TemporaryDirectory() as folder:
+        stage = Path(folder)
         [(page, notebook)] = _execute_all(planned, options, stage, published_only=False)
         book.stage_alone(locations.book(), stage, page)
-        site = book.render(stage, [page])
-        (site / book.RERUN_MARK).touch()
-        (stage / source.name).write_text(json.dumps(notebook, indent=1))
-        book.install(site, out / "html")
-        (stage / source.name).replace(out / source.name)
+        beside = [entry for entry in read_claims(out / "html") if entry["chapter"] != chapter]
+        built = book.render(stage, [page], beside)
+        (built / source.name).write_text(json.dumps(notebook, indent=1))
+        output.install(built, out, chapter, notify)
     for claim in page.claims:
         click.echo(
             f"{claim['entry']['id']}: {markdown.verdict(claim['entry'])}. {claim['finding']}"

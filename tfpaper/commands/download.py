@@ -1,37 +1,37 @@
 """Fetching the data sets: the only code that uses the network."""
 
-import http.client
 import tempfile
-import urllib.request
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from shutil import copyfileobj
+from urllib.request import urlretrieve
 
 import click
+import pooch
 from torchvision import datasets
-from torchvision.datasets.utils import check_md5
 
 from tfpaper import images, locations
 from tfpaper.catalogue import CIFAR_ARCHIVE, CIFAR_BATCHES, MNIST_FOLDERS
 from tfpaper.errors import DataError, MissingDataError
 
-TIMEOUT_SECONDS = 30
 
-
-def _fetch(urls: Sequence[str], target: Path) -> None:
+def _fetch(
+    urls: Sequence[str], target: Path, md5: str | None, check: Callable[[Path], object]
+) -> None:
+    """Try each address until one gives a whole file."""
+    pooch.get_logger().setLevel("WARNING")
     failures = []
     for url in urls:
         click.echo(f"fetching {url}")
+        local = (lambda url, to, _: urlretrieve(url, to)) if url.startswith("file:") else None
         try:
-            with (
-                urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response,
-                target.open("wb") as file,
-            ):
-                copyfileobj(response, file)
+            pooch.retrieve(url, md5 and f"md5:{md5}", target.name, target.parent, downloader=local)
+            check(target)
             return
-        except (OSError, ValueError, http.client.HTTPException) as error:
+        except (OSError, ValueError, DataError) as error:
+            target.unlink(missing_ok=True)
             failures.append(f"{url} ({error})")
-    raise DataError(f"could not fetch {' or '.join(failures)}")
+    raise DataError(f"no answer, or a damaged file, from {' and '.join(failures)}")
 
 
 def _mnist(name: str, mirror: str | None, scratch: Path) -> None:
@@ -39,18 +39,16 @@ def _mnist(name: str, mirror: str | None, scratch: Path) -> None:
     bases = [f"{mirror}/{folder}/raw/"] if mirror else getattr(datasets, folder).mirrors
     raw = locations.data() / folder / "raw"
     for stem, md5 in zip(images.MNIST_FILES, images.MNIST_MD5[name], strict=True):
-        _fetch([f"{base}{stem}.gz" for base in bases], fetched := scratch / f"{stem}.gz")
-        images.idx_content(fetched, md5)
+        fetched, check = scratch / f"{stem}.gz", partial(images.idx_content, md5=md5)
+        _fetch([f"{base}{stem}.gz" for base in bases], fetched, None, check)
         raw.mkdir(parents=True, exist_ok=True)
         fetched.replace(raw / fetched.name)
 
 
 def _cifar(mirror: str | None, scratch: Path) -> None:
     url = f"{mirror}/{CIFAR_ARCHIVE}" if mirror else datasets.CIFAR10.url
-    _fetch([url], fetched := scratch / CIFAR_ARCHIVE)
-    if not check_md5(fetched, datasets.CIFAR10.tgz_md5):
-        raise DataError(f"{url} arrived damaged: its MD5 is not {datasets.CIFAR10.tgz_md5}")
-    images.unpack_cifar(fetched, scratch)
+    unpack = partial(images.unpack_cifar, folder=scratch)
+    _fetch([url], scratch / CIFAR_ARCHIVE, datasets.CIFAR10.tgz_md5, unpack)
     (home := locations.data() / CIFAR_BATCHES).mkdir(exist_ok=True)
     for batch in (scratch / CIFAR_BATCHES).iterdir():
         batch.replace(home / batch.name)

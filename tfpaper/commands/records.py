@@ -64,6 +64,26 @@ def _open(store: Store, key: str) -> tuple[Record, Spec]:
     return record, spec
 
 
+def _check(record: Record, spec: Spec, shelf: Shelf) -> tuple[str, str]:
+    """A record's outcome, and what was checked or why not. One that fails raises."""
+    inputs, result = (
+        None,
+        ("passed", "checksum, first losses" + ", final metrics" * bool(record.weights)),
+    )
+    try:
+        if spec.needs and not spec.needs.publish_weights:
+            if not record.provenance["data"].startswith(f"{shelf.data(spec).fingerprint}+"):
+                raise TfpaperError("it was made from other data than those at hand")
+            result = "passed", "checksum, probes, data; its model is not published"
+        else:
+            inputs = shelf.inputs(spec)
+    except MissingDataError as error:
+        result = "skipped", str(error)
+    if found := replay(record, spec, shelf.recipes, inputs):
+        raise TfpaperError("; ".join(found[:3]))
+    return result
+
+
 def verify(*, allow_skips: bool) -> None:
     """Check each published record's checksum, first losses and, given weights, final metrics."""
     store = Store(locations.published())
@@ -73,14 +93,7 @@ def verify(*, allow_skips: bool) -> None:
     for key in (keys := store.keys()):
         try:
             record, spec = _open(store, key)
-            try:
-                inputs, absent = shelf.inputs(spec), ""
-            except MissingDataError as error:
-                inputs, absent = None, str(error)
-            if found := replay(record, spec, shelf.recipes, inputs):
-                raise TfpaperError("; ".join(found[:3]))
-            outcome = "skipped" if absent else "passed"
-            detail = absent or "checksum, first losses" + ", final metrics" * bool(record.weights)
+            outcome, detail = _check(record, spec, shelf)
         except TfpaperError as error:
             outcome, detail = "failed", str(error)
         counts[outcome] += 1

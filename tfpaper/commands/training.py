@@ -17,6 +17,7 @@ from tfpaper.runs.shelf import Shelf
 from tfpaper.runs.spec import Spec
 from tfpaper.runs.store import Store
 
+LIVE = "computed live"
 PROCESS_BYTES = 6e8  # an interpreter with torch loaded
 
 
@@ -59,8 +60,9 @@ def prepare(
     """Train the recorded runs that the plans lack or, in a dry run, list them."""
     chosen = [plan for plan in planned.values() if plan]
     runs = [run for plan in chosen for run in plan.runs(published_only=published_only)]
-    specs = queue.in_order(run.spec for run in runs if not run.optional)
     stores = shelf(published=all(plan.profile == "paper" for plan in chosen))
+    shown = stores.published.keys() if stores.published and options.fresh else []
+    specs = queue.in_order(run.spec for run in runs if not run.optional or run.spec.key in shown)
     device = chosen[0].device if chosen else options.device or "auto"
     if options.scheduler is None and not published_only:
         plans.check_memory(specs)
@@ -105,7 +107,7 @@ def _jobs(specs: list[Spec], asked: int | None, device: str) -> int:
 def _state(spec: Spec, stores: Shelf, *, fresh: bool, published_only: bool) -> tuple[str, float]:
     """What would become of a run, and the seconds that it would cost. It changes nothing."""
     if spec.live:
-        return "computed live", 0
+        return LIVE, spec.seconds
     places: dict[str, Store | None] = {}
     if not fresh and not published_only:
         places["stored in the cache"] = stores.runs
@@ -127,11 +129,18 @@ def _state(spec: Spec, stores: Shelf, *, fresh: bool, published_only: bool) -> t
 
 
 def _list_runs(specs: list[Spec], stores: Shelf, *, fresh: bool, published_only: bool) -> None:
-    costs = []
+    costs, live = list[float](), list[float]()
     for spec in specs:
         state, seconds = _state(spec, stores, fresh=fresh, published_only=published_only)
-        costs += [seconds] if seconds else []
+        if seconds:
+            (live if state == LIVE else costs).append(seconds)
         cost = f"about {progress.duration(seconds)}, {spec.memory / 1e9:.1f} GB" if seconds else ""
         click.echo(f"{spec.key:30} seed {spec.seed:<3} {state:21} {cost}".rstrip())
-    total = progress.duration(sum(costs))
-    click.echo(f"{len(costs)} of {len(specs)} runs would train: about {total} on one core.")
+    total, computed = (
+        progress.duration(sum(costs) + sum(live)),
+        f", and {len(live)} be computed live",
+    )
+    click.echo(
+        f"{len(costs)} of {len(specs)} runs would train{computed * bool(live)}: "
+        f"about {total} on one core."
+    )

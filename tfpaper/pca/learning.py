@@ -104,12 +104,12 @@ def layer_by_layer(model: Tied, X: Tensor, V: Tensor) -> Tensor:
     The read-out is fitted on the first half of the examples and scored on the second.
     """
     X, half, scores = standardised(X), len(X) // 2, []
-    wanted = components(X[:half], V[:half]).transpose(2, 3).flatten(0, 2).double()
+    wanted = components(X[:half], V[:half]).transpose(2, 3).flatten(0, 2).cpu().double()
     for h in model.stream(X):
-        seen = h[:, :half].flatten(1).double()
+        seen = h[:, :half].flatten(1).cpu().double()  # Apple's GPUs have no float64
         gram = seen @ seen.T
-        ridge = 1e-9 * gram.trace() * torch.eye(len(gram), device=gram.device)
-        read_out = torch.linalg.solve(gram + ridge, seen @ wanted).float()
+        ridge = 1e-9 * gram.trace() * torch.eye(len(gram))
+        read_out = torch.linalg.solve(gram + ridge, seen @ wanted).to(h)
         found = answer(torch.einsum("ck,cbnd->bnkd", read_out, h[:, half:]))
         scores.append(cosine_similarity(found, V[half:], -1).abs().mean(0))
     return torch.stack(scores)

@@ -1,7 +1,7 @@
-"""The signs of eigenvector labels, kept so that a run can be replayed on another processor.
+"""The signs of eigenvector labels, kept so that a run can be replayed on another machine.
 
-For about one matrix in two thousand, round-off decides which sign LAPACK returns. That does not
-matter to training, but one such label in a batch moves its loss far more than a replay allows.
+Each LAPACK has its own signs, and for about one matrix in two thousand round-off decides. One
+other sign in a batch moves its loss far more than a replay allows.
 """
 
 import numpy as np

@@ -19,13 +19,19 @@ class Batches:
     With `ahead`, threads prepare that many coming batches while the device computes.
     """
 
-    def __init__(self, make: Callable[[int], tuple[Array, Array]], device: str, ahead: int) -> None:
-        self.make, self.device, self.ahead = make, device, ahead
+    def __init__(
+        self,
+        make: Callable[[int], tuple[Array, Array]],
+        device: str,
+        ahead: int,
+        dtype: torch.dtype = torch.float32,
+    ) -> None:
+        self.make, self.device, self.ahead, self.dtype = make, device, ahead, dtype
         self.threads = ThreadPoolExecutor(2)
         self.coming: dict[int, Future[list[Tensor]]] = {}
 
     def _prepare(self, step: int) -> list[Tensor]:
-        tensors = [torch.from_numpy(array.astype("float32")) for array in self.make(step)]
+        tensors = [torch.from_numpy(array.copy()).to(self.dtype) for array in self.make(step)]
         return [t.pin_memory() for t in tensors] if self.device.startswith("cuda") else tensors
 
     def __getitem__(self, step: int) -> list[Tensor]:

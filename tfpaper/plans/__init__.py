@@ -22,6 +22,7 @@ PLANS = {
     "pca/real-data": "pca:RealDataPlan",
     "pca/convergence": "pca:ConvergencePlan",
     "pca/relu-softmax": "pca:ReluSoftmaxPlan",
+    "pca/readings": "pca:ReadingsPlan",
     "pca/learning-pca": "learning:LearningPlan",
     "sparse/selection": "sparse:SelectionPlan",
     "sparse/transfer": "sparse:TransferPlan",
@@ -80,5 +81,5 @@ def check_memory(specs: "Iterable[Spec]") -> None:
     if needed > (available := memory()):
         raise ParameterError(
             f"a run of this size needs about {needed / 1e9:,.1f} GB of memory, and this machine "
-            f"has {available / 1e9:,.1f} GB. Choose smaller sizes."
+            f"allows {available / 1e9:,.1f} GB. Choose smaller sizes."
         )

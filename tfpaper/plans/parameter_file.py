@@ -1,20 +1,18 @@
 """Reading a YAML or JSON file of parameters, however an editor saved it."""
 
-import codecs
 import json
+import math
+import re
 from pathlib import Path
 from typing import Any
 
+import charset_normalizer
 import yaml
 
 from tfpaper.errors import ParameterError
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+# Only comments can hold what is not ASCII, so these code pages can stand for all others.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
 # What word processors and web pages put in place of spaces, quotes and minus signs.
 _PLAIN = str.maketrans(
     {"\u00a0": " ", "\u200b": "", "\ufeff": "", "\x1a": "", "−": "-"}
@@ -23,14 +21,8 @@ _PLAIN = str.maketrans(
 
 
 def _decode(content: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS if content.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and b"\0" in content[:2]:
-        encoding = "utf-16-be" if content[0] == 0 else "utf-16-le"
-    try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError:
-        text = content.decode("cp1252", errors="replace")  # only comments can hold such bytes
-    return text.translate(_PLAIN).expandtabs(4)
+    found = charset_normalizer.from_bytes(content, threshold=math.inf, cp_isolation=_ENCODINGS)
+    return str(found.best()).translate(_PLAIN).expandtabs(4)
 
 
 def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -42,6 +34,10 @@ def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 class _Loader(yaml.BaseLoader):
     """Leaves each value as text for its parameter's type to read: YAML takes 1e-3 for a word."""
+
+    def construct_scalar(self, node: yaml.ScalarNode) -> Any:
+        null = node.style is None and node.value in ("", "~")
+        return None if null else super().construct_scalar(node)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         return _once_each([(str(key), value) for key, value in self.construct_pairs(node, True)])
@@ -66,6 +62,15 @@ def read_parameters(path: Path) -> dict[str, Any]:
         raise ParameterError(f"{path}: {error}") from error
     if not values:
         raise ParameterError(f"{path} is empty: it sets no parameter")
+    if not any(map(str.isascii, text)):
+        raise ParameterError(f"{path} is not a text file: save it as plain text")
     if not isinstance(values, dict):
         raise ParameterError(f"{path} must hold one `name: value` per line, or a JSON object")
+    for name, value in values.items():
+        if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}([, ]\d{3})+", value.strip()):
+            parts = re.findall(r"\d+", value)
+            raise ParameterError(
+                f"{path}: `{name}: {value}` is ambiguous. Write {''.join(parts)} for one number, "
+                f"or [{', '.join(str(int(part)) for part in parts)}] for a list."
+            )
     return values

@@ -30,10 +30,14 @@ READINGS: dict[str, dict[str, Any]] = {
     "ours": {},
     "literal": {"centre": False, "attention": "relu-mean"},
 }
+ALL_READINGS = READINGS | {"lower-rate": {"rate": ELSEWHERE[0]}}
 LARGE = {"layers": 12, "heads": 8, "width": 256}
+LARGE_RATE = 1e-4
+COMPARED_STEPS = 600  # of the large model in float32, to set beside the same steps in bfloat16
 
 Runs = Iterator[Planned]
 Samples = Annotated[int, whole(2)]
+Precision = Annotated[str, choice("bfloat16", "float32")]
 Attention = Annotated[str, choice("relu", "relu-mean", "softmax")]
 
 
@@ -100,8 +104,8 @@ class Training(Plan):
     ) -> Iterator[Planned]:
         """A panel's runs, one for each value and seed, if the panel was asked for."""
         if panel in self.panels:
-            for value, seed in product(values, self.seeds):
-                yield Planned(make(value, seed), {"panel": panel, label: value})
+            for value, (seed, optional) in product(values, self.each_seed().items()):
+                yield Planned(make(value, seed), {"panel": panel, label: value}, optional)
 
     def by_dimension(self, panel: str, target: str, N: int, dims: Counts, **changes: Any) -> Runs:
         """The top eigenvalue or eigenvector, as D grows."""
@@ -127,15 +131,28 @@ class Training(Plan):
             panel, "k", ks, lambda k, seed: self.spec("eigenvectors", N, D, k, seed, **changes)
         )
 
+    def large_model(self) -> dict[str, Any]:
+        """The changes that make the paper's 12-layer model."""
+        precision = getattr(self, "large_precision", "bfloat16")
+        tuned = {"precision": precision} if self.model == "gpt2" else {}
+        return {**LARGE, "rate": self.rate or LARGE_RATE, **tuned}
 
-def _labelled(runs: Runs, *, optional: bool = False, **labels: Any) -> Runs:
-    return (Planned(run.spec, run.labels | labels, optional) for run in runs)
+    def other_readings(self, target: str, N: int, dims: Counts) -> Runs:
+        """The dimension panel under the other readings, so far as those runs are stored."""
+        for reading, changes in ALL_READINGS.items():
+            runs = self.by_dimension("dimension", target, N, dims, **changes) if changes else ()
+            yield from _labelled(runs, optional=True, panel="readings", reading=reading)
+
+
+def _labelled(runs: Iterable[Planned], *, optional: bool = False, **labels: Any) -> Runs:
+    return (Planned(run.spec, run.labels | labels, run.optional or optional) for run in runs)
 
 
 class EigenvaluesPlan(Training):
     """Figure 2."""
 
     quick = Training.quick | {"dims": [5, 10, 20], "depths": [1, 2, 3], "literal_dims": [5]}
+    more_seeds = (1, 2)
 
     panels: Annotated[tuple[str, ...], _panels("ranks", "dimension", "depth", "literal")]
     attention: Attention
@@ -156,6 +173,7 @@ class EigenvaluesPlan(Training):
         for reading, changes in READINGS.items():
             runs = self.by_dimension("literal", target, self.N, self.literal_dims, **changes)
             yield from _labelled(runs, reading=reading)
+        yield from self.other_readings(target, self.N, self.dims)
 
 
 class EigenvectorsPlan(Training):
@@ -174,6 +192,7 @@ class EigenvectorsPlan(Training):
     depth_heads: Annotated[tuple[int, ...], listed(whole(), distinct=False)]
     ks: Counts
     large: Flag
+    large_precision: Precision
 
     def runs(self, *, published_only: bool = False) -> Runs:
         target, N, D = "eigenvectors", self.N, self.D
@@ -185,12 +204,38 @@ class EigenvectorsPlan(Training):
             yield from _labelled(runs, D=size, heads=heads, curve=f"D = {size}, {heads} heads")
         if not self.large:
             yield from _labelled(self.by_count("count", N, D, self.ks), reduced=True)
-        large = self.by_count("count", N, D, self.ks, **LARGE)
+        large = self.by_count("count", N, D, self.ks, **self.large_model())
         yield from _labelled(large, optional=not self.large, reduced=False)
+        if "count" in self.panels:
+            exact = self.large_model() | {"precision": "float32", "steps": COMPARED_STEPS}
+            spec = self.spec(target, N, D, max(self.ks), self.seeds[0], **exact)
+            yield Planned(spec, {"panel": "precision", "k": spec.k}, optional=True)
         for reading, changes in READINGS.items():
             if "literal" in self.panels:
                 spec = self.spec(target, N, D, 1, self.seeds[0], **changes)
                 yield Planned(spec, {"panel": "literal", "reading": reading})
+        yield from self.other_readings(target, N, self.dims)
+
+
+class ReadingsPlan(Training):
+    """The dimension panels of Figures 2 and 3, under each reading of the paper.
+
+    With no parameter set, the other readings are shown so far as they are stored.
+    """
+
+    quick = Training.quick | {"dims": [5, 10, 20]}
+
+    panels: Annotated[tuple[str, ...], _panels("eigenvalues", "eigenvectors")]
+    readings: Annotated[tuple[str, ...], _panels("ours", "literal", "lower-rate")]
+    N: Samples
+    dims: Counts
+
+    def runs(self, *, published_only: bool = False) -> Runs:
+        asked = self.profile == "quick" or bool(self.given.keys() - {"profile", "device"})
+        for panel, reading in product(self.panels, self.readings):
+            for run in self.by_dimension(panel, panel, self.N, self.dims, **ALL_READINGS[reading]):
+                needed = asked or (reading == "ours" and run.spec.seed == self.seeds[0])
+                yield Planned(run.spec, {**run.labels, "reading": reading}, not needed)
 
 
 class RealDataPlan(Training):
@@ -205,19 +250,26 @@ class RealDataPlan(Training):
     N: Annotated[int, whole(2, 10_000)]
     D: Annotated[int, whole(1, 784)]
     vectors: Count
+    large: Flag
+
+    def _tested(self, source: Supervised, optional: bool, **labels: Any) -> Runs:
+        labels = {"panel": source.target, **labels}
+        yield Planned(source, {**labels, "data": "synthetic"}, optional)
+        for name in self.datasets:
+            spec = OnImages(seed=source.seed, source=source, images=name)
+            yield Planned(spec, {**labels, "data": name}, optional)
 
     def runs(self, *, published_only: bool = False) -> Runs:
-        for panel in self.panels:
+        for panel, seed in product(self.panels, self.seeds):
             if panel == "eigenvalues":
-                shape, seeds = (self.many_N, self.many_D, self.k), self.seeds[:1]
-            else:
-                shape, seeds = (self.N, self.D, self.vectors), self.seeds
-            for seed in seeds:
-                source = self.spec(panel, *shape, seed)
-                yield Planned(source, {"panel": panel, "data": "synthetic"})
-                for name in self.datasets:
-                    spec = OnImages(seed=seed, source=source, images=name)
-                    yield Planned(spec, {"panel": panel, "data": name})
+                source = self.spec(panel, self.many_N, self.many_D, self.k, seed)
+                yield from self._tested(source, seed != self.seeds[0] and "seeds" not in self.given)
+                continue
+            task = panel, self.N, self.D, self.vectors, seed
+            if not self.large:
+                yield from self._tested(self.spec(*task), False, reduced=True)
+            large = self.spec(*task, **self.large_model())
+            yield from self._tested(large, not self.large, reduced=False)
 
 
 class ConvergencePlan(Training):
@@ -248,19 +300,21 @@ class ConvergencePlan(Training):
         yield from self.by_dimension("dimension", "eigenvectors", N, self.dims)
         yield from self.by_depth("depth", "eigenvectors", (self.depth_N, D, 1), self.depths)
         yield from _labelled(self.by_count("count", N, D, self.ks), reduced=True)
-        large = self.by_count("count", N, D, self.ks, **LARGE)
+        large = self.by_count("count", N, D, self.ks, **self.large_model())
         yield from _labelled(large, optional=True, reduced=False)
 
 
 class ReluSoftmaxPlan(Training):
     """Figures 6 and 7."""
 
+    more_seeds = (1, 2)
+
     panels: Annotated[tuple[str, ...], _panels("eigenvectors", "eigenvalues")]
     N: Samples
     dims: Counts
 
     def runs(self, *, published_only: bool = False) -> Runs:
-        kinds = "relu", "softmax"
-        for panel, D, attention, seed in product(self.panels, self.dims, kinds, self.seeds):
+        kinds, seeds = ("relu", "softmax"), self.each_seed()
+        for panel, D, attention, seed in product(self.panels, self.dims, kinds, seeds):
             spec = self.spec(panel, self.N, D, 1, seed, attention=attention)
-            yield Planned(spec, {"panel": panel, "D": D, "attention": attention})
+            yield Planned(spec, {"panel": panel, "D": D, "attention": attention}, seeds[seed])

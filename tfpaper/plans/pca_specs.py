@@ -66,10 +66,24 @@ class Supervised(Spec):
             return small and self.k == 10
         return small and self.N == self.D == 10 and (self.k == 3 or (self.k, self.seed) == (1, 0))
 
+    @property
+    def signed(self) -> bool:
+        return self.target == "eigenvectors"
+
+    @property
+    def slack(self) -> float:
+        """In bfloat16, the order of a sum can decide how it is rounded."""
+        return 2e-3 if self.precision == "bfloat16" else super().slack
+
+    def share_of_blind_loss(self, metrics: dict[str, float]) -> float:
+        blind = 1 - metrics["constant/cosine"] if self.signed else metrics["constant/error"]
+        return metrics["train_loss" if self.train_size else "test_loss"] / (blind + 1e-30)
+
     def example_seconds(self) -> float:
         """The cost of one example in one training step."""
         per_token = 72 * self.width**2 + 12 * self.N * self.width + 4500 * self.width
-        return self.layers * self.N * per_token / 7e10 + 1e-7 * self.D**2
+        speed = 1.4e11 if self.precision == "bfloat16" else 7e10  # given the instructions
+        return self.layers * self.N * per_token / speed + 1e-7 * self.D**2
 
     @property
     def seconds(self) -> float:
@@ -116,6 +130,10 @@ class OnImages(Spec):
         return self.source.slack
 
     @property
+    def signed(self) -> bool:
+        return self.source.signed
+
+    @property
     def seconds(self) -> float:
         return 2 + 2 * self.source.n_test * self.source.example_seconds()
 
@@ -154,6 +172,13 @@ class Learning(Supervised):
     def slack(self) -> float:
         """In the tied model, round-off picks the longest output in a few of the test examples."""
         return 3e-3 if self.design == "tied" else super().slack
+
+    @property
+    def signed(self) -> bool:
+        return False
+
+    def share_of_blind_loss(self, metrics: dict[str, float]) -> float:
+        return (1 - metrics["abs_cosine"]) / (1 - metrics["constant/abs_cosine"] + 1e-30)
 
     def example_seconds(self) -> float:
         if self.design == "plain":

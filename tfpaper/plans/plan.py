@@ -27,6 +27,7 @@ class Plan:
     """Subclasses declare each parameter's type. The defaults are in the notebook alone."""
 
     quick: ClassVar[dict[str, Any]] = {}  # what the quick profile puts in place of the defaults
+    more_seeds: ClassVar[tuple[int, ...]] = ()  # shown too where stored, unless `seeds` is set
 
     profile: Annotated[str, choice("paper", "quick")]
     device: Annotated[str, choice("auto", "cpu", "cuda", "mps")]
@@ -72,6 +73,12 @@ class Plan:
     def scale(self) -> str:
         """What the results may be taken for: "paper", "quick" or "custom"."""
         return "quick" if self.profile == "quick" else "custom" if self.changed else "paper"
+
+    def each_seed(self) -> dict[int, bool]:
+        """The seeds to plan runs for, each with whether those runs are optional."""
+        more = self.more_seeds if self.profile == "paper" and "seeds" not in self.given else ()
+        own = vars(self)["seeds"]
+        return {seed: seed not in own for seed in (*own, *more)}
 
     def check(self) -> None:
         """Refuse values that are impossible together."""

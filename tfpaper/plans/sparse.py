@@ -155,6 +155,7 @@ class CifarPlan(Plan):
     """Figures 5 and 6."""
 
     quick = {"train_images": 32, "test_images": 16, "epochs": 3}
+    more_seeds = (1, 2)
 
     variant: Annotated[str, choice("auto", "cifar10", "cifar10-jpeg")]
     classes: Annotated[tuple[str, ...], listed(choice(*CIFAR_CLASSES))]
@@ -185,11 +186,11 @@ class CifarPlan(Plan):
             "batch_size": self.batch_size,
             "epochs": self.epochs,
         }
-        for j_star, seed in product(self.j_star, self.seeds):
+        for j_star, (seed, optional) in product(self.j_star, self.each_seed().items()):
             grid: dict[str, Any] = {"D": self.grid**2, "j_star": j_star}
             for label, spec in {
                 "transformer": Cifar(model="transformer", seed=seed, **grid, **common),
                 "clean": Cifar(model="logistic", seed=seed, D=1, j_star=1, **common),
                 "noisy": Cifar(model="logistic", seed=seed, **grid, **common),
             }.items():
-                yield Planned(spec, {"j_star": j_star, "model": label})
+                yield Planned(spec, {"j_star": j_star, "model": label}, optional)

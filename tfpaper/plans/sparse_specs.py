@@ -44,6 +44,9 @@ class Epochs(Spec):
     def marks(self) -> set[int]:
         return {epoch * self.steps_per_epoch for epoch in thinned(self.epochs) | {0}}
 
+    def share_of_blind_loss(self, metrics: dict[str, float]) -> float | None:
+        return metrics["train_loss"] / math.log(2)
+
 
 class Selection(Epochs):
     """The transformer on Definition 2.1. With `batch_size` = n, an epoch is one full step."""
@@ -103,6 +106,9 @@ class Transfer(Spec):
     def marks(self) -> set[int]:
         return {self.start + t for t in thinned(self.n) | {0}}
 
+    def share_of_blind_loss(self, metrics: dict[str, float]) -> float | None:
+        return metrics["test_loss"] / math.log(2) if self.pretrained else None
+
     @property
     def seconds(self) -> float:
         d, D = self.source.d, self.source.D
@@ -137,6 +143,10 @@ class Cifar(Epochs):
     @property
     def publish_weights(self) -> bool:
         return self.model == "logistic"  # the transformer's W takes 39 MB
+
+    def share_of_blind_loss(self, metrics: dict[str, float]) -> float | None:
+        control = self.model == "logistic" and self.D > 1
+        return None if control else super().share_of_blind_loss(metrics)
 
     @property
     def tested(self) -> set[int]:

@@ -8,6 +8,8 @@ from decimal import Decimal
 from numbers import Real
 from typing import Annotated, Any
 
+LARGEST = 1e36  # training is in float32, which ends near 3e38
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -50,7 +52,7 @@ def whole(low: int = 1, high: int = 10**12) -> Rule:
     return Rule(f"a whole number from {low} to {'1e12' if high == 10**12 else high}", read)
 
 
-def real(low: float = 0, high: float = math.inf, *, closed: bool = False) -> Rule:
+def real(low: float = 0, high: float = LARGEST, *, closed: bool = False) -> Rule:
     """A finite number above `low` (or equal to it, if `closed`), typed as 0.001, 1e-3 or 1/3."""
 
     def read(value: Any) -> float:
@@ -59,8 +61,9 @@ def real(low: float = 0, high: float = math.inf, *, closed: bool = False) -> Rul
             raise ValueError
         return number
 
-    limit = f" and at most {high:g}" if high < math.inf else ""
-    return Rule(f"a number {'of at least' if closed else 'above'} {low:g}{limit}", read)
+    return Rule(
+        f"a number {'of at least' if closed else 'above'} {low:g} and at most {high:g}", read
+    )
 
 
 def _flag(value: Any) -> bool:
@@ -89,7 +92,7 @@ def or_auto(rule: Rule) -> Rule:
     """A value, or the word "auto", which is read as None and leaves the choice to the plan."""
 
     def read(value: Any) -> Any:
-        return None if value is None or str(value).strip().lower() == "auto" else rule.read(value)
+        return None if str(value).strip().lower() in ("auto", "none", "null") else rule.read(value)
 
     return Rule(f"{rule.allowed}, or auto", read)
 

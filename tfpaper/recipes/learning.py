@@ -26,6 +26,13 @@ class LearningRecipe(SupervisedRecipe):
 
     spec: Learning
     trainer: SignFreeTrainer
+    first_long_probe = {
+        "last loss of eigenvectors plain components adam": 1.435852899142805,
+        "last loss of eigenvectors plain components muon": 1.497309703973427,
+        "last loss of eigenvectors plain cosine adam": 0.7723928628067664,
+        "last loss of eigenvectors tied components adam": 0.9440329426713738,
+        "last loss of eigenvectors tied cosine adam": 0.37919334358833556,
+    }
 
     def make_trainer(self) -> SignFreeTrainer:
         spec = self.spec
@@ -33,7 +40,9 @@ class LearningRecipe(SupervisedRecipe):
         model = Tied(*sizes) if spec.design == "tied" else Plain(spec.D, *sizes)
         model.initialise(stream(spec.seed, "weights"))
         muon = spec.optimiser == "muon"
-        return SignFreeTrainer(model.to(self.device), spec.rate, spec.steps, spec.objective, muon)
+        return SignFreeTrainer(
+            model.to(self.device, self.dtype), spec.rate, spec.steps, spec.objective, muon
+        )
 
     def step(self, t: int) -> Tensor:
         return self.trainer.step_at(t, *self.batches[t])

@@ -1,6 +1,7 @@
 """The PCA paper's experiments as runs."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,7 +21,10 @@ from tfpaper.runs.record import Arrays
 from tfpaper.streams import stream
 
 BATCHES_AHEAD = 8  # on a GPU. On a CPU, a second thread would only take turns with the first.
-MOST_OTHER_SIGNS = 0.03  # far above what round-off changes, and far below what another solver does
+TINY = {"N": 5, "D": 4, "k": 2, "layers": 2, "heads": 2, "width": 8, "n_test": 8, "seed": 0}
+PLAIN = {"model": "gpt2", "distribution": "gaussian", "code": "", "train_size": 0}
+SIGNED = ("test_loss", "cosine", "constant/cosine", "constant/abs_cosine")
+LONG_PROBE_STEPS = 24
 
 
 def _seed_torch(seed: int, name: str, index: int = 0) -> None:
@@ -28,14 +32,14 @@ def _seed_torch(seed: int, name: str, index: int = 0) -> None:
     torch.manual_seed(int(stream(seed, name, index).integers(2**63)))
 
 
-def _model(spec: Supervised) -> nn.Module:
+def _model(spec: Supervised, loaded: dict[str, Any]) -> nn.Module:
     if spec.model == "gpt2":
         names = "layers", "heads", "width", "attention", "layer_norm"
         model = Transformer(spec.N, spec.D, spec.outputs, **{n: getattr(spec, n) for n in names})
         model.initialise(stream(spec.seed, "weights"))
         return model
     _seed_torch(spec.seed, "weights")
-    own = plugins.load(spec.model)(spec.N, spec.D, spec.outputs)
+    own = loaded[spec.model](spec.N, spec.D, spec.outputs)
     if not isinstance(own, nn.Module):
         raise ParameterError(f"{spec.model}(N, D, outputs) must return a torch.nn.Module")
     if (shape := tuple(own(torch.randn(2, spec.N, spec.D)).shape)) != (2, spec.outputs):
@@ -52,27 +56,58 @@ def _copies(tensors: dict[str, Tensor]) -> Arrays:
 class SupervisedRecipe(Recipe[Supervised]):
     """Figures 2, 3, 5, 6 and 7, and Table 1."""
 
-    def __init__(self, spec: Supervised, inputs: Inputs, device: str) -> None:
+    first_long_probe = {
+        "last loss of eigenvalues": 0.38902630631423446,
+        "last loss of eigenvectors": 0.42867600689006935,
+    }
+
+    def __init__(
+        self, spec: Supervised, inputs: Inputs, device: str, dtype: torch.dtype = torch.float32
+    ) -> None:
         super().__init__(spec, inputs, device)
-        self.sampler = data.SAMPLERS.get(spec.distribution) or plugins.load(spec.distribution)
+        self.dtype, self.own = dtype, plugins.load(spec.code, spec.model, spec.distribution)
+        self.sampler = (data.SAMPLERS | self.own)[spec.distribution]
         self.trainer = self.make_trainer()
         self.recalled: Arrays = {}
-        self.batches = Batches(self._batch, device, 0 if device == "cpu" else BATCHES_AHEAD)
+        ahead = 0 if device == "cpu" else BATCHES_AHEAD
+        self.batches = Batches(self._batch, device, ahead, dtype)
 
     def make_trainer(self) -> Trainer:
         """The model at its initial weights, with its optimiser."""
-        return Trainer(_model(self.spec).to(self.device), self.spec.rate, self.spec.precision)
+        model = _model(self.spec, self.own).to(self.device, self.dtype)
+        return Trainer(model, self.spec.rate, self.spec.precision)
 
     @classmethod
-    def probe(cls, spec: Supervised) -> list[float]:
-        small = {"N": 5, "D": 4, "k": 2, "layers": 2, "heads": 2, "width": 8, "n_test": 8}
-        plain = {"seed": 0, "model": "gpt2", "distribution": "gaussian", "train_size": 0}
-        recipe = cls(spec.model_copy(update=small | plain), Inputs(), "cpu")
+    def probe(cls, spec: Supervised) -> list[float | None]:
+        recipe = cls(spec.model_copy(update=TINY | PLAIN), Inputs(), "cpu")
         rng = stream(0, "probe")
         for _, weight in sorted(recipe.trainer.model.state_dict().items()):
             weight += torch.as_tensor(rng.normal(scale=0.3, size=weight.shape))
-        metrics = recipe.evaluate()[0]
-        return [metrics[name] for name in sorted(metrics) if not name[-1].isdigit()]
+        metrics, unsure = recipe.evaluate()[0], SIGNED * (spec.target == "eigenvectors")
+        names = [name for name in sorted(metrics) if not name[-1].isdigit()]
+        return [None if name in unsure else metrics[name] for name in names]
+
+    @classmethod
+    def long_probe(cls, spec: Supervised) -> dict[str, float]:
+        fixed = {"attention": "relu", "layer_norm": True, "centre": True, "precision": "float32"}
+        short = {"layers": 1, "steps": LONG_PROBE_STEPS, "batch_size": 4, "rate": 0.01}
+        tiny = spec.model_copy(update=TINY | PLAIN | fixed | short)
+        recipe = cls(tiny, Inputs(), "cpu", torch.float64)
+        recipe.labelled = recipe._labelled_alike  # type: ignore[method-assign]
+        for t in range(tiny.steps):
+            last = float(recipe.step(t))
+        variant = [
+            getattr(spec, name, "") for name in ("target", "design", "objective", "optimiser")
+        ]
+        return {" ".join(["last loss of", *filter(None, variant)]): last}
+
+    def _labelled_alike(self, X: Array, name: str = "") -> tuple[Array, Array]:
+        """Labels that are the same under any LAPACK, so long as `labelled` keeps NumPy's signs."""
+        labels = type(self).labelled(self, X)[1]
+        if labels.ndim == 2:
+            return X, labels
+        first_entries = np.linalg.eigh(data.covariance(X))[1][:, 0, : -self.spec.k - 1 : -1]
+        return X, labels * np.sign(first_entries)[..., None]
 
     def labelled(self, X: Array, name: str = "") -> tuple[Array, Array]:
         """X with its labels, from NumPy on the CPU. A replay gives a named set its old signs."""
@@ -93,16 +128,8 @@ class SupervisedRecipe(Recipe[Supervised]):
         sets = self._replayed_sets() if self.spec.target == "eigenvectors" else {}
         return {name: signs.packed(self.draw(*how)[1]) for name, how in sets.items()}
 
-    def recall(self, arrays: Arrays) -> list[str]:
-        name, how = next(iter(self._replayed_sets().items()))
-        if name in arrays:
-            other = signs.differing(self.draw(*how)[1], arrays[name]).any(1)
-            if other.sum() > 1 + MOST_OTHER_SIGNS * other.size:
-                return [
-                    f"NumPy's LAPACK here gives other signs to {other.mean():.0%} of its labels"
-                ]
+    def recall(self, arrays: Arrays) -> None:
         self.recalled = arrays
-        return []
 
     def draw(self, count: int, name: str, index: int = 0) -> tuple[Array, Array]:
         """Labelled examples from one of the run's streams."""
@@ -186,14 +213,13 @@ class OnImagesRecipe(Recipe[OnImages]):
         return Inputs({"pixels": found.pixels}, found.fingerprint)
 
     @classmethod
-    def probe(cls, spec: OnImages) -> list[float]:
+    def probe(cls, spec: OnImages) -> list[float | None]:
         rng = stream(0, "probe")
         blocks = data.image_blocks(rng.integers(256, size=(9, 4), dtype=np.uint8), rng, (1, 3, 2))
         return [*blocks.ravel().tolist(), *cls.source_recipe.probe(spec.source)]
 
-    def recall(self, arrays: Arrays) -> list[str]:
-        self.source.recalled = arrays
-        return []
+    def recall(self, arrays: Arrays) -> None:
+        self.source.recall(arrays)
 
     def step(self, t: int) -> float:
         return self.source.loss_on(*self.source.labelled(self.blocks, "images"))

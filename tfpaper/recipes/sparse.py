@@ -15,7 +15,8 @@ from tfpaper.runs.spec import Spec
 from tfpaper.sparse import Logistic, Transformer, descend, evaluate, mean_attention
 from tfpaper.sparse.data import among_noise, group_sparse, scale_pixels, unit_vector
 from tfpaper.sparse.metrics import value_metrics
-from tfpaper.sparse.training import Minibatches, Model
+from tfpaper.sparse.model import Model
+from tfpaper.sparse.training import Minibatches
 from tfpaper.streams import stream
 
 Examples = tuple[Tensor, Tensor]
@@ -29,6 +30,10 @@ class SparseRecipe(Recipe[S]):
     """What the paper's runs share: plain descent, whose only state is the weights."""
 
     model: Model
+    first_long_probe = {
+        "last loss of Logistic": 0.33380929118229485,
+        "last loss of Transformer": 0.6509914388896495,
+    }
 
     @classmethod
     def probe(cls, spec: Spec) -> list[float]:
@@ -44,6 +49,17 @@ class SparseRecipe(Recipe[S]):
             numbers += [float(descend(model, X, y, eta=0.1)), *evaluate(model, X, y).values()]
         numbers += value_metrics(transformer, torch.as_tensor(v_star)).values()
         return numbers + mean_attention(transformer, X)[0].tolist()
+
+    @classmethod
+    def long_probe(cls, spec: Spec) -> dict[str, float]:
+        drawn = group_sparse(10, 3, np.ones(2), j_star=2, sigma=1, rng=stream(0, "probe"))
+        X, y = (torch.as_tensor(array).double() for array in drawn)
+        batches, ends = Minibatches(X, y, 4, seed=0), {}
+        for kind in (Transformer, Logistic):
+            model = kind(2, 3, dtype=torch.float64)
+            for t in range(24):
+                ends[f"last loss of {kind.__name__}"] = float(descend(model, *batches[t], eta=0.1))
+        return ends
 
     def state(self) -> Arrays:
         return {name: w.cpu().numpy().copy() for name, w in self.model.weights.items()}

@@ -4,9 +4,9 @@ Each is an ordinary output that reads well in JupyterLab. Its metadata holds wha
 to make an anchored page of it, so a chapter writes no file and runs in any folder.
 """
 
-import json
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import pandas as pd
@@ -14,11 +14,13 @@ from IPython.display import display
 from matplotlib.figure import Figure
 
 from tfpaper import locations, markdown
+from tfpaper.errors import ParameterError
 from tfpaper.report import kernel, pictures, stamps, style
-from tfpaper.report.claims import Claim
+from tfpaper.report.claims import Claim, Finding
 from tfpaper.report.results import Runs
 from tfpaper.runs import machine
 from tfpaper.runs.record import strict_json
+from tfpaper.runs.store import read_claims
 
 
 def _show(text: str, kind: str, /, **details: Any) -> None:
@@ -37,6 +39,15 @@ class Chapter:
 
     def __init__(self, name: str, namespace: Mapping[str, Any]) -> None:
         self.name, self.plan = name, kernel.read_plan(name, namespace)
+        self._namespace = namespace
+        self._outdated: set[str] = set()  # the runs of earlier values of the parameters
+        self._begin()
+
+    def _values(self) -> dict[str, str]:
+        return {name: repr(self._namespace.get(name)) for name in self.plan.rules()}
+
+    def _begin(self) -> None:
+        self._seen = self._values()
         if self.plan.device in ("cuda", "mps"):
             machine.devices(self.plan.device)
         self._since = time.perf_counter()
@@ -54,6 +65,12 @@ class Chapter:
 
     def runs(self) -> Runs:
         """The chapter's runs. Those that are not stored are trained now."""
+        if self._values() != self._seen:
+            plan = kernel.read_plan(self.name, self._namespace)
+            self._outdated |= {run.spec.key for run in self.plan.runs()}
+            self._outdated -= {run.spec.key for run in plan.runs()}
+            vars(self.plan).update(vars(plan))  # in place, for the notebook holds it too
+            self._begin()
         notices: list[str] = []
         runs = kernel.gather(self.plan, notices.append)
         for notice in notices:
@@ -61,12 +78,23 @@ class Chapter:
         self._since = time.perf_counter()
         return runs
 
+    def _check_current(self, *evidence: Any) -> None:
+        """Refuse to show what was computed before the parameters cell was last changed."""
+        changed = [name for name, value in self._values().items() if value != self._seen[name]]
+        runs = sum((item for item in evidence if isinstance(item, Runs)), Runs([]))
+        if changed or self._outdated & {run.spec.key for run, _ in runs.pairs}:
+            raise ParameterError(
+                f"{markdown.listing(changed or ['a parameter'])} changed after the cells above "
+                "were run. Run them again, from the one after the parameters."
+            )
+
     def published(self) -> Runs:
         """The book's own runs, for a rerun to draw beside its own. In the book itself, none."""
         return kernel.as_published(self.name) if self.plan.changed else Runs([])
 
     def say(self, text: str, *, answer: bool = False) -> None:
         """Show a paragraph with computed numbers in it. An `answer` also opens the page."""
+        self._check_current()
         _show(text, "answer" if answer else "text")
 
     def note(self, title: str, text: str, *, top: bool = False) -> None:
@@ -80,9 +108,10 @@ class Chapter:
 
         def show(draw: Callable[[], tuple[Figure, pd.DataFrame]]) -> None:
             if self._ready(anchor, runs, caption):
-                figure, numbers = draw()
-                style.plain_logarithms(figure)
-                _picture(pictures.png(figure), alt)
+                with self._computing(anchor):
+                    figure, numbers = draw()
+                    style.plain_logarithms(figure)
+                    _picture(pictures.png(figure), alt)
                 self._exhibit(anchor, runs, caption, numbers, alt=alt)
 
         return show
@@ -94,8 +123,9 @@ class Chapter:
 
         def show(draw: Callable[[], tuple[pictures.Frames, pd.DataFrame]]) -> None:
             if self._ready(anchor, runs, caption):
-                frames, numbers = draw()
-                slider, last = pictures.slider(frames, name, alt)
+                with self._computing(anchor):
+                    frames, numbers = draw()
+                    slider, last = pictures.slider(frames, name, alt)
                 _picture(last, alt, slider)
                 self._exhibit(anchor, runs, caption, numbers, alt=alt)
 
@@ -108,7 +138,8 @@ class Chapter:
 
         def show(make: Callable[[], pd.DataFrame]) -> None:
             if self._ready(anchor, runs, caption):
-                frame = make()
+                with self._computing(anchor):
+                    frame = make()
                 rows = (
                     [cell if isinstance(cell, str) else markdown.number(cell) for cell in row]
                     for row in frame.itertuples(index=False)
@@ -118,8 +149,23 @@ class Chapter:
 
         return show
 
+    @contextmanager
+    def _computing(self, what: str) -> Iterator[None]:
+        """In a rerun, extreme settings can leave only zeros or infinities to work with."""
+        try:
+            yield
+        except (ArithmeticError, IndexError, ValueError) as error:
+            if not self.plan.changed or isinstance(error, ParameterError):
+                raise
+            changes = (f"{k} = {stamps.as_typed(v)}" for k, (_, v) in self.plan.changed.items())
+            raise ParameterError(
+                f"{what} cannot be computed with {markdown.listing(changes)}. The results may "
+                f"have overflowed or fallen to 0, so try milder values. ({error!r})"
+            ) from error
+
     def _ready(self, anchor: str, runs: Runs | None, caption: str) -> bool:
         """Say which runs are missing or diverged, and whether any is left to draw."""
+        self._check_current(runs)
         if runs is None:
             return True
         if runs.missing:
@@ -159,9 +205,17 @@ class Chapter:
             **parts,
         )
 
-    def claim(self, claim: Claim, *evidence: Any) -> None:
-        """Judge a claim and show the verdict. A rerun shows the published one beside it."""
-        found = claim(*evidence)
+    def claim(self, claim: Claim, *evidence: Any, readings: Runs | None = None) -> None:
+        """Judge a claim and show the verdict. A rerun shows the published one beside it.
+
+        `readings` holds the same runs under other readings of the paper.
+        """
+        self._check_current(*evidence)
+        with self._computing(claim.id):
+            found = claim(*evidence)
+        if readings is not None and found.measured:
+            others = claim.under_readings(list(evidence[0].by("D")), readings)
+            found = found.noting(*_dissent(found, others))
         pairs = [pair for item in evidence if isinstance(item, Runs) for pair in item.pairs]
         entry = {
             "id": claim.id,
@@ -171,6 +225,9 @@ class Chapter:
             "criterion": claim.criterion,
             "measured": strict_json(found.measured),
             "verdict": found.verdict,
+            "notes": list(found.notes),
+            "support": found.support,
+            "seeds": found.measured.get("seeds"),
             "scale": stamps.scale(self.plan, Runs(pairs)),
             "chapter": self.name,
         }
@@ -180,17 +237,29 @@ class Chapter:
                 f"**Claim ({claim.source}).** {markdown.prose(claim.statement)}",
                 f"**Found.** {markdown.prose(found.text)}",
                 f"**Criterion.** {markdown.prose(criterion)}.",
+                *([f"**Evidence.** {basis}."] if (basis := markdown.backing(entry)) else []),
                 *([] if kernel.published_only() else _beside_published(entry)),
             ]
         )
-        heading = f"**{claim.id}: {markdown.verdict(entry)}**"
+        heading = f"**{claim.id}: {markdown.prose(markdown.verdict(entry))}**"
         details = {"entry": entry, "anchor": claim.anchor, "finding": found.text, "body": body}
         _show(f"{heading}\n\n{body}", "claim", **details)
 
 
+def _dissent(ours: Finding, others: dict[str, Finding]) -> list[str]:
+    """The readings that give another verdict than ours."""
+    if not others:
+        return ["under our reading alone"]
+    return [
+        f"the {name} reading gives: {found.verdict}"
+        + ", on one seed" * (found.measured.get("seeds") == 1)
+        for name, found in others.items()
+        if found.verdict != ours.verdict
+    ]
+
+
 def _beside_published(entry: dict[str, Any]) -> Iterator[str]:
-    path = locations.published() / "claims.json"
-    for before in json.loads(path.read_bytes()) if path.is_file() else []:
+    for before in read_claims(locations.published()):
         if before["id"] == entry["id"]:
             rows = [["verdict", entry["verdict"], before["verdict"]]]
             for name in entry["measured"] | before["measured"]:

@@ -1,29 +1,56 @@
 """A claim: what a paper says, the criterion set for it, and the code that judges it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
-from pandas.api.typing import SeriesGroupBy
 
+from tfpaper.markdown import listing
 from tfpaper.report.results import Runs
+from tfpaper.report.uncertainty import ENOUGH, Array, supported
+
+LEARNED = 0.95  # the largest share of a constant answer's loss that counts as having learned
+SLIP, HYPOTHESIS, WEAKER = (
+    "a slip of the pen or the scan",
+    "a missing hypothesis",
+    "a weaker result",
+)
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A verdict, the sentence that reports it, and the numbers behind both."""
+    """A verdict, the sentence that reports it, and the numbers behind both.
+
+    `notes` are caveats of a few words, which stand beside the verdict wherever it is shown.
+    """
 
     verdict: str
     text: str
     measured: dict[str, Any] = field(default_factory=dict)
+    support: float | None = None
+    notes: tuple[str, ...] = ()
+
+    def noting(self, *notes: str) -> "Finding":
+        """The same finding with further caveats."""
+        return replace(self, notes=(*self.notes, *filter(None, notes)))
 
 
 def graded(holds: bool, weaker: bool) -> str:
     """The verdict on an experiment, from its criterion and the weaker one."""
     return "reproduced" if holds else "partly" if weaker else "not reproduced"
+
+
+def weighed(
+    grade: Callable[..., str], *by_seed: Array, text: str, measured: dict[str, Any]
+) -> Finding:
+    """The finding of an experiment. `grade` takes the mean over seeds of each table."""
+    verdict, support = supported(grade, *by_seed)
+    if support is not None and support < ENOUGH:
+        return Finding("inconclusive", text, measured, support, (f"leans {verdict}",))
+    return Finding(verdict, text, measured, support)
 
 
 def checked(as_printed: bool, repaired: bool = False) -> str:
@@ -45,9 +72,28 @@ def not_tested(why: str) -> Finding:
     return Finding("not tested", f"These settings cannot test it: {why}.")
 
 
+def summary(name: str, by_seed: Array) -> dict[str, Any]:
+    """The mean over seeds and, given several, their standard deviation."""
+    spread = {f"{name}_sd": by_seed.std(0, ddof=1).tolist()} if len(by_seed) > 1 else {}
+    return {name: by_seed.mean(0).tolist(), **spread}
+
+
+def _idle(runs: Runs) -> list[str]:
+    """The settings in which the model, on average over seeds, has learned nothing."""
+    shares: dict[str, list[float]] = defaultdict(list)
+    for run, record in runs.finished():
+        if (share := run.spec.share_of_blind_loss(record.metrics)) is not None:
+            labels = (f"{k} = {v}" for k, v in run.labels.items() if k not in ("panel", "reduced"))
+            shares[", ".join(labels).removeprefix("setting = ").replace("j_star", "j*")] += [share]
+    return [setting for setting, own in shares.items() if not np.mean(own) < LEARNED]
+
+
 @dataclass(frozen=True)
 class Claim:
-    """`criterion` gives the weaker criterion in brackets. `anchor` is the figure it rests on."""
+    """`criterion` gives the weaker criterion in brackets. `anchor` is the figure it rests on.
+
+    `repair` is the kind of fault that a theorem's repair mends, and `caveat` a limit of its check.
+    """
 
     id: str
     source: str
@@ -55,38 +101,56 @@ class Claim:
     statement: str
     criterion: str
     judge: Callable[..., Finding]
+    repair: str = ""
+    caveat: str = ""
 
     def __call__(self, *evidence: Any) -> Finding:
-        """Judge the claim, unless the runs among the evidence are missing or diverged."""
+        """Judge the claim on the seeds that have all their runs, if those can bear a verdict."""
         groups = [item for item in evidence if isinstance(item, Runs)]
-        runs = Runs([pair for group in groups for pair in group.pairs])
-        if any(not group.pairs for group in groups):
-            return not_tested("they leave out the runs that it needs")
+        runs = sum(groups, Runs([]))
         if runs.missing:
             return Finding("pending", f"It still needs {runs.missing} of its runs.")
         if runs.diverged:
             count = len(runs.diverged)
             return Finding("not tested", f"{count} of its runs diverged.", {"diverged": count})
+        evidence = tuple(item.complete() if isinstance(item, Runs) else item for item in evidence)
+        groups = [item for item in evidence if isinstance(item, Runs)]
+        if not all(groups):
+            return not_tested("they leave out the runs that it needs")
         found = self.judge(*evidence)
-        if not groups or not found.measured:
+        if not found.measured:
             return found
-        seeds = len({run.spec.seed for run, _ in runs.pairs})
-        return Finding(found.verdict, found.text, {**found.measured, "seeds": seeds})
+        found = found.noting(self.repair * (found.verdict == "holds after repair"), self.caveat)
+        if not groups:
+            return found
+        measured = {**found.measured, "seeds": min(len(group.seeds) for group in groups)}
+        return _borne_by(sum(groups, Runs([])), replace(found, measured=measured))
+
+    def under_readings(self, sizes: Iterable[int], others: Runs) -> dict[str, Finding]:
+        """The finding under each reading of the paper that has been run at all these D."""
+        return {
+            name: self(runs)
+            for name, runs in others.by("reading").items()
+            if set(runs.complete().by("D")) == set(sizes)
+        }
+
+
+def _borne_by(runs: Runs, found: Finding) -> Finding:
+    """A model that learned nothing tests no claim, and a stand-in can support but not refute."""
+    if idle := _idle(runs):
+        why = (
+            f"But with {listing(idle)} the model does not beat a constant answer by 5% of its loss."
+        )
+        notes = ("a model learned nothing",)
+        return Finding("not tested", f"{found.text} {why}", found.measured, notes=notes)
+    if runs.reduced and found.verdict == "not reproduced":
+        why = "The small model misses it, but the claim is about the large one."
+        found = Finding("not tested", f"{found.text} {why}", found.measured)
+    return found.noting("a smaller model stands in" * runs.reduced)
 
 
 def claim(
-    source: str, anchor: str, statement: str, criterion: str
+    source: str, anchor: str, statement: str, criterion: str, **notes: str
 ) -> Callable[[Callable[..., Finding]], Claim]:
     """Make a function into the claim whose id is the function's name."""
-    return lambda judge: Claim(judge.__name__, source, anchor, statement, criterion, judge)
-
-
-def over_seeds(name: str, settings: pd.DataFrame | SeriesGroupBy) -> dict[str, list[float]]:
-    """The deviation over seeds of each column or group, if all of them have several seeds."""
-    return {f"{name}_sd": settings.std().tolist()} if settings.count().min() > 1 else {}
-
-
-def final(runs: Runs, label: str, metric: str) -> dict[str, list[float]]:
-    """A final metric for each value of a label: its mean and, given seeds, its deviation."""
-    groups = runs.metrics().groupby(label, sort=False)[metric]
-    return {metric: groups.mean().tolist(), **over_seeds(metric, groups)}
+    return lambda judge: Claim(judge.__name__, source, anchor, statement, criterion, judge, **notes)

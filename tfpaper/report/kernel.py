@@ -1,6 +1,7 @@
 """What a chapter needs inside its kernel: its parameters as they were set, and its runs."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -21,6 +22,8 @@ from tfpaper.runs.shelf import Shelf
 from tfpaper.runs.spec import Spec
 from tfpaper.runs.store import Store
 
+PAPERMILLS_CELL = re.compile(r"# Parameters(\n(\w+ = .+|[ \])}].*))+")
+
 
 def published_only() -> bool:
     """Whether this is a plain build, which shows the published runs and trains none."""
@@ -34,13 +37,15 @@ def read_plan(chapter: str, namespace: Mapping[str, Any]) -> Plan:
     the names that the parameters cell, and the cell that papermill adds after it, have set.
     """
     known, cell, injected = plans.plan_type(chapter).rules(), set[str](), set[str]()
+    follows_cell = False
     for source in namespace.get("In", ()):
+        names = set[str]()
         with suppress(SyntaxError):
             names = set(assignments(source))
-            if source.startswith("# Parameters\n"):
-                injected = names
-            elif {"profile", "device"} <= names:
-                cell, injected = names, set()
+        if follows_cell and names != cell and PAPERMILLS_CELL.fullmatch(source.rstrip()):
+            injected, follows_cell = names, False
+        elif follows_cell := {"profile", "device"} <= names:
+            cell, injected = names, set()
 
     def values(names: set[str]) -> dict[str, Any]:
         return {name: value for name, value in namespace.items() if name in names}

@@ -3,38 +3,50 @@
 Each criterion is applied to the mean over seeds. "Cosine" is the signed one.
 """
 
-from dataclasses import replace
+from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
-from scipy.stats import spearmanr
+from scipy.stats import rankdata
 
 from tfpaper.markdown import listing, number
-from tfpaper.report.claims import Finding, claim, graded, not_tested, over_seeds
+from tfpaper.report.claims import Finding, claim, graded, not_tested, summary, weighed
 from tfpaper.report.results import Runs
+from tfpaper.report.uncertainty import Array
+from tfpaper.runs.record import Record
 
 RISING = "Spearman's coefficient is at least 0.8 (partly: the last value is above the first)"
 FALLING = "Spearman's coefficient is at most −0.8 (partly: the last value is below the first)"
 
 
+def _ranks(metric: str) -> Callable[[Record], list[float]]:
+    return lambda record: [
+        record.metrics[f"{metric}_{rank}"]
+        for rank in range(1, record.spec.get("source", record.spec)["k"] + 1)
+    ]
+
+
 def by_rank(runs: Runs, metric: str) -> list[float]:
     """A metric for each eigenvalue or eigenvector, averaged over seeds."""
-    k = getattr(runs.spec, "source", runs.spec).k
-    return [runs.mean(f"{metric}_{rank}") for rank in range(1, k + 1)]
+    return runs.by_seed(_ranks(metric)).mean(0).tolist()
+
+
+def _spearman(values: Array) -> float:
+    """The correlation of the values' ranks with their order."""
+    ranks = rankdata(values)
+    return round(float(np.corrcoef(ranks, range(len(ranks)))[0, 1]), 6) if ranks.std() else 0.0
 
 
 def _trend(runs: Runs, label: str, metric: str, direction: int) -> Finding:
-    by_seed = runs.metrics().pivot_table(metric, "seed", label)
-    means = by_seed.mean()
-    if len(means) < 3:
+    sizes, table = sorted(runs.by(label)), runs.rising(label).by_seed(metric, label)
+    if len(sizes) < 3:
         return not_tested(f"a trend needs three values of {label}")
-    rho = round(float(spearmanr(means.index, means).statistic), 6) if means.std() else 0.0
-    spread = over_seeds(metric, by_seed)
-    return Finding(
-        graded(direction * rho >= 0.8, direction * (means.iloc[-1] - means.iloc[0]) > 0),
-        f"At {label} = {listing(means.index)} the {metric} is {listing(means)}. "
+    rho = _spearman(table.mean(0))
+    return weighed(
+        lambda x: graded(direction * _spearman(x) >= 0.8, direction * (x[-1] - x[0]) > 0),
+        table,
+        text=f"At {label} = {listing(sizes)} the {metric} is {listing(table.mean(0))}. "
         f"Spearman's coefficient is {number(rho)}.",
-        {label: means.index.tolist(), metric: means.tolist(), **spread, "spearman": rho},
+        measured={label: sizes, **summary(metric, table), "spearman": rho},
     )
 
 
@@ -47,14 +59,16 @@ def _trend(runs: Runs, label: str, metric: str, direction: int) -> Finding:
 def P1(runs: Runs) -> Finding:
     if runs.spec.k != 10:
         return not_tested("it is about ten eigenvalues")
+    table = runs.by_seed(_ranks("error"))
     errors, constant, trace = (by_rank(runs, f"{c}error") for c in ("", "constant/", "trace/"))
-    return Finding(
-        graded(max(errors) < 0.02, float(np.mean(errors)) < 0.02),
-        f"The errors run from {number(min(errors))} to {number(max(errors))}, with mean "
+    return weighed(
+        lambda error: graded(error.max() < 0.02, error.mean() < 0.02),
+        table,
+        text=f"The errors run from {number(min(errors))} to {number(max(errors))}, with mean "
         f"{number(np.mean(errors))}. The error is squared, so 0.02 is a typical miss of 14%. "
         f"A constant has a mean error of {number(np.mean(constant))}, and a multiple of the "
         f"trace {number(np.mean(trace))}.",
-        {"error": errors, "constant": constant, "trace": trace},
+        measured={**summary("error", table), "constant": constant, "trace": trace},
     )
 
 
@@ -67,11 +81,13 @@ def P1(runs: Runs) -> Finding:
 def P2(runs: Runs) -> Finding:
     if runs.spec.k != 10:
         return not_tested("it is about ten eigenvalues")
-    first, last = np.reshape(by_rank(runs, "error"), (2, 5)).mean(1)
-    return Finding(
-        graded(last > first, False),
-        f"Ranks 1 to 5 have a mean error of {number(first)}, and ranks 6 to 10 of {number(last)}.",
-        {"ranks_1_to_5": first, "ranks_6_to_10": last},
+    first, last = runs.by_seed(_ranks("error")).reshape(-1, 2, 5).mean(2).T
+    return weighed(
+        lambda rise: graded(rise > 0, False),
+        last - first,
+        text=f"Ranks 1 to 5 have a mean error of {number(first.mean())}, and ranks 6 to 10 of "
+        f"{number(last.mean())}.",
+        measured=summary("ranks_1_to_5", first) | summary("ranks_6_to_10", last),
     )
 
 
@@ -97,18 +113,18 @@ def P5(runs: Runs) -> Finding:
     "it is at least 0.95 at D = 5 (partly: at least 0.9)",
 )
 def P6(at_five: Runs) -> Finding:
-    measured = {name: at_five.mean(name) for name in ("cosine", "abs_cosine")}
-    measured["longest_sample"] = at_five.mean("longest/abs_cosine")
-    return Finding(
-        graded(measured["cosine"] >= 0.95, measured["cosine"] >= 0.9),
-        "At D = 5 the cosine is {} and its absolute value {}. The longest sample alone has an "
-        "absolute cosine of {}.".format(*map(number, measured.values())),
-        measured | over_seeds("cosine", at_five.metrics()[["cosine"]]),
+    signed = at_five.by_seed("cosine")
+    unsigned, longest = at_five.mean("abs_cosine"), at_five.mean("longest/abs_cosine")
+    found = weighed(
+        lambda cosine: graded(cosine >= 0.95, cosine >= 0.9),
+        signed,
+        text=f"At D = 5 the cosine is {number(signed.mean())} and its absolute value "
+        f"{number(unsigned)}. The longest sample alone has an absolute cosine of "
+        f"{number(longest)}.",
+        measured={**summary("cosine", signed), "abs_cosine": unsigned, "longest_sample": longest},
     )
-
-
-def _by_depth(runs: Runs, columns: str) -> pd.DataFrame:
-    return runs.metrics().pivot_table("cosine", "layers", columns)
+    lost_on_sign = signed.mean() < 0.9 <= unsigned
+    return found.noting(f"without the sign, the cosine is {unsigned:.2f}" * bool(lost_on_sign))
 
 
 @claim(
@@ -118,19 +134,22 @@ def _by_depth(runs: Runs, columns: str) -> pd.DataFrame:
     "that is the largest gain on every curve (partly: on most)",
 )
 def P7(runs: Runs) -> Finding:
-    cosine = _by_depth(runs, "curve")
-    if list(cosine.index[:2]) != [1, 2] or len(cosine) < 3:
+    depths, curves = sorted(runs.by("layers")), list(runs.by("curve"))
+    if depths[:2] != [1, 2] or len(depths) < 3:
         return not_tested("it needs one layer, two layers and more")
-    gains = cosine.diff().iloc[1:]
-    first, later = gains.iloc[0], gains.iloc[1:].max()
-    largest = (first > later) & (first > 0)
-    by_seed = runs.metrics().pivot_table("cosine", "seed", ["layers", "curve"])
-    spread = over_seeds("first_gain", by_seed[2] - by_seed[1])
-    return Finding(
-        graded(largest.all(), largest.mean() > 0.5),
-        f"The second layer adds {listing(first)} to the cosine ({'; '.join(cosine.columns)}). "
-        f"The largest later gains are {listing(later)}.",
-        {"first_gain": first.tolist(), **spread, "largest_later_gain": later.tolist()},
+    gains = np.diff(runs.rising("layers").by_seed("cosine", "layers", "curve"), axis=1)
+
+    def grade(gain: Array) -> str:
+        largest = (gain[0] > gain[1:].max(0)) & (gain[0] > 0)
+        return graded(largest.all(), largest.mean() > 0.5)
+
+    later = gains.mean(0)[1:].max(0)
+    return weighed(
+        grade,
+        gains,
+        text=f"The second layer adds {listing(gains.mean(0)[0])} to the cosine "
+        f"({'; '.join(curves)}). The largest later gains are {listing(later)}.",
+        measured={**summary("first_gain", gains[:, 0]), "largest_later_gain": later},
     )
 
 
@@ -142,28 +161,20 @@ def P7(runs: Runs) -> Finding:
 )
 def P8(runs: Runs) -> Finding:
     sizes = [D for D, same in runs.by("D").items() if {2, 8} <= set(same.by("heads"))]
-    cosine = _by_depth(runs.where(D=sizes[0]), "heads").loc[2:] if sizes else pd.DataFrame()
-    if len(cosine) < 2:
+    depths = sorted(layers for layers in runs.by("layers") if layers >= 2)
+    if not sizes or len(depths) < 2:
         return not_tested("it needs 2 and 8 heads at one D, at two depths from 2 on")
-    lead = cosine[8] - cosine[2]
-    slopes = [float(np.polyfit(cosine.index, cosine[heads], 1)[0]) for heads in (2, 8)]
-    by_seed = runs.where(D=sizes[0]).metrics().pivot_table("cosine", "seed", ["heads", "layers"])
-    spread = over_seeds("lead", (by_seed[8] - by_seed[2]).loc[:, 2:])
-    return Finding(
-        graded((lead > 0).all(), lead.mean() > 0),
-        f"At {listing(cosine.index)} layers, eight heads less two heads is {listing(lead)}, or "
-        f"{number(lead.mean())} on average. Each further layer adds {number(slopes[0])} with two "
-        f"heads, {number(slopes[1])} with eight.",
-        {"lead": lead.tolist(), **spread, "slope_2_heads": slopes[0], "slope_8_heads": slopes[1]},
+    deep = runs.where(D=sizes[0], layers=depths).rising("layers")
+    two, eight = (deep.where(heads=heads).by_seed("cosine", "layers") for heads in (2, 8))
+    slopes = [float(np.polyfit(depths, cosine.mean(0), 1)[0]) for cosine in (two, eight)]
+    return weighed(
+        lambda lead: graded((lead > 0).all(), lead.mean() > 0),
+        leads := eight - two,
+        text=f"At {listing(depths)} layers, eight heads less two heads is "
+        f"{listing(leads.mean(0))}, or {number(leads.mean())} on average. Each further layer adds "
+        f"{number(slopes[0])} with two heads, {number(slopes[1])} with eight.",
+        measured={**summary("lead", leads), "slope_2_heads": slopes[0], "slope_8_heads": slopes[1]},
     )
-
-
-def _of_large_model(runs: Runs, found: Finding) -> Finding:
-    """A small model that stands in for the paper's can support its claim, but not refute it."""
-    if runs.pairs[0][0].labels["reduced"] and found.verdict == "not reproduced":
-        text = f"{found.text} The small model misses it, but the claim is about the large one."
-        return replace(found, verdict="not tested", text=text)
-    return found
 
 
 @claim(
@@ -174,20 +185,25 @@ def _of_large_model(runs: Runs, found: Finding) -> Finding:
     "before (partly: one of the two)",
 )
 def P9(runs: Runs) -> Finding:
-    rows = {k: by_rank(same, "cosine") for k, same in sorted(runs.by("k").items())}
+    rows = {k: same.by_seed(_ranks("cosine")) for k, same in sorted(runs.by("k").items())}
     if len(rows) < 2:
         return not_tested("it needs two values of k")
-    by_seed = runs.metrics().pivot_table("cosine", "seed", "k")
-    means = by_seed.mean().tolist()
-    met = [(np.diff(means) < 0).all(), all((np.diff(row) < 0).all() for row in rows.values())]
-    spread = over_seeds("cosine", by_seed)
-    text = (
-        f"At k = {listing(rows)} the mean cosine is {listing(means)}"
-        + "".join(f", with deviations over seeds of {listing(sd)}" for sd in spread.values())
-        + f". At k = {max(rows)} the vectors score {listing(rows[max(rows)])}."
+
+    def grade(*cosines: Array) -> str:
+        falling = (np.diff([row.mean() for row in cosines]) < 0).all()
+        ordered = all((np.diff(row) < 0).all() for row in cosines)
+        return graded(bool(falling and ordered), bool(falling or ordered))
+
+    measured = summary("cosine", np.stack([row.mean(1) for row in rows.values()], 1))
+    spread, last = measured.get("cosine_sd"), rows[max(rows)].mean(0)
+    return weighed(
+        grade,
+        *rows.values(),
+        text=f"At k = {listing(rows)} the mean cosine is {listing(measured['cosine'])}"
+        + (f", with deviations over seeds of {listing(spread)}" if spread else "")
+        + f". At k = {max(rows)} the vectors score {listing(last)}.",
+        measured={**measured, "last_row": last},
     )
-    measured = {"cosine": means, **spread, "last_row": rows[max(rows)]}
-    return _of_large_model(runs, Finding(graded(all(met), any(met)), text, measured))
 
 
 @claim(
@@ -197,14 +213,15 @@ def P9(runs: Runs) -> Finding:
     "its cosine is no more than 0.02 lower (partly: 0.05)",
 )
 def P10(one: Runs, four: Runs) -> Finding:
-    alone, among = one.mean("cosine_1"), four.mean("cosine_1")
-    by_seed = (one + four).metrics().pivot_table("cosine_1", "seed", "k")
-    found = Finding(
-        graded(alone - among <= 0.02, alone - among <= 0.05),
-        f"The first vector's cosine is {number(alone)} at k = 1 and {number(among)} at k = 4.",
-        {"at_k_1": alone, "at_k_4": among, **over_seeds("cosine", by_seed)},
+    alone, among = one.by_seed("cosine_1"), four.by_seed("cosine_1")
+    return weighed(
+        lambda a, b: graded(a - b <= 0.02, a - b <= 0.05),
+        alone,
+        among,
+        text=f"The first vector's cosine is {number(alone.mean())} at k = 1 and "
+        f"{number(among.mean())} at k = 4.",
+        measured=summary("at_k_1", alone) | summary("at_k_4", among),
     )
-    return _of_large_model(one, found)
 
 
 @claim(
@@ -216,23 +233,31 @@ def P10(one: Runs, four: Runs) -> Finding:
 )
 def P11(values: Runs, vectors: Runs) -> Finding:
     sets = ["synthetic", "mnist", "fashion-mnist"]
-    if set(values.by("data")) != set(sets):
+    if not set(values.by("data")) == set(vectors.by("data")) == set(sets):
         return not_tested("it needs both image sets")
-    error = [values.where(data=name).mean("error") for name in sets]
-    cosine = [vectors.where(data=name).mean("cosine") for name in sets]
-    met = [max(error[1:]) <= 2 * error[0], min(cosine[1:]) >= cosine[0] - 0.05]
-    by_seed = vectors.metrics().pivot_table("cosine", "seed", "data")[sets]
-    measured = {"error": error, "error_seeds": values.metrics().seed.nunique(), "cosine": cosine}
-    return Finding(
-        graded(all(met), any(met)),
-        f"On synthetic data, MNIST and Fashion-MNIST the mean eigenvalue error is "
-        f"{listing(error)}, and the mean eigenvector cosine is {listing(cosine)}.",
-        measured | over_seeds("cosine", by_seed),
+    errors, cosines = (
+        np.stack([runs.where(data=name).by_seed(metric) for name in sets], 1)
+        for runs, metric in ((values, "error"), (vectors, "cosine"))
+    )
+
+    def grade(error: Array, cosine: Array) -> str:
+        met = [error[1:].max() <= 2 * error[0], cosine[1:].min() >= cosine[0] - 0.05]
+        return graded(all(met), any(met))
+
+    return weighed(
+        grade,
+        errors,
+        cosines,
+        text=f"On synthetic data, MNIST and Fashion-MNIST the mean eigenvalue error is "
+        f"{listing(errors.mean(0))}, and the mean eigenvector cosine is "
+        f"{listing(cosines.mean(0))}.",
+        measured=summary("error", errors) | summary("cosine", cosines),
     )
 
 
-def _test_losses(runs: Runs) -> pd.DataFrame:
-    return runs.metrics().pivot_table("test_loss", "D", "attention")
+def _test_losses(runs: Runs) -> list[Array]:
+    kinds = "relu", "softmax"
+    return [runs.where(attention=kind).rising("D").by_seed("test_loss", "D") for kind in kinds]
 
 
 @claim(
@@ -242,13 +267,13 @@ def _test_losses(runs: Runs) -> pd.DataFrame:
     "its test loss is lower at both D (partly: at one)",
 )
 def P12(runs: Runs) -> Finding:
-    loss = _test_losses(runs)
-    lower = loss.relu < loss.softmax
-    return Finding(
-        graded(lower.all(), lower.any()),
-        f"At D = {listing(loss.index)} the test loss is {listing(loss.relu)} with ReLU, and "
-        f"{listing(loss.softmax)} with softmax.",
-        {"D": loss.index.tolist(), "relu": loss.relu.tolist(), "softmax": loss.softmax.tolist()},
+    sizes, (relu, softmax) = sorted(runs.by("D")), _test_losses(runs)
+    return weighed(
+        lambda gap: graded((gap > 0).all(), (gap > 0).any()),
+        softmax - relu,
+        text=f"At D = {listing(sizes)} the test loss is {listing(relu.mean(0))} with ReLU, and "
+        f"{listing(softmax.mean(0))} with softmax.",
+        measured={"D": sizes, **summary("relu", relu), **summary("softmax", softmax)},
     )
 
 
@@ -259,14 +284,14 @@ def P12(runs: Runs) -> Finding:
     "softmax's loss less ReLU's is larger at the largest D than at the smallest",
 )
 def P13(runs: Runs) -> Finding:
-    loss = _test_losses(runs)
-    if len(loss) < 2:
+    sizes, (relu, softmax) = sorted(runs.by("D")), _test_losses(runs)
+    if len(sizes) < 2:
         return not_tested("it needs two values of D")
-    gap = loss.softmax - loss.relu
-    return Finding(
-        graded(gap.iloc[-1] > gap.iloc[0], False),
-        f"Softmax's loss less ReLU's is {listing(gap)} at D = {listing(loss.index)}.",
-        {"D": loss.index.tolist(), "gap": gap.tolist()},
+    return weighed(
+        lambda gap: graded(gap[-1] > gap[0], False),
+        gaps := softmax - relu,
+        text=f"Softmax's loss less ReLU's is {listing(gaps.mean(0))} at D = {listing(sizes)}.",
+        measured={"D": sizes, **summary("gap", gaps)},
     )
 
 
@@ -280,17 +305,17 @@ def P13(runs: Runs) -> Finding:
 def B1(runs: Runs) -> Finding:
     if (runs.spec.N, runs.spec.D, runs.spec.k) != (10, 10, 4):
         return not_tested("it is about four vectors at N = D = 10")
-    cosines, parameters = np.array(by_rank(runs, "abs_cosine")), runs.mean("parameters")
+    cosines, parameters = runs.by_seed(_ranks("abs_cosine")), runs.mean("parameters")
     minutes = max(record.provenance["seconds"] for record in runs.records) / 60
     small = parameters <= 500_000 and minutes <= 30
-    lowest = float(runs.metrics().filter(regex=r"^abs_cosine_\d").min(axis=None))
-    return Finding(
-        graded(small and min(cosines) >= 0.99, small and all(cosines[:3] >= [0.99, 0.98, 0.95])),
-        f"On held-out data the four vectors have a mean |cos| of {listing(cosines)}, with "
-        f"{number(parameters)} parameters and {minutes:.1f} minutes of training.",
-        {
-            "abs_cosine": cosines,
-            "lowest_seed": lowest,
+    return weighed(
+        lambda x: graded(small and x.min() >= 0.99, small and all(x[:3] >= [0.99, 0.98, 0.95])),
+        cosines,
+        text=f"On held-out data the four vectors have a mean |cos| of {listing(cosines.mean(0))}, "
+        f"with {number(parameters)} parameters and {minutes:.1f} minutes of training.",
+        measured={
+            **summary("abs_cosine", cosines),
+            "lowest_seed": cosines.min(),
             "parameters": parameters,
             "minutes": minutes,
         },

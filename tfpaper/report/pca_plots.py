@@ -76,7 +76,7 @@ def power_steps_worth(runs: Runs) -> float:
 
 
 def at_one_size(runs: Runs) -> Runs:
-    """The large model's runs once there is one for every k, and until then the small model's."""
+    """The large model's runs once it has every setting, and until then the small model's."""
     small, large = runs.where(reduced=True), runs.where(reduced=False)
-    wanted = {run.labels["k"] for run, _ in small.pairs}
-    return large if wanted <= {run.labels["k"] for run, _ in large.pairs} else small
+    wanted = [run.labels | {"reduced": False} for run, _ in small.pairs]
+    return large if all(large.where(**labels).pairs for labels in wanted) else small

@@ -5,7 +5,16 @@ import pandas as pd
 
 from tfpaper.markdown import listing, number
 from tfpaper.pca.bounds import generalisation_bound
-from tfpaper.report.claims import Finding, checked, claim, not_tested, slope
+from tfpaper.report.claims import (
+    HYPOTHESIS,
+    SLIP,
+    WEAKER,
+    Finding,
+    checked,
+    claim,
+    not_tested,
+    slope,
+)
 from tfpaper.report.results import Runs
 
 
@@ -29,19 +38,27 @@ def PT1(errors: pd.DataFrame) -> Finding:
     "Theorem 3.1",
     "pca-depth",
     "That transformer needs only 2τ + 4k + 1 layers.",
-    "the model built from power steps is that shallow (after repair: the one built by repeated "
-    "squaring is, from some τ up to the largest tried)",
+    "in the model built from power steps, raising τ by one adds at most 2 layers (after repair: "
+    "at most 2k, as in the 2kτ + 4k + 1 layers of the paper's own construction)",
+    repair=f"{WEAKER}: 2kτ + 4k + 1 layers",
 )
 def PT2(depths: pd.DataFrame, k: int) -> Finding:
     too_deep = depths.tau[depths.squaring > depths.stated]
     enough = depths.tau[depths.tau > max(too_deep, default=0)]
-    last = depths.iloc[-1]
-    repair = f" Squaring meets the count from τ = {enough.min()} on." if len(enough) else ""
+    last, per_step = depths.iloc[-1], float((depths.power.diff() / depths.tau.diff()).max())
+    ours = f" Repeated squaring, which is our own, meets the count from τ = {enough.min()} on."
     return Finding(
-        checked((depths.power <= depths.stated).all(), len(enough) > 0),
-        f"At k = {k} and τ = {last.tau:,}, the theorem allows {last.stated:,} layers. Power steps "
-        f"take {last.power:,} and squaring takes {last.squaring:,}.{repair}",
-        {**last.to_dict(), "k": k, "squaring_suffices_from": enough.min()},
+        checked(per_step <= 2, per_step <= 2 * k),
+        f"At k = {k}, raising τ by one adds {number(per_step)} layers. At τ = {last.tau:,} the "
+        f"theorem allows {last.stated:,}, and power steps take {last.power:,}."
+        + ours
+        * (len(enough) > 0),
+        {
+            **last.to_dict(),
+            "k": k,
+            "layers_per_step": per_step,
+            "squaring_suffices_from": enough.min(),
+        },
     )
 
 
@@ -51,6 +68,7 @@ def PT2(depths: pd.DataFrame, k: int) -> Finding:
     "Each vector's error is within the stated bound, whose gap Δ is among the top k eigenvalues.",
     "with C = 1, no matrix breaks the bound (after repair: none does once Δ includes the gap "
     "below the k-th eigenvalue)",
+    repair=f"{HYPOTHESIS}: a gap below the k-th eigenvalue",
 )
 def PT3(example: pd.Series, cases: pd.DataFrame) -> Finding:
     both = pd.concat([cases, example.to_frame().T])
@@ -77,6 +95,7 @@ def PT3(example: pd.Series, cases: pd.DataFrame) -> Finding:
     "Random start vectors rarely have a small overlap with the eigenvectors.",
     "both displays hold with their exponential terms left out (after repair: the second does "
     "with an absolute value)",
+    repair=SLIP,
 )
 def PT4(first: pd.DataFrame, second: dict[str, float]) -> Finding:
     ratio = float((first.exact / first.bound).max())
@@ -99,6 +118,7 @@ def PT4(first: pd.DataFrame, second: dict[str, float]) -> Finding:
     "After inexact deflation, the next eigenvector is off by at most the errors so far over Δ.",
     "no case breaks the bound (after repair: none does with min(Δ, the next eigenvalue) in place "
     "of Δ, where the bound is below 1)",
+    repair=f"{HYPOTHESIS}, λ ≥ Δ, which the paper's main proof does use",
 )
 def PT5(example: pd.Series, cases: pd.DataFrame) -> Finding:
     both = pd.concat([cases, example.to_frame().T])
@@ -108,7 +128,8 @@ def PT5(example: pd.Series, cases: pd.DataFrame) -> Finding:
         checked(printed == 0, repaired == 0 and len(telling) > 0),
         f"The counterexample has an error of {number(example.error)} against a bound of "
         f"{number(example.printed)}. In all, {printed:,} of {len(both):,} cases break the bound "
-        f"as printed, and {repaired} of {len(telling):,} break the repaired one.",
+        f"as printed, and {repaired} of {len(telling):,} break the repaired one, "
+        "where that is below 1.",
         {
             "example_error": example.error,
             "example_bound": example.printed,
@@ -125,6 +146,7 @@ def PT5(example: pd.Series, cases: pd.DataFrame) -> Finding:
     "A sum of ReLUs of linear functions of v can approximate 1/‖v‖ − 1.",
     "at d = 2, with the most heads tried, the worst error is below 0.3, a tenth of the function's "
     "range (after repair: it is, once each ReLU has a bias)",
+    repair=SLIP,
 )
 def PT6(fits: pd.DataFrame) -> Finding:
     heads = fits.heads.max()
@@ -141,14 +163,16 @@ def PT6(fits: pd.DataFrame) -> Finding:
     "Remark 5",
     "pca-rate",
     "Optimising the corollary's bound gives an error of order n^(−1/5).",
-    "the optimised bound has a slope within 0.02 of −1/5 (after repair: its square has)",
+    "the optimised bound has a slope within 0.02 of −1/5 (after repair: of −1/10, the rate that "
+    "the corollary gives)",
+    repair=f"{WEAKER}: the stated rate does not follow, and n^(−1/10) does",
 )
 def PT7(optima: pd.DataFrame) -> Finding:
     growing, fixed = slope(optima.n, optima.growing), slope(optima.n, optima.fixed)
     return Finding(
-        checked(abs(growing + 0.2) < 0.02, abs(2 * growing + 0.2) < 0.02),
-        f"The optimised bound has slope {number(growing)}, so its square has "
-        f"{number(2 * growing)}. If τ is held fixed, the slope is {number(fixed)}.",
+        checked(abs(growing + 0.2) < 0.02, abs(growing + 0.1) < 0.02),
+        f"The optimised bound has slope {number(growing)}. Even if τ is held fixed, the slope is "
+        f"{number(fixed)}. This is about the bound: the true error may well fall faster.",
         {"slope": growing, "slope_with_fixed_tau": fixed},
     )
 
@@ -167,6 +191,7 @@ def gaps(runs: Runs) -> pd.DataFrame:
     "The gap between test and training loss falls at least as fast as n^(−1/2).",
     "the gap is under the bound with C = 1 at every n, and its fitted slope is −0.4 or steeper "
     "(vacuous here: it is under the bound, but falls more slowly)",
+    caveat="we measure the gap of Adam's model, not the excess loss of the exact minimiser",
 )
 def PT8(runs: Runs) -> Finding:
     means = gaps(runs).groupby("n")[["gap", "bound"]].mean()

@@ -1,6 +1,6 @@
 """A chapter's runs as tidy tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from tfpaper.errors import ParameterError
 from tfpaper.plans.plan import Planned
 from tfpaper.runs.record import Record
 
@@ -39,6 +40,13 @@ class Runs:
         """The runs that reached their last step."""
         return ((run, r) for run, r in self.pairs if r is not None and r.status == "finished")
 
+    def complete(self) -> "Runs":
+        """The runs of those seeds that have every setting, so that settings can be compared."""
+        settings = [(run.spec.seed, repr(run.labels)) for run, _ in self.finished()]
+        every = {setting for _, setting in settings}
+        whole = [s for s in self.seeds if all((s, setting) in settings for setting in every)]
+        return self.where(seed=whole)
+
     def __add__(self, other: "Runs") -> "Runs":
         return Runs([*self.pairs, *other.pairs])
 
@@ -49,6 +57,16 @@ class Runs:
     def records(self) -> list[Record]:
         """Each record once, finished or diverged."""
         return list({run.spec.key: r for run, r in self.pairs if r is not None}.values())
+
+    @property
+    def seeds(self) -> list[int]:
+        """The seeds of the finished runs."""
+        return sorted({run.spec.seed for run, _ in self.finished()})
+
+    @property
+    def reduced(self) -> bool:
+        """Whether a smaller model stands in for the paper's in any of the runs."""
+        return any(run.labels.get("reduced") for run, _ in self.pairs)
 
     @property
     def missing(self) -> int:
@@ -74,10 +92,34 @@ class Runs:
 
     def mean(self, metric: str) -> float:
         """A final metric, averaged over the finished runs."""
+        self._known("metrics", metric)
         return float(np.mean([record.metrics[metric] for _, record in self.finished()]))
+
+    def by_seed(self, read: str | Callable[[Record], Any], *labels: str) -> NDArray[np.float64]:
+        """A metric, or what `read` takes from a record, with an axis for seeds and each label."""
+        if labels:
+            groups = self.by(labels[0]).values()
+            return np.stack([group.by_seed(read, *labels[1:]) for group in groups], 1)
+        records = [r for _, r in sorted(self.finished(), key=lambda pair: pair[0].spec.seed)]
+        return np.array([read(r) if callable(read) else r.metrics[read] for r in records], float)
+
+    def rising(self, label: str) -> "Runs":
+        """The same runs, in rising order of a label."""
+        return Runs(sorted(self.pairs, key=lambda pair: pair[0].labels[label]))
+
+    def _known(self, kind: str, *names: str) -> None:
+        """Refuse a name that none of the finished runs has among its curves, metrics or arrays."""
+        if not self:
+            raise ParameterError(f"there are no {kind}: no finished run has the labels asked for")
+        known = {name for _, record in self.finished() for name in getattr(record, kind)}
+        if unknown := [name for name in names if name not in known]:
+            raise ParameterError(
+                f"{unknown[0]!r} is not among these runs' {kind}: {', '.join(sorted(known))}"
+            )
 
     def curves(self, *names: str) -> pd.DataFrame:
         """One row per finished run and sampled step, with a column for each named curve."""
+        self._known("curves", *names)
         frames = []
         for run, record in self.finished():
             series = {name: pd.Series(*record.curve(name)[::-1]) for name in names}
@@ -91,4 +133,5 @@ class Runs:
 
     def array(self, name: str) -> NDArray[np.float64]:
         """A stored array, stacked over the finished runs."""
+        self._known("arrays", name)
         return np.stack([record.arrays[name] for _, record in self.finished()]).astype(np.float64)

@@ -6,14 +6,20 @@ Each criterion is applied to the mean over seeds, and must hold in every setting
 import numpy as np
 
 from tfpaper.markdown import listing, number
-from tfpaper.report.claims import Finding, claim, final, graded, not_tested
+from tfpaper.report.claims import Finding, claim, graded, not_tested, summary, weighed
 from tfpaper.report.results import Runs
+from tfpaper.report.uncertainty import Array
+from tfpaper.runs.record import Record
 
 LEADING_ROW = "the row's mean is at least 0.5 (partly: it is the largest row, and at least 2/D)"
 
 
-def _at_step(runs: Runs, curve: str, step: int) -> list[float]:
-    return [float(group.mean_curve(curve)[step]) for group in runs.by("setting").values()]
+def _at_step(runs: Runs, curve: str, step: int) -> Array:
+    return runs.by_seed(lambda record: np.interp(step, *record.curve(curve)), "setting")
+
+
+def _losses(record: Record) -> Array:
+    return record.curve("batch_loss")[1]
 
 
 @claim(
@@ -27,11 +33,22 @@ def S1(runs: Runs) -> Finding:
     if runs.spec.total_steps < 400:
         return not_tested("the criterion reads the loss at step 400")
     early, late = _at_step(runs, "train_loss", 300), _at_step(runs, "train_loss", 400)
-    met = [b < 0.15 and b < a for a, b in zip(early, late, strict=True)]
-    return Finding(
-        graded(all(met), any(met)),
-        f"The loss is {listing(late)} at step 400, after {listing(early)} at step 300.",
-        {"loss_at_300": early, "loss_at_400": late, **final(runs, "setting", "train_loss")},
+
+    def grade(before: Array, after: Array) -> str:
+        met = (after < 0.15) & (after < before)
+        return graded(bool(met.all()), bool(met.any()))
+
+    return weighed(
+        grade,
+        early,
+        late,
+        text=f"The loss is {listing(late.mean(0))} at step 400, after {listing(early.mean(0))} at "
+        "step 300.",
+        measured={
+            "loss_at_300": early.mean(0),
+            "loss_at_400": late.mean(0),
+            **summary("train_loss", runs.by_seed("train_loss", "setting")),
+        },
     )
 
 
@@ -44,12 +61,14 @@ def S1(runs: Runs) -> Finding:
 def S2(runs: Runs) -> Finding:
     if runs.spec.total_steps < 40:
         return not_tested("the criterion reads the cosine at step 40")
-    early, measured = _at_step(runs, "cosine", 40), final(runs, "setting", "cosine")
-    at_end = min(measured["cosine"]) >= 0.99
-    return Finding(
-        graded(at_end and min(early) >= 0.95, at_end),
-        f"The cosine is {listing(early)} at step 40, and ends at {listing(measured['cosine'])}.",
-        {"cosine_at_40": early, **measured},
+    early, late = _at_step(runs, "cosine", 40), runs.by_seed("cosine", "setting")
+    return weighed(
+        lambda a, b: graded(b.min() >= 0.99 and a.min() >= 0.95, b.min() >= 0.99),
+        early,
+        late,
+        text=f"The cosine is {listing(early.mean(0))} at step 40, and ends at "
+        f"{listing(late.mean(0))}.",
+        measured={"cosine_at_40": early.mean(0), **summary("cosine", late)},
     )
 
 
@@ -60,12 +79,12 @@ def S2(runs: Runs) -> Finding:
     "‖v₁‖/‖v₂‖ is at least 10 at the end (partly: at least 3)",
 )
 def S3(runs: Runs) -> Finding:
-    measured = final(runs, "setting", "norm_ratio")
-    ratios, least = measured["norm_ratio"], float(runs.metrics().norm_ratio.min())
-    return Finding(
-        graded(min(ratios) >= 10, min(ratios) >= 3),
-        f"‖v₁‖/‖v₂‖ ends at {listing(ratios)}. The lowest single run has {number(least)}.",
-        {**measured, "lowest_run": least},
+    return weighed(
+        lambda ratio: graded(ratio.min() >= 10, ratio.min() >= 3),
+        ratios := runs.by_seed("norm_ratio", "setting"),
+        text=f"‖v₁‖/‖v₂‖ ends at {listing(ratios.mean(0))}. The lowest single run has "
+        f"{number(ratios.min())}.",
+        measured={**summary("norm_ratio", ratios), "lowest_run": ratios.min()},
     )
 
 
@@ -76,13 +95,13 @@ def S3(runs: Runs) -> Finding:
     "the mean of that group's row is at least 0.9 (partly: at least 0.5)",
 )
 def S4(runs: Runs) -> Finding:
-    measured = final(runs, "setting", "attention")
-    shares, uniform = measured["attention"], [1 / g.spec.D for g in runs.by("setting").values()]
-    return Finding(
-        graded(min(shares) >= 0.9, min(shares) >= 0.5),
-        f"Group {runs.spec.j_star} gets {listing(shares)} of the attention, "
+    uniform = [1 / group.spec.D for group in runs.by("setting").values()]
+    return weighed(
+        lambda share: graded(share.min() >= 0.9, share.min() >= 0.5),
+        shares := runs.by_seed("attention", "setting"),
+        text=f"Group {runs.spec.j_star} gets {listing(shares.mean(0))} of the attention, "
         f"where uniform attention gives {listing(uniform)}.",
-        {**measured, "uniform": uniform},
+        measured={**summary("attention", shares), "uniform": uniform},
     )
 
 
@@ -93,14 +112,16 @@ def S4(runs: Runs) -> Finding:
     "the final test accuracy is at least 0.99 (partly: at least 0.95)",
 )
 def S5(runs: Runs) -> Finding:
-    measured = final(runs.where(start="pretrained W"), "setting", "test_accuracy")
-    control = final(runs.where(start="W = 0"), "setting", "test_accuracy")["test_accuracy"]
-    accuracy = measured["test_accuracy"]
-    return Finding(
-        graded(min(accuracy) >= 0.99, min(accuracy) >= 0.95),
-        f"After {runs.spec.n:,} samples the test accuracy is {listing(accuracy)}. "
-        f"From W = 0 it is {listing(control)}.",
-        {**measured, "from_zero": control},
+    own, control = (
+        runs.where(start=start).by_seed("test_accuracy", "setting")
+        for start in ("pretrained W", "W = 0")
+    )
+    return weighed(
+        lambda accuracy: graded(accuracy.min() >= 0.99, accuracy.min() >= 0.95),
+        own,
+        text=f"After {runs.spec.n:,} samples the test accuracy is {listing(own.mean(0))}. "
+        f"From W = 0 it is {listing(control.mean(0))}.",
+        measured={**summary("test_accuracy", own), "from_zero": control.mean(0)},
     )
 
 
@@ -112,28 +133,43 @@ def S5(runs: Runs) -> Finding:
     "(partly: one of the two)",
 )
 def S6(runs: Runs) -> Finding:
-    measured: dict[str, list[float]] = {}
-    for metric in ("train_loss", "cosine", "test_accuracy"):
-        measured |= final(runs, "j_star", metric)
-    met = [max(measured["train_loss"]) < 0.01, min(measured["cosine"]) >= 0.99]
-    return Finding(
-        graded(all(met), any(met)),
-        f"The training loss ends at {listing(measured['train_loss'])} and the cosine at "
+    tables = {m: runs.by_seed(m, "j_star") for m in ("train_loss", "cosine", "test_accuracy")}
+    measured = {name: x for pair in tables.items() for name, x in summary(*pair).items()}
+
+    def grade(loss: Array, cosine: Array) -> str:
+        met = [loss.max() < 0.01, cosine.min() >= 0.99]
+        return graded(all(met), any(met))
+
+    return weighed(
+        grade,
+        tables["train_loss"],
+        tables["cosine"],
+        text=f"The training loss ends at {listing(measured['train_loss'])} and the cosine at "
         f"{listing(measured['cosine'])}. Accuracy on new examples, which the paper does not "
         f"report, is {listing(measured['test_accuracy'])}.",
-        measured,
+        measured=measured,
     )
 
 
 def _leading_row(runs: Runs) -> Finding:
-    measured, D = final(runs, "j_star", "attention"), runs.spec.D
-    shares, groups = measured["attention"], runs.by("j_star")
-    largest = [int(g.array("attention").mean((0, 2)).argmax()) + 1 for g in groups.values()]
-    return Finding(
-        graded(min(shares) >= 0.5, largest == list(groups) and min(shares) >= 2 / D),
-        f"With j* = {listing(groups)}, the largest row is {listing(largest)}. Row j* holds "
-        f"{listing(shares)} of the attention, where uniform attention gives {number(1 / D)}.",
-        {**measured, "largest_row": largest, "uniform": 1 / D},
+    if (D := runs.spec.D) <= 2:
+        return not_tested("with two groups, uniform attention already meets the criterion")
+    positions, shares = list(runs.by("j_star")), runs.by_seed("attention", "j_star")
+    rows = runs.by_seed(lambda record: record.arrays["attention"].mean(1), "j_star")
+
+    def grade(share: Array, row: Array) -> str:
+        leads = list(row.argmax(1) + 1) == positions
+        return graded(share.min() >= 0.5, leads and share.min() >= 2 / D)
+
+    largest = rows.mean(0).argmax(1) + 1
+    return weighed(
+        grade,
+        shares,
+        rows,
+        text=f"With j* = {listing(positions)}, the largest row is {listing(largest)}. Row j* holds "
+        f"{listing(shares.mean(0))} of the attention, where uniform attention gives "
+        f"{number(1 / D)}.",
+        measured={**summary("attention", shares), "largest_row": largest, "uniform": 1 / D},
     )
 
 
@@ -150,17 +186,22 @@ def S7(runs: Runs) -> Finding:
     "(partly: within 0.10)",
 )
 def S8(runs: Runs) -> Finding:
-    measured = final(runs.where(model="transformer"), "j_star", "test_accuracy")
-    clean, noisy = (
-        final(runs.where(model=model), "j_star", "test_accuracy")["test_accuracy"]
-        for model in ("clean", "noisy")
+    own, clean, noisy = (
+        runs.where(model=model).by_seed("test_accuracy", "j_star")
+        for model in ("transformer", "clean", "noisy")
     )
-    gap = round(float(np.subtract(clean, measured["test_accuracy"]).max()), 9)
-    return Finding(
-        graded(gap <= 0.03, gap <= 0.10),
-        f"Test accuracy is {listing(measured['test_accuracy'])}. Logistic regression reaches "
-        f"{number(clean[0])} on the clean images, and {listing(noisy)} on the same noisy grids.",
-        {**measured, "clean_logistic": clean[0], "noisy_logistic": noisy, "largest_gap": gap},
+    return weighed(
+        lambda gap: graded(round(gap.max(), 9) <= 0.03, round(gap.max(), 9) <= 0.10),
+        clean - own,
+        text=f"Test accuracy is {listing(own.mean(0))}. Logistic regression reaches "
+        f"{number(clean.mean())} on the clean images, and {listing(noisy.mean(0))} on the same "
+        "noisy grids.",
+        measured={
+            **summary("test_accuracy", own),
+            "clean_logistic": clean.mean(),
+            "noisy_logistic": noisy.mean(0),
+            "largest_gap": round((clean - own).mean(0).max(), 9),
+        },
     )
 
 
@@ -180,26 +221,37 @@ def S10(runs: Runs) -> Finding:
     spec = runs.spec
     if spec.epochs < 20:
         return not_tested("the criterion needs two blocks of 10 epochs")
-    measured, worst, texts = {}, 0.0, []
-    for j_star, group in runs.by("j_star").items():
-        curve = group.mean_curve("batch_loss")
-        epochs = np.arange(1, spec.epochs // 10 * 10 + 1)
-        losses = curve.to_numpy()[np.searchsorted(curve.index, epochs * spec.steps_per_epoch)]
-        means = losses.reshape(-1, 10).mean(1)
-        below = np.flatnonzero(means < 0.01)
-        counted = means[: below[0] + 1] if len(below) else means
-        worst = max([worst, *(counted[1:] / counted[:-1])])
-        measured[f"means_at_{j_star}"] = counted[:40].tolist()
-        measured[f"epochs_above_guessing_at_{j_star}"] = above = int((losses > np.log(2)).sum())
-        texts.append(
-            f"At j* = {j_star} the 10-epoch means begin {number(counted[:8])}, and {above} epochs "
-            "are worse than guessing."
-        )
-    return Finding(
-        graded(worst <= 0.95, worst <= 1),
-        f"{' '.join(texts)} The largest ratio of a mean to the one before is {number(worst)}.",
-        {**measured, "largest_ratio": worst},
+    ends = np.arange(1, spec.epochs // 10 * 10 + 1) * spec.steps_per_epoch
+    losses = runs.by_seed(
+        lambda record: _losses(record)[np.searchsorted(record.curve("batch_loss")[0], ends)],
+        "j_star",
     )
+    blocks = losses.reshape(*losses.shape[:2], -1, 10).mean(-1)
+
+    def counted(means: Array) -> Array:
+        below = np.flatnonzero(means < 0.01)
+        return means[: below[0] + 1] if len(below) else means
+
+    def worst(means: Array) -> float:
+        return max((own[1:] / own[:-1]).max(initial=0) for own in map(counted, means))
+
+    measured, texts, above = {}, [], (losses.mean(0) > np.log(2)).sum(1)
+    for j_star, means, count in zip(runs.by("j_star"), blocks.mean(0), above, strict=True):
+        measured[f"means_at_{j_star}"] = counted(means)[:40]
+        measured[f"epochs_above_guessing_at_{j_star}"] = count
+        texts.append(
+            f"At j* = {j_star} the 10-epoch means begin {number(counted(means)[:8])}, and {count} "
+            "epochs are worse than guessing."
+        )
+    ratio = worst(blocks.mean(0))
+    found = weighed(
+        lambda means: graded(worst(means) <= 0.95, worst(means) <= 1),
+        blocks,
+        text=f"{' '.join(texts)} The largest ratio of a mean to the one before is {number(ratio)}.",
+        measured={**measured, "largest_ratio": ratio},
+    )
+    span = " to ".join(map(str, sorted({above.min(), above.max()})))
+    return found.noting(f"{span} of {len(ends)} epochs are worse than guessing" * bool(above.any()))
 
 
 @claim(
@@ -211,14 +263,22 @@ def S10(runs: Runs) -> Finding:
 def S11(runs: Runs) -> Finding:
     if runs.spec.epochs < 2:
         return not_tested("a curve needs two epochs")
-    clean = runs.where(model="clean").mean_curve("batch_loss").to_numpy()
-    groups = runs.where(model="transformer").by("j_star").values()
-    losses = np.array([group.mean_curve("batch_loss") for group in groups])
-    factor = np.maximum(losses / clean, clean / losses).max(1)
-    both_fall = bool(clean[-1] < clean[0] and (losses[:, -1] < losses[:, 0]).all())
-    return Finding(
-        graded(factor.max() <= 2, both_fall),
-        f"In the last epoch the transformer's loss is {listing(losses[:, -1])}, and logistic "
-        f"regression's is {number(clean[-1])}. They are up to {listing(factor)} times apart.",
-        {"last_loss": losses[:, -1], "clean_last_loss": clean[-1], "largest_factor": factor},
+    tables = [runs.where(model=m).by_seed(_losses, "j_star") for m in ("transformer", "clean")]
+
+    def grade(a: Array, b: Array) -> str:
+        both_fall = (a[:, -1] < a[:, 0]) & (b[:, -1] < b[:, 0])
+        return graded(bool(((a <= 2 * b) & (b <= 2 * a)).all()), bool(both_fall.all()))
+
+    own, clean = (table.mean(0) for table in tables)
+    factor = np.maximum(own / clean, clean / own).max(1)
+    return weighed(
+        grade,
+        *tables,
+        text=f"In the last epoch the transformer's loss is {listing(own[:, -1])}, and logistic "
+        f"regression's is {number(clean[0, -1])}. They are up to {listing(factor)} times apart.",
+        measured={
+            "last_loss": own[:, -1],
+            "clean_last_loss": clean[0, -1],
+            "largest_factor": factor,
+        },
     )

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from tfpaper.markdown import listing, number
-from tfpaper.report.claims import Finding, checked, claim, not_tested, slope
+from tfpaper.report.claims import SLIP, WEAKER, Finding, checked, claim, not_tested, slope
 from tfpaper.report.results import Runs
 from tfpaper.sparse.asymptotics import alpha_bounds, in_regime, late_descent
 
+RECURSION = "a recursion that assumes attention 1"
 OUTSIDE = not_tested("the theorem needs σ ≤ 1/3 and a large D, which we take as η²σ²D ≥ 24π log D")
 
 
@@ -75,6 +76,7 @@ def ST2(first: dict[str, float]) -> Finding:
     "After two steps α is negative, and of order D.",
     "at D = 10⁷ it is negative with a local exponent within 0.05 of 1 (after repair: of 1/2, the "
     "order that the lemma's proof reaches)",
+    repair=SLIP,
 )
 def ST3(second: pd.DataFrame) -> Finding:
     last = second.iloc[-1]
@@ -131,6 +133,7 @@ def _inside(path: pd.DataFrame) -> float:
     "sparse-alpha-bounds",
     "From step 3 on, α stays between two explicit bounds.",
     "it does so at every step examined, at the two largest D",
+    caveat=f"the late steps come from {RECURSION}",
 )
 def ST5(proof: Runs, long: Runs) -> Finding:
     if not _covered(proof):
@@ -152,6 +155,7 @@ def ST5(proof: Runs, long: Runs) -> Finding:
     "Attention on j* is 1 − exp(−Θ(D)), v₁ lies along v*, and the loss falls as t^(−1/3).",
     "between the two largest D, −log(1 − S) grows with an exponent of at least 0.8; the cosine is "
     "at least 0.99 at d > 1; and the late loss has a slope within 0.02 of −1/3",
+    caveat=f"the slope comes from {RECURSION}",
 )
 def ST6(proof: Runs, long: Runs, blocks: Runs) -> Finding:
     if not _covered(proof):
@@ -195,31 +199,34 @@ def sample_sizes(runs: Runs) -> pd.DataFrame:
     "Theorem 3.2",
     "sparse-sample-size",
     "After pretraining, the examples needed grow as d + D, where a linear model needs dD.",
-    "at the theorem's step size, the constant that the bound needs at the largest size is at most "
-    "twice that at the smallest, and logistic regression needs more examples at the largest",
+    "at the theorem's step size and d = D, the examples needed grow with an exponent in d + D "
+    "below 1.5 for the pretrained model, and above 1.5 for logistic regression",
+    caveat="these sizes are outside the theorem's regime",
 )
 def ST7(runs: Runs) -> Finding:
     needed = sample_sizes(runs).groupby(["learner", "size"])[["theorem", "tuned"]].median()
     own, linear = needed.theorem["pretrained"], needed.theorem["logistic"]
-    if len(own) < 2 or not np.isfinite(own).all() or own.min() <= 1:
-        return not_tested("it needs two sizes at which the pretrained model reaches the target")
-    constant = runs.spec.target * own / (own.index * np.log(own) ** 2)
+    reached = linear[np.isfinite(linear)]
+    if len(reached) < 2 or not np.isfinite(own).all() or own.min() <= 1:
+        return not_tested("it needs two sizes at which both models reach the target")
+    exponents = slope(own.index, own), slope(reached.index, reached)
 
     def said(count: float) -> str:
         return number(round(count)) if np.isfinite(count) else f"over {runs.spec.limit:,}"
 
     tuned = needed.tuned.xs(own.index[-1], level="size")
     return Finding(
-        checked(constant.iloc[-1] <= 2 * constant.iloc[0] and linear.iloc[-1] > own.iloc[-1]),
+        checked(exponents[0] < 1.5 < exponents[1]),
         f"At d + D = {listing(own.index)} the pretrained model needs {listing(map(said, own))} "
-        f"examples, and logistic regression {listing(map(said, linear))}. Tuned, at the largest "
+        f"examples, and logistic regression {listing(map(said, linear))}. Those grow with "
+        f"exponents of {listing(exponents)}. Tuned, at the largest "
         f"size: {'; '.join(f'{name} {said(n)}' for name, n in tuned.sort_values().items())}.",
         {
             "size": own.index.tolist(),
             "pretrained": own.tolist(),
             "logistic": linear.tolist(),
-            "constant": constant.tolist(),
-            "exponent": slope(own.index, own),
+            "exponent": exponents[0],
+            "logistic_exponent": exponents[1],
         },
     )
 
@@ -230,6 +237,8 @@ def ST7(runs: Runs) -> Finding:
     "A loss of ε is reached after about 1/(D³ε³) steps, when ε is far below 1/D².",
     "the steps needed have an exponent in D within 0.1 of −3 (after repair: of −2, which is what "
     "Lemma C.2 implies)",
+    repair=f"{WEAKER}: D² in place of D³",
+    caveat=f"measured on {RECURSION}",
 )
 def ST8(times: pd.DataFrame) -> Finding:
     exponent = slope(times.D, times.steps)

@@ -30,8 +30,7 @@ def rerun_command(chapter: str, plan: Plan, *, fresh: bool) -> str:
 
 def scale(plan: Plan, runs: Runs | None) -> str:
     """The plan's scale, or "reduced" where a smaller model stands in for the paper's."""
-    reduced = runs is not None and any(run.labels.get("reduced") for run, _ in runs.pairs)
-    return "reduced" if reduced and plan.scale == "paper" else plan.scale
+    return "reduced" if runs is not None and runs.reduced and plan.scale == "paper" else plan.scale
 
 
 def stamp(plan: Plan, runs: Runs | None, live_seconds: float) -> str:
@@ -46,10 +45,15 @@ def stamp(plan: Plan, runs: Runs | None, live_seconds: float) -> str:
     steps = sorted({count for run, _ in runs.pairs if (count := run.spec.training_steps)})
     where = sorted({f"{r.provenance['device']} ({r.provenance['hardware']})" for r in records})
     kinds = {"live" if run.spec.live else "recorded" for run, _ in runs.pairs}
+    rounded = [r for r in records if r.spec.get("source", r.spec).get("precision") == "bfloat16"]
+    signed = [r for run, r in runs.finished() if run.spec.signed]
+    libraries = sorted({r.provenance["lapack"] for r in signed if "lapack" in r.provenance})
     parts += [
         f"seed{'s' * (len(seeds) > 1)} {listing(map(str, seeds))}",
         *([f"{listing(f'{count:,}' for count in steps)} steps"] if steps else []),
         *sorted({run.spec.dataset for run, _ in runs.pairs if run.spec.dataset}),
+        *[f"{len(rounded)} of {len(records)} runs in bfloat16"] * bool(rounded),
+        *([f"signs from {listing(libraries)}"] if libraries else []),
         listing(where),
         f"{duration(sum(record.provenance['seconds'] for record in records))} of compute",
         listing(sorted(kinds)),

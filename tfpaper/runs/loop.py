@@ -11,6 +11,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import SupportsFloat
 
+from tfpaper.errors import TfpaperError
 from tfpaper.runs import machine
 from tfpaper.runs.recipe import Inputs, Recipe, Recipes
 from tfpaper.runs.record import Record
@@ -30,6 +31,7 @@ class Loop:
 
     def advance(self, record: Record | None = None, seconds: float = math.inf) -> Record:
         """Train from `record`, or from the start, until the run ends or the time is up."""
+        self._check_signs(record.provenance.get("lapack") if record else self.inputs.lapack)
         # A CPU run is charged for its own thread, so other work on the machine does not count.
         clock = time.thread_time if self.device == "cpu" else time.perf_counter
         with machine.one_thread():
@@ -38,7 +40,9 @@ class Loop:
                 self.recipe = self.recipes.of(self.spec)(self.spec, self.inputs, self.device)
             recipe = self.recipe
             if record is None:
-                record = Record(self.spec.described(), probe=recipe.probe(self.spec))
+                probe = [math.nan if x is None else x for x in recipe.probe(self.spec)]
+                ends = {"long_probe": recipe.long_probe(self.spec)}
+                record = Record(self.spec.described(), probe=probe, provenance=ends)
                 _sample(record, recipe.observe(0))
             else:
                 recipe.load(record.weights)
@@ -50,7 +54,7 @@ class Loop:
                 if not all(map(math.isfinite, _losses(record.metrics))):
                     record.status = "diverged"
             spent = clock() - started
-        record.provenance = {
+        record.provenance |= {
             **machine.describe(self.device),
             "source": self.recipes.source,
             "data": self.inputs.fingerprint,
@@ -58,6 +62,14 @@ class Loop:
             "date": datetime.now(UTC).isoformat(timespec="seconds"),
         }
         return record
+
+    def _check_signs(self, earlier: str | None) -> None:
+        if self.spec.signed and earlier not in (None, machine.lapack()):
+            raise TfpaperError(
+                f"{self.spec.key} continues from weights that learned the eigenvector signs of "
+                f"{earlier}, and NumPy here uses {machine.lapack()}, whose signs differ. Use the "
+                "same NumPy throughout, or start anew with --fresh and another TFPAPER_CACHE."
+            )
 
     def _train(self, recipe: Recipe, record: Record, deadline: float) -> None:
         marks, total_steps = self.spec.marks, self.spec.total_steps

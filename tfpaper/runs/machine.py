@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import re
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -26,26 +27,43 @@ def devices(choice: str) -> list[str]:
         if not torch.backends.mps.is_available():
             raise TfpaperError("device mps was asked for, but torch finds none. Use device cpu.")
         return ["mps"]
-    if torch.cuda.is_available():
-        return [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if usable := [f"cuda:{index}" for index in range(count) if _has_kernels(index)]:
+        return usable
     if choice == "cuda":
         cause = "finds no CUDA GPU" if torch.version.cuda else "was built without CUDA"
+        cause = "has no kernels for a GPU as old as this one" if count else cause
         raise TfpaperError(
             f"device cuda was asked for, but torch {torch.__version__} {cause}. Use device cpu."
         )
     return ["cpu"]
 
 
+def _has_kernels(index: int) -> bool:
+    """torch calls a GPU available even if it is older than all that its build was compiled for."""
+    import torch
+
+    built = re.findall(r"(?:sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))
+    major, minor = torch.cuda.get_device_capability(index)
+    return 10 * major + minor >= min(map(int, built), default=0)
+
+
 def cores() -> int:
-    """How many cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """How many cores this process may use, within its container's quota and its Slurm job."""
+    from joblib import cpu_count
+
+    granted = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE", "")
+    return max(1, min(cpu_count(), int(granted))) if granted.isdecimal() else cpu_count()
 
 
 def memory() -> int:
-    """The machine's memory in bytes, or its container's limit if that is lower."""
+    """The machine's memory in bytes, or the limit of its container or of `ulimit -v` if lower."""
     total = int(psutil.virtual_memory().total)
     with suppress(OSError, ValueError):
         total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    with suppress(AttributeError):  # only Linux and FreeBSD tell
+        if (limit := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+            total = min(total, limit)
     return total
 
 

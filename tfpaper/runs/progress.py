@@ -18,7 +18,7 @@ def duration(seconds: float) -> str:
     ('0.4 s', '12 s', '7 min', '2.5 h')
     """
     if seconds < 120:
-        return f"{seconds:.{1 if seconds < 10 else 0}f} s"
+        return f"{max(seconds, 0.1 * (seconds > 0)):.{1 if seconds < 10 else 0}f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 

@@ -28,7 +28,7 @@ def missing(specs: Iterable[Spec], shelf: Shelf, *, fresh: bool = False) -> list
     wanted: list[Spec] = []
     for spec in in_order(specs):
         try:
-            with shelf.lock(spec).acquire(blocking=False):
+            with shelf.lock(spec, blocking=False):
                 if not fresh and spec.needs not in wanted and shelf.finished(spec):
                     continue
         except Timeout:
@@ -74,7 +74,7 @@ def train(
                 return
             try:
                 if spec.needs is None or spec.needs.key not in unfinished:
-                    with shelf.lock(spec).acquire(blocking=False):
+                    with shelf.lock(spec, blocking=False):
                         finish(spec, worker)
                     unfinished.discard(spec.key)
                     continue
@@ -101,6 +101,8 @@ def train(
         threading.Thread(target=guarded, args=[worker], daemon=True).start()
     try:
         for _ in workers:
+            while outcomes.empty():
+                time.sleep(0.1)  # on Windows, Ctrl-C would not interrupt `get`
             if error := outcomes.get():
                 raise error
     finally:

@@ -1,9 +1,9 @@
 """What the execution of a run needs from the code that knows the experiment."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, SupportsFloat, TypeVar
+from typing import ClassVar, Generic, SupportsFloat, TypeVar
 
 from tfpaper.runs.record import Arrays
 from tfpaper.runs.spec import Spec
@@ -18,10 +18,14 @@ class Inputs:
     arrays: Arrays = field(default_factory=dict)
     fingerprint: str | None = None
     weights: Arrays = field(default_factory=dict)
+    lapack: str | None = None  # whose signs those weights were trained on
 
 
 class Recipe(ABC, Generic[S]):
     """A run as a pure function of its spec, taken one step at a time."""
+
+    #: What `long_probe` gave in version 0.1, whose records do not hold their own.
+    first_long_probe: ClassVar[dict[str, float]] = {}
 
     def __init__(self, spec: S, inputs: Inputs, device: str) -> None:
         self.spec, self.inputs, self.device = spec, inputs, device
@@ -33,19 +37,21 @@ class Recipe(ABC, Generic[S]):
 
     @classmethod
     @abstractmethod
-    def probe(cls, spec: S) -> list[float]:
+    def probe(cls, spec: S) -> Sequence[float | None]:
         """A few numbers from a small model at random weights. It needs no data set.
 
         From a zero start the first losses hardly depend on attention, so they would miss
-        most edits to the model. These numbers do not.
+        most edits to the model. These numbers do not. None holds the place of one that would
+        depend on the machine.
         """
 
-    def recall(self, arrays: Arrays) -> list[str]:
-        """Before a replay, take from a record's arrays the choices that round-off made in its run.
+    @classmethod
+    def long_probe(cls, spec: S) -> dict[str, float]:
+        """Where a tiny float64 run ends. It sees edits to the optimiser that three losses miss."""
+        return {}
 
-        Return a line for each difference that is too large to be round-off.
-        """
-        return []
+    def recall(self, arrays: Arrays) -> None:
+        """Before a replay, take from a record's arrays the choices that its machine made."""
 
     @abstractmethod
     def step(self, t: int) -> SupportsFloat:

@@ -4,11 +4,12 @@ import math
 from collections.abc import Mapping, Sequence
 
 from tfpaper.runs import machine
-from tfpaper.runs.recipe import Inputs, Recipes
+from tfpaper.runs.recipe import Inputs, Recipe, Recipes
 from tfpaper.runs.record import Record
 from tfpaper.runs.spec import Spec
 
 LOSS_TOLERANCE = 1e-4
+LONG_TOLERANCE = 1e-8
 METRIC_TOLERANCE = 2e-3  # one test example in a thousand may change sides
 
 
@@ -27,23 +28,29 @@ def differences(
     return found
 
 
-def _numbered(label: str, values: Sequence[float]) -> dict[str, float]:
-    return {f"{label} {i}": value for i, value in enumerate(values, 1)}
+def _numbered(label: str, values: Sequence[float | None]) -> dict[str, float]:
+    return {f"{label} {i}": value for i, value in enumerate(values, 1) if value is not None}
+
+
+def _probed(record: Record, spec: Spec, recipe_type: type[Recipe]) -> list[str]:
+    now = recipe_type.probe(spec)
+    stored = [None if now[i : i + 1] == [None] else x for i, x in enumerate(record.probe)]
+    found = differences(_numbered("probe", stored), _numbered("probe", now), LOSS_TOLERANCE)
+    ends = recipe_type.long_probe(spec)
+    before = record.provenance.get("long_probe", recipe_type.first_long_probe)
+    return found + differences({k: before[k] for k in ends if k in before}, ends, LONG_TOLERANCE, 0)
 
 
 def replay(record: Record, spec: Spec, recipes: Recipes, inputs: Inputs | None) -> list[str]:
-    """How today's code disagrees with a record. With no `inputs`, only the probe is checked."""
+    """How today's code disagrees with a record. With no `inputs`, only the probes are checked."""
     if inputs is not None and inputs.fingerprint != record.provenance["data"]:
         return ["it was made from other data or weights than those at hand"]
     with machine.one_thread():
         recipe_type = recipes.of(spec)
-        probe = _numbered("probe", recipe_type.probe(spec))
-        found = differences(_numbered("probe", record.probe), probe, LOSS_TOLERANCE)
-        if found or inputs is None:
+        if (found := _probed(record, spec, recipe_type)) or inputs is None:
             return found
         recipe, stored = recipe_type(spec, inputs, "cpu"), record.first_losses[: spec.replayed]
-        if found := recipe.recall(record.arrays):
-            return found
+        recipe.recall(record.arrays)
         losses = [float(recipe.step(t)) for t in range(len(stored))]
         found = differences(
             _numbered("loss", stored), _numbered("loss", losses), LOSS_TOLERANCE, spec.slack

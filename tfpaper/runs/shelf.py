@@ -1,13 +1,13 @@
 """Finding a run that can be trusted: in the user's cache first, then among the published."""
 
 import hashlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from filelock import BaseFileLock, FileLock
+from filelock import FileLock, Timeout
 
-from tfpaper.errors import DamagedError, MissingDataError, TfpaperError
+from tfpaper.errors import DamagedError, MissingDataError
 from tfpaper.runs.recipe import Inputs, Recipes
 from tfpaper.runs.record import Record
 from tfpaper.runs.replay import replay
@@ -26,15 +26,20 @@ class Shelf:
         self.published = Store(published) if published else None
         self._data: dict[str, Inputs] = {}
 
-    def lock(self, spec: Spec) -> BaseFileLock:
-        """The right to read and write one run. The system frees it if its holder dies."""
-        try:
-            (self.cache / "locks").mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise TfpaperError(
-                f"cannot use {self.cache} as the cache: {error.strerror}. Set TFPAPER_CACHE."
-            ) from error
-        return FileLock(self.cache / "locks" / spec.key)
+    @contextmanager
+    def lock(self, spec: Spec, *, blocking: bool = True) -> Iterator[None]:
+        """The right to read and write one run. The system frees it if its holder dies.
+
+        A cache that cannot be written needs no lock, and can still be read.
+        """
+        with ExitStack() as held:
+            try:
+                held.enter_context(FileLock(self.cache / "locks" / spec.key, blocking=blocking))
+            except Timeout:
+                raise
+            except OSError:
+                pass
+            yield
 
     def data(self, spec: Spec) -> Inputs:
         """The data set that a run reads. Raises `DataError` if it is missing or damaged."""
@@ -58,7 +63,7 @@ class Shelf:
             )
         content = b"".join(array.tobytes() for _, array in sorted(source.weights.items()))
         both = f"{data.fingerprint}+{hashlib.sha256(content).hexdigest()[:16]}"
-        return Inputs(data.arrays, both, source.weights)
+        return Inputs(data.arrays, both, source.weights, source.provenance.get("lapack"))
 
     def finished(self, spec: Spec) -> Record | None:
         """A whole record that today's code agrees with. Hold the run's lock."""
@@ -76,11 +81,12 @@ class Shelf:
             if record is None or not (found := self._disagreements(record, spec)):
                 return record
             problem = f"Stale: {store.root / spec.key}: {found[0]}."
-        if store is self.published:
-            self.notify(f"{problem} It is not used.")
-        else:
-            where = store.set_aside(spec.key, self.cache / "set-aside")
-            self.notify(f"{problem} It was set aside in {where}.")
+        outcome = "It is not used."
+        if store is not self.published:
+            with suppress(OSError):
+                where = store.set_aside(spec.key, self.cache / "set-aside")
+                outcome = f"It was set aside in {where}."
+        self.notify(f"{problem} {outcome}")
         return None
 
     def _disagreements(self, record: Record, spec: Spec) -> list[str]:

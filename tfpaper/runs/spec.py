@@ -105,6 +105,15 @@ class Spec(BaseModel):
         """Whether a chapter computes this run on the spot, with no record kept."""
         return not self.always_recorded and self.dataset is None and self.seconds < LIVE_SECONDS
 
+    @property
+    def signed(self) -> bool:
+        """Whether its results depend on the signs that LAPACK gives to eigenvectors."""
+        return False
+
+    def share_of_blind_loss(self, metrics: dict[str, float]) -> float | None:
+        """The model's final loss over that of a constant answer. None if it need not learn."""
+        return None
+
     def described(self) -> dict[str, Any]:
         """The spec as a record stores it."""
         fields = self.model_dump(mode="json", exclude_defaults=True)

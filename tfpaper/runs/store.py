@@ -1,11 +1,26 @@
 """A folder of records, in which a record is either whole or absent."""
 
+import json
 import shutil
 import time
 from pathlib import Path
+from typing import Any
 
-from tfpaper.errors import TfpaperError
+from tfpaper.errors import DamagedError, TfpaperError
 from tfpaper.runs.record import Record, read, write
+
+
+def read_claims(folder: Path) -> list[dict[str, Any]]:
+    """The entries of a folder's claims.json, if it has one."""
+    if not (path := folder / "claims.json").exists():
+        return []
+    try:
+        entries = json.loads(path.read_bytes())
+        return [e | {k: e[k] for k in ("id", "chapter", "verdict", "measured")} for e in entries]
+    except (ValueError, TypeError, KeyError) as error:
+        raise DamagedError(
+            f"{path} is damaged or cut short ({error}). Restore it, or delete it."
+        ) from error
 
 
 class Store:
@@ -44,7 +59,7 @@ class Store:
             shutil.rmtree(new, ignore_errors=True)
             raise TfpaperError(
                 f"cannot write {path}: {error.strerror}. What was stored before is intact, "
-                "and the same command will continue from there."
+                "and the same command will continue from there. TFPAPER_CACHE moves the cache."
             ) from error
         shutil.rmtree(old, ignore_errors=True)
 

@@ -16,14 +16,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from tfpaper.errors import TfpaperError
+from tfpaper.errors import OUT_OF_MEMORY, TfpaperError, out_of_memory
 from tfpaper.runs import machine
 from tfpaper.runs.loop import Loop
 from tfpaper.runs.recipe import Inputs, Recipes
 from tfpaper.runs.record import Record
 from tfpaper.runs.spec import Spec
 
-CONNECT_SECONDS = 10
 WAIT_FOR_WORKERS_SECONDS = 600
 
 
@@ -53,7 +52,12 @@ def compute(work: Slice, slot: int = 0) -> Record:
             _loops.clear()
             devices = machine.devices(work.device)
             _loops[key] = Loop(work.spec, work.recipes, work.inputs, devices[slot % len(devices)])
-        record = _loops[key].advance(work.record, work.seconds)
+        try:
+            record = _loops[key].advance(work.record, work.seconds)
+        except (MemoryError, RuntimeError) as error:
+            if out_of_memory(type(error).__name__, str(error)):
+                raise TfpaperError(f"{key} stopped: {OUT_OF_MEMORY}") from error
+            raise
         if record.status != "running":
             _loops.clear()
         return record
@@ -77,6 +81,8 @@ def local(jobs: int) -> Iterator[list[Worker]]:
         yield [compute]
         return
     others = set(multiprocessing.active_children())
+    usual = os.environ.get("PYTHONSAFEPATH", "")
+    os.environ["PYTHONSAFEPATH"] = "1"  # lest a new process import a stray random.py as it starts
     spawn = multiprocessing.get_context("spawn")
     pools = [ProcessPoolExecutor(1, spawn, _follow_parent) for _ in range(jobs)]
 
@@ -92,6 +98,7 @@ def local(jobs: int) -> Iterator[list[Worker]]:
     try:
         yield [partial(worker, slot) for slot in range(jobs)]
     finally:
+        os.environ["PYTHONSAFEPATH"] = usual
         for child in set(multiprocessing.active_children()) - others:
             child.kill()
         for pool in pools:
@@ -114,7 +121,7 @@ def cluster(
     except ImportError as error:
         raise TfpaperError('--scheduler needs the extra "dask": pip install ".[dask]"') from error
     try:
-        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        client = Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
         raise TfpaperError(f"no Dask scheduler answers at {address}: {error}") from error
 

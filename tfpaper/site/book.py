@@ -7,13 +7,13 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from tfpaper.errors import TfpaperError
 from tfpaper.site import summaries
 from tfpaper.site.pages import Page
 
 STATIC = Path("book") / "_static"
-RERUN_MARK = ".rerun"
 
 
 def stage_book(book: Path, stage: Path, pages: Sequence[Page]) -> None:
@@ -48,11 +48,14 @@ def stage_alone(book: Path, stage: Path, page: Page) -> None:
     path.write_text(json.dumps(notebook))
 
 
-def render(stage: Path, pages: Sequence[Page]) -> Path:
-    """Build the staged book from clean, with any warning an error, and return the site."""
+def render(stage: Path, pages: Sequence[Page], beside: Sequence[dict[str, Any]] = ()) -> Path:
+    """Build the staged book from clean, with any warning an error. Return the folder of html/.
+
+    `beside` are the claims of other pages in the same site.
+    """
     script = "from jupyter_book.cli.main import main; main()"
     done = subprocess.run(
-        [sys.executable, "-c", script, "build", stage, "-W", "--keep-going", "-q"],
+        [sys.executable, "-P", "-c", script, "build", stage, "-W", "--keep-going", "-q"],
         stdin=subprocess.DEVNULL,
         capture_output=True,
         encoding="utf-8",
@@ -61,41 +64,14 @@ def render(stage: Path, pages: Sequence[Page]) -> Path:
     if done.returncode:
         report = (done.stderr or done.stdout).replace(f"{stage}/", "")
         raise TfpaperError(f"Jupyter Book failed:\n{report}")
-    site = stage / "_build" / "html"
-    (site / "claims.json").write_text(claims_json(pages), encoding="utf-8")
+    (built := stage / "_built").mkdir()
+    site = (stage / "_build" / "html").rename(built / "html")
+    (site / "claims.json").write_text(claims_json(pages, beside), encoding="utf-8")
     (site / ".nojekyll").touch()
-    return site
+    return built
 
 
-def claims_json(pages: Sequence[Page]) -> str:
+def claims_json(pages: Sequence[Page], beside: Sequence[dict[str, Any]] = ()) -> str:
     """The text of claims.json, with one claim on each line."""
-    entries = [json.dumps(c["entry"], ensure_ascii=False) for c in summaries.claims_of(pages)]
-    return "[\n" + ",\n".join(entries) + "\n]\n"
-
-
-def check_replaceable(target: Path) -> None:
-    """Refuse to replace a folder that is not a site built here."""
-    if target.exists() and any(target.iterdir()) and not (target / "claims.json").exists():
-        raise TfpaperError(f"{target} holds files that tfpaper did not build: choose another --out")
-
-
-def check_alone(out: Path, book: Path) -> None:
-    """Refuse a folder in which a rerun would overwrite the book's chapters or its site."""
-    if out.resolve().is_relative_to((book / "book").resolve()):
-        raise TfpaperError(f"{out} is inside the book's sources: choose another --out")
-    check_replaceable(site := out / "html")
-    if (site / "claims.json").exists() and not (site / RERUN_MARK).exists():
-        raise TfpaperError(f"{site} holds the whole book: choose another --out")
-
-
-def install(site: Path, target: Path) -> None:
-    """Put a finished site in place of the last one, which goes only once the new one is there."""
-    retired = site.with_name("retired")
-    if target.exists():
-        target.rename(retired)
-    try:
-        site.rename(target)
-    except BaseException:
-        if retired.exists() and not target.exists():
-            retired.rename(target)
-        raise
+    entries = [*beside, *(claim["entry"] for claim in summaries.claims_of(pages))]
+    return "[\n" + ",\n".join(json.dumps(e, ensure_ascii=False) for e in entries) + "\n]\n"

@@ -1,6 +1,9 @@
-"""Executing a chapter with papermill, in a kernel of this very environment."""
+"""Executing a chapter with papermill, in a kernel of this very environment.
 
-import json
+The kernel is a child of this process, and ends by itself if this process dies.
+"""
+
+import logging
 import os
 import re
 import subprocess
@@ -11,88 +14,95 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tfpaper import locations
+from tfpaper import errors, locations
 from tfpaper.errors import TfpaperError
 from tfpaper.plans import notebooks
 
-KERNEL = "tfpaper-build"  # a kernel called python3 may belong to another environment
 LONGEST_SOCKET_PATH = 100
 
 
 def _environment(scratch: Path, *, published_only: bool) -> dict[str, str]:
-    spec = scratch / "kernels" / KERNEL / "kernel.json"
-    spec.parent.mkdir(parents=True)
-    argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-    spec.write_text(json.dumps({"argv": argv, "display_name": KERNEL, "language": "python"}))
+    """A kernel runs in its chapter's folder, so every path that it is given is absolute."""
+    imports = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
     return {
         # Chapters run side by side, and their matrices are small.
         **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
         **os.environ,
-        "JUPYTER_PATH": str(scratch),
+        **locations.as_environment(),
         locations.PUBLISHED_ONLY: str(int(published_only)),
+        "PYTHONPATH": os.pathsep.join(str(Path(path).absolute()) for path in imports),
+        "PYTHONSAFEPATH": "",  # a chapter may import a module that lies beside it
+        "IPYTHONDIR": str(scratch),  # not the user's history and start-up files
+        "MPLBACKEND": "module://matplotlib_inline.backend_inline",
     }
 
 
-def _transport(scratch: Path) -> dict[str, str]:
-    """Sockets in the kernel's own folder, where possible.
+def _manager(scratch: Path, **launch: Any) -> type:
+    """The class that starts the kernel. A kernel called python3 may be another environment's."""
+    from jupyter_client.kernelspec import KernelSpec
+    from jupyter_client.manager import AsyncKernelManager
 
-    TCP ports are chosen some time before the kernel binds them, so two kernels that start
-    together can be given the same one.
-    """
-    stem = scratch / "socket"
-    usable = os.name == "posix" and len(bytes(stem)) < LONGEST_SOCKET_PATH
-    return {"transport": "ipc", "ip": str(stem)} if usable else {}
+    argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+
+    class Manager(AsyncKernelManager):
+        kernel_spec = KernelSpec(argv=argv, language="python")
+
+        async def start_kernel(self, **usual: Any) -> None:  # type: ignore[override]
+            # TCP ports are chosen some time before they are bound, so two kernels can collide.
+            if os.name == "posix" and len(bytes(scratch / "socket")) < LONGEST_SOCKET_PATH:
+                self.transport, self.ip = "ipc", str(scratch / "socket")
+            await super().start_kernel(**usual | launch)
+
+    return Manager
 
 
-def _traceback(notebook: dict[str, Any]) -> str | None:
-    for cell in notebook["cells"]:
-        for output in cell.get("outputs", []):
-            if output["output_type"] == "error":
-                return re.sub(r"\x1b\[[\d;]*m", "", "\n".join(output["traceback"]))
-    return None
+def _cause(name: str, message: str, traceback: list[str]) -> str:
+    """Our own errors name their cause. Any other needs its traceback."""
+    if name in vars(errors):
+        return message
+    if errors.out_of_memory(name, message):
+        return errors.OUT_OF_MEMORY
+    return "\n" + re.sub(r"\x1b\[[\d;]*m", "", "\n".join(traceback))
 
 
 def execute(
     name: str, source: Path, parameters: Mapping[str, Any], *, published_only: bool
 ) -> tuple[dict[str, Any], float]:
     """The executed notebook and its seconds. One that raises, or shows nothing, is an error."""
-    kernelspec = notebooks.load(source)["metadata"].get("kernelspec")
-    started = time.perf_counter()
-    with tempfile.TemporaryDirectory() as folder:
-        scratch = Path(folder)
-        (scratch / "parameters.json").write_text(json.dumps(parameters))
-        script = (
-            "import json, pathlib, sys, papermill, traitlets.config\n"
-            "source, scratch, kernel = sys.argv[1], pathlib.Path(sys.argv[2]), sys.argv[3]\n"
-            "parameters = json.loads((scratch / 'parameters.json').read_text())\n"
-            "config = traitlets.config.Config({'KernelManager': json.loads(sys.argv[4])})\n"
-            "papermill.execute_notebook(source, scratch / 'out.ipynb', parameters, "
-            "kernel_name=kernel, language='python', progress_bar=False, start_timeout=180, "
-            "request_save_on_cell_execute=False, config=config)"
-        )
-        done = subprocess.run(
-            [
-                sys.executable,
-                "-c",
-                script,
-                source,
-                scratch,
-                KERNEL,
-                json.dumps(_transport(scratch)),
-            ],
-            env=_environment(scratch, published_only=published_only),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-        )
-        result = scratch / "out.ipynb"
-        notebook = notebooks.load(result) if result.exists() else {"cells": []}
-    if done.returncode or _traceback(notebook):
-        raise TfpaperError(f"chapter {name} failed:\n{_traceback(notebook) or done.stderr}")
+    import nbformat
+    import papermill
+
+    logging.getLogger("papermill").setLevel(logging.CRITICAL)
+    notebook, started = notebooks.load(source), time.perf_counter()
+    kernelspec = notebook["metadata"].get("kernelspec")
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
+        launch = {"cwd": source.parent, "stdout": log, "stderr": subprocess.STDOUT}
+        environment = _environment(Path(folder), published_only=published_only)
+        try:
+            notebook = papermill.execute_notebook(
+                nbformat.from_dict(notebook),  # as a path, it would be taken for a template
+                None,
+                {k: list(v) if isinstance(v, tuple) else v for k, v in parameters.items()},
+                kernel_name="python3",
+                language="python",
+                progress_bar=False,
+                start_timeout=180,
+                request_save_on_cell_execute=False,
+                kernel_manager_class=_manager(Path(folder), env=environment, **launch),
+            )
+        except papermill.PapermillExecutionError as error:
+            cause = _cause(error.ename, error.evalue, error.traceback)
+            raise TfpaperError(f"chapter {name} failed: {cause}") from error
+        except RuntimeError as error:
+            log.seek(0)
+            last = b"".join(log.readlines()[-1:]).decode(errors="replace").strip()
+            raise TfpaperError(
+                f"chapter {name} failed: its kernel died or was killed, perhaps for lack of "
+                f"memory ({error}). {last}"
+            ) from error
     if not any(cell.get("outputs") for cell in notebook["cells"]):
         raise TfpaperError(f"chapter {name} failed: it ran, but has no outputs")
-    notebook["metadata"].pop("papermill", None)  # it holds this machine's paths
+    notebook["metadata"].pop("papermill", None)
     if kernelspec:
         notebook["metadata"]["kernelspec"] = kernelspec
     return notebook, time.perf_counter() - started

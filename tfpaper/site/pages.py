@@ -22,11 +22,16 @@ TONES = {
 }
 
 
-def badge(entry: dict[str, Any]) -> str:
-    """A verdict as a coloured label."""
+def _tone(entry: dict[str, Any]) -> str:
+    """The colour of a verdict. One with a caveat is neither green nor red."""
     tone = TONES.get(entry["verdict"], "open")
-    note = markdown.verdict(entry).removeprefix(entry["verdict"])
-    return f'<span class="verdict {tone}">{entry["verdict"]}</span>{note}'
+    return "mixed" if tone != "open" and markdown.caveats(entry) else tone
+
+
+def badge(entry: dict[str, Any]) -> str:
+    """A verdict as a coloured label, with its caveats."""
+    notes = markdown.prose(markdown.verdict(entry).removeprefix(entry["verdict"]))
+    return f'<span class="verdict {_tone(entry)}">{entry["verdict"]}</span>{notes}'
 
 
 def link(entry: dict[str, Any]) -> str:
@@ -109,10 +114,10 @@ class Page:
                 self.claims.append(details)
                 entry = details["entry"]
                 options = {
-                    "class": f"claim {TONES.get(entry['verdict'], 'open')}",
+                    "class": f"claim {_tone(entry)}",
                     "name": f"claim-{entry['id'].lower()}",
                 }
-                title = f"{entry['id']}: {markdown.verdict(entry)}"
+                title = f"{entry['id']}: {markdown.prose(markdown.verdict(entry))}"
                 return directive("admonition", title, details["body"], options)
         return "".join(text)
 

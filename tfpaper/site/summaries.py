@@ -42,6 +42,7 @@ def _scoreboard(claims: Sequence[dict[str, Any]]) -> Iterator[str]:
             numbers = "; ".join(
                 f"{name.replace('_', ' ')} = {markdown.number(value)}"
                 for name, value in entry["measured"].items()
+                if name != "seeds"
             )
             rows.append(
                 [
@@ -50,7 +51,8 @@ def _scoreboard(claims: Sequence[dict[str, Any]]) -> Iterator[str]:
                     f"([{entry['source']}](#{claim['anchor']}))"
                     f"<br><small>**Criterion:** {markdown.prose(entry['criterion'])}."
                     f"<br>**Measured:** {numbers or 'nothing yet'}.</small>",
-                    f"{badge(entry)}<br><small>scale: {entry['scale']}</small>",
+                    f"{badge(entry)}<br><small>scale: {entry['scale']}"
+                    f"<br>{markdown.backing(entry)}</small>",
                 ]
             )
         if rows:
@@ -94,7 +96,7 @@ def fill(text: str, pages: Sequence[Page]) -> str:
 def readme_findings(entries: Sequence[dict[str, Any]]) -> str:
     """The README's list of verdicts, between the two comments that mark its place."""
     rows = [
-        [entry["id"], markdown.prose(entry["statement"]), markdown.verdict(entry)]
+        [entry["id"], *map(markdown.prose, [entry["statement"], markdown.verdict(entry)])]
         for entry in entries
         if entry["verdict"] != "pending"
     ]

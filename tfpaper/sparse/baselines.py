@@ -3,10 +3,12 @@
 import torch
 from torch import Tensor
 
-from tfpaper.sparse.model import logistic_loss
+from tfpaper.sparse import inputs
+from tfpaper.sparse.inputs import Numbers
+from tfpaper.sparse.model import Model, logistic_loss
 
 
-class Logistic:
+class Logistic(Model):
     """Logistic regression with an intercept on all d D inputs, from zero.
 
     Given group j* alone (D = 1), it is the oracle that knows where to look.
@@ -15,19 +17,23 @@ class Logistic:
     def __init__(
         self, d: int, D: int, *, dtype: torch.dtype = torch.float32, device: str = "cpu"
     ) -> None:
+        super().__init__(d, D)
         self.w = torch.zeros(D * d, dtype=dtype, device=device)
         self.b = self.w.new_zeros(1)
 
     @property
     def weights(self) -> dict[str, Tensor]:
-        """The trained tensors, by name."""
         return {"w": self.w, "b": self.b}
 
-    def __call__(self, X: Tensor) -> Tensor:
-        """The output for each example, (n,)."""
+    def batch(self, X: Numbers) -> Tensor:
+        """As `Model.batch`, but the d D inputs of an example may have any shape."""
+        X = inputs.finite(X, "X", self.w)
+        fits = X.ndim > 1 and X.shape[1:].numel() == len(self.w)
+        return X.reshape(-1, self.D, self.d) if fits and len(X) else super().batch(X)
+
+    def _outputs(self, X: Tensor) -> Tensor:
         return X.flatten(1) @ self.w + self.b
 
-    def gradients(self, X: Tensor, y: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        """The batch's mean loss, and its gradient in each of `weights`."""
-        loss, slope = logistic_loss(self(X), y)
+    def _gradients(self, X: Tensor, y: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        loss, slope = logistic_loss(self._outputs(X), y)
         return loss, {"w": slope @ X.flatten(1), "b": slope.sum(0, keepdim=True)}

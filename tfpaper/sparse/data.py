@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfpaper.errors import ParameterError
+from tfpaper.sparse.inputs import count
 from tfpaper.streams import stream
 
 
@@ -14,20 +15,20 @@ def encodings(D: int) -> NDArray[np.float64]:
     >>> np.allclose(P.T @ P, 3 * np.eye(5))  # (D + 1) / 2
     True
     """
-    j = np.arange(1, D + 1)
+    j = np.arange(1, count(D, "D") + 1)
     return np.sin(np.outer(j, j) * np.pi / (D + 1))
 
 
 def unit_vector(d: int, rng: np.random.Generator) -> NDArray[np.float64]:
     """A direction drawn uniformly from the sphere in d dimensions."""
-    v = rng.standard_normal(d)
+    v = rng.standard_normal(count(d, "d"))
     return v / np.linalg.norm(v)
 
 
 def _row(j_star: int, D: int) -> int:
-    if not 1 <= j_star <= D:
+    if j_star not in range(1, count(D, "D") + 1):
         raise ParameterError(f"j_star must be from 1 to D = {D}, not {j_star}")
-    return j_star - 1
+    return int(j_star) - 1
 
 
 def group_sparse(
@@ -49,12 +50,15 @@ def group_sparse(
     >>> X.shape, round(float((y * X[:, 1, 0]).min()), 5)
     ((50, 4, 2), 0.5)
     """
-    row = _row(j_star, D)
-    length = np.linalg.norm(v_star)
-    if not 0 < length < np.inf:
+    n, row, v_star = count(n, "n", 0), _row(j_star, D), np.asarray(v_star)
+    if v_star.ndim != 1 or v_star.dtype.kind not in "biuf":
+        raise ParameterError(f"v_star must be a real vector, not {v_star.dtype} {v_star.shape}")
+    if not 0 < (length := np.linalg.norm(v_star)) < np.inf:
         raise ParameterError("v_star must be finite and not zero")
-    if not 0 < sigma < np.inf or not 0 <= margin < np.inf:
-        raise ParameterError(f"need sigma > 0 and margin >= 0, not {sigma} and {margin}")
+    if not 1e-30 <= sigma <= 1e30 or not 0 <= margin <= 1e30:  # well within float32
+        raise ParameterError(
+            f"need sigma from 1e-30 and margin from 0, both to 1e30, not {sigma} and {margin}"
+        )
     v_star = v_star / length
     X = rng.standard_normal((n, D, len(v_star)), dtype=np.float32)
     X *= np.float32(sigma)

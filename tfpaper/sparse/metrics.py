@@ -5,8 +5,9 @@ import math
 import torch
 from torch import Tensor
 
-from tfpaper.sparse.model import Transformer, logistic_loss
-from tfpaper.sparse.training import Model
+from tfpaper.sparse import inputs
+from tfpaper.sparse.inputs import Numbers
+from tfpaper.sparse.model import Model, Transformer, logistic_loss
 
 
 def _chunk(X: Tensor) -> int:
@@ -15,22 +16,23 @@ def _chunk(X: Tensor) -> int:
     return max(64, 2**19 // (D * (d + D)))
 
 
-def evaluate(model: Model, X: Tensor, y: Tensor) -> dict[str, float]:
+def evaluate(model: Model, X: Numbers, y: Numbers) -> dict[str, float]:
     """Mean `loss` and `accuracy`. An output of exactly 0 is a coin toss, and counts one half.
+
+    A model whose training has diverged, so that an output is NaN, gets NaN for both.
 
     >>> evaluate(Transformer(d=1, D=2), torch.ones(3, 2, 1), torch.ones(3))["accuracy"]
     0.5
     """
-    f = torch.cat([model(part) for part in X.split(_chunk(X))])
-    return {
-        "loss": float(logistic_loss(f, y)[0]),
-        "accuracy": (float(torch.sign(y * f).sum()) / len(y) + 1) / 2,
-    }
+    X = model.batch(X)
+    y, f = inputs.labels(y, X), torch.cat([model(part) for part in X.split(_chunk(X))])
+    loss, right = float(logistic_loss(f, y)[0]), float(torch.sign(y * f).sum())
+    return {"loss": loss, "accuracy": loss if math.isnan(loss) else (right / len(y) + 1) / 2}
 
 
-def mean_attention(model: Transformer, X: Tensor) -> Tensor:
+def mean_attention(model: Transformer, X: Numbers) -> Tensor:
     """S averaged over the examples, (D, D). Each column sums to 1."""
-    total = torch.zeros_like(model.P)
+    X, total = model.batch(X), torch.zeros_like(model.P)
     for part in X.split(_chunk(X)):
         total += model.attention(part).sum(0)
     return total / len(X)

@@ -1,11 +1,15 @@
 """Model (2.2) and its gradients (C.1) and (C.2), computed through the blocks of W."""
 
+from abc import ABC, abstractmethod
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from tfpaper.sparse import inputs
 from tfpaper.sparse.data import encodings
+from tfpaper.sparse.inputs import Numbers
 
 
 def logistic_loss(f: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
@@ -21,7 +25,38 @@ def _product(A: Tensor, B: Tensor) -> Tensor:
         return torch.from_numpy(A.numpy() @ B.numpy())
 
 
-class Transformer:
+class Model(ABC):
+    """A classifier of batches (n, D, d). Its public calls take arrays of any real type."""
+
+    def __init__(self, d: int, D: int) -> None:
+        self.d, self.D = inputs.count(d, "d"), inputs.count(D, "D")
+
+    @property
+    @abstractmethod
+    def weights(self) -> dict[str, Tensor]:
+        """The trained tensors, by name."""
+
+    @abstractmethod
+    def _outputs(self, X: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def _gradients(self, X: Tensor, y: Tensor) -> tuple[Tensor, dict[str, Tensor]]: ...
+
+    def batch(self, X: Numbers) -> Tensor:
+        """X as this model computes on it. One that does not fit raises `ValueError`."""
+        return inputs.batch(X, self.D, self.d, next(iter(self.weights.values())))
+
+    def __call__(self, X: Numbers) -> Tensor:
+        """The output f for each example, (n,)."""
+        return self._outputs(self.batch(X))
+
+    def gradients(self, X: Numbers, y: Numbers) -> tuple[Tensor, dict[str, Tensor]]:
+        """The batch's mean loss, and its gradient in each of `weights`."""
+        X = self.batch(X)
+        return self._gradients(X, inputs.labels(y, X))
+
+
+class Transformer(Model):
     """f = v^T Z S 1, where z_j = [x_j; p_j] and S is the softmax down each column of Z^T W Z.
 
     `v` and `W` start at zero. Z is never formed: the encodings are the same in every example,
@@ -35,24 +70,24 @@ class Transformer:
     def __init__(
         self, d: int, D: int, *, dtype: torch.dtype = torch.float32, device: str = "cpu"
     ) -> None:
-        self.d, self.D = d, D
+        super().__init__(d, D)
         self.P = torch.as_tensor(encodings(D), dtype=dtype).to(device)  # symmetric
         self.v = self.P.new_zeros(d + D)
         self.W = self.P.new_zeros(d + D, d + D)
 
     @property
     def weights(self) -> dict[str, Tensor]:
-        """The trained tensors, by name."""
         return {"v": self.v, "W": self.W}
 
     def _blocks(self, M: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         d = self.d
         return M[:d, :d], M[:d, d:], M[d:, :d], M[d:, d:]
 
-    def attention(self, X: Tensor) -> Tensor:
+    def attention(self, X: Numbers) -> Tensor:
         """S for each example, (n, D, D). S[i, j] is the weight that query j gives to group i."""
-        if X.shape[1:] != (self.D, self.d):
-            raise ValueError(f"X must have shape (n, {self.D}, {self.d}), not {tuple(X.shape)}")
+        return self._attention(self.batch(X))
+
+    def _attention(self, X: Tensor) -> Tensor:
         P, (W11, W12, W21, W22) = self.P, self._blocks(self.W)
         rows = X.reshape(-1, self.d)
         queries = _product(rows, W11.T).view(X.shape).add_(P @ W12.T)  # upper part of W z_j
@@ -63,14 +98,12 @@ class Transformer:
     def _values(self, X: Tensor) -> Tensor:
         return X @ self.v[: self.d] + self.P @ self.v[self.d :]  # (n, D): v^T z_j
 
-    def __call__(self, X: Tensor) -> Tensor:
-        """The output f for each example, (n,)."""
-        return (self.attention(X).sum(2) * self._values(X)).sum(1)
+    def _outputs(self, X: Tensor) -> Tensor:
+        return (self._attention(X).sum(2) * self._values(X)).sum(1)
 
-    def gradients(self, X: Tensor, y: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        """The batch's mean loss, and its gradient in each of `weights`."""
+    def _gradients(self, X: Tensor, y: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         P, rows = self.P, X.reshape(-1, self.d)
-        A = self.attention(X).mT  # (n, query, key), contiguous
+        A = self._attention(X).mT  # (n, query, key), contiguous
         u, received = self._values(X), A.sum(1)  # (n, key) each
         loss, slope = logistic_loss((received * u).sum(1), y)
 

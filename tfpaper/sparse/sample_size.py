@@ -9,7 +9,8 @@ from torch import Tensor
 
 from tfpaper.sparse.baselines import Logistic
 from tfpaper.sparse.metrics import evaluate
-from tfpaper.sparse.training import Model, descend
+from tfpaper.sparse.model import Model
+from tfpaper.sparse.training import descend
 
 Draw = Callable[[int], tuple[Tensor, Tensor]]  # the next n examples of a stream
 Iterates = Iterator[tuple[int, Model]]  # a count of examples, and the model that they gave

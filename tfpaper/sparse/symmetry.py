@@ -69,12 +69,13 @@ def population_step(
 
 def block_shares(model: Transformer, v_star: Array, j_star: int) -> dict[str, float]:
     """The share of the squared norm of W11 and of W22 that lies along Lemma 4.1's matrices."""
-    d, P, v = model.d, model.P.double(), torch.as_tensor(v_star).to(model.P.device)
+    d, v = model.d, torch.as_tensor(v_star)
+    P, W = model.P.cpu().double(), model.W.cpu().double()  # Apple's GPUs have no float64
     keys = model.D * P[j_star - 1] - P.sum(0)  # the sum over j of p_j* - p_j
     shares = {}
     for name, block, shape in (
-        ("W11_share", model.W[:d, :d].double(), torch.outer(v, v)),
-        ("W22_share", model.W[d:, d:].double(), torch.outer(keys, P.sum(0))),
+        ("W11_share", W[:d, :d], torch.outer(v, v)),
+        ("W22_share", W[d:, d:], torch.outer(keys, P.sum(0))),
     ):
         shares[name] = float(((block * shape).sum() / (block.norm() * shape.norm())) ** 2)
     return shares

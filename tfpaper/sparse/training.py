@@ -5,25 +5,27 @@ import math
 import torch
 from torch import Tensor
 
-from tfpaper.sparse.baselines import Logistic
-from tfpaper.sparse.model import Transformer
+from tfpaper.errors import ParameterError
+from tfpaper.sparse.inputs import Numbers
+from tfpaper.sparse.model import Model
 from tfpaper.streams import stream
 
-Model = Transformer | Logistic
 
-
-def descend(model: Model, X: Tensor, y: Tensor, eta: float) -> Tensor:
+def descend(model: Model, X: Numbers, y: Numbers, eta: float) -> Tensor:
     """Move all weights one step of size eta, in place, and return the loss before the step.
 
     The whole training set makes this full-batch descent, and one fresh example online descent.
 
+    >>> from tfpaper.sparse import Transformer
     >>> model, X, y = Transformer(d=1, D=2), torch.ones(1, 2, 1), torch.ones(1)
     >>> [round(float(descend(model, X, y, eta=0.1)), 3) for _ in range(2)]
     [0.693, 0.533]
     """
     loss, gradients = model.gradients(X, y)
+    if not abs(eta) <= torch.finfo(loss.dtype).max:
+        raise ParameterError(f"eta must be a finite number that fits {loss.dtype}, not {eta}")
     for name, weight in model.weights.items():
-        weight.sub_(gradients[name], alpha=eta)
+        weight.sub_(gradients[name], alpha=float(eta))
     return loss
 
 

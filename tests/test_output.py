@@ -1,0 +1,96 @@
+"""Output folders: only what tfpaper wrote, and nobody has changed since, is replaced."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from conftest import ROOT, add_chapter, cli, contents, make_book, write_toc
+
+from tfpaper.errors import TfpaperError
+from tfpaper.site import output
+
+OUT = Path("out")
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def install(files, owner="A"):
+    shutil.rmtree("built", ignore_errors=True)
+    write(Path("built"), files)
+    output.install(Path("built"), OUT, owner, print)
+
+
+def held(folder=OUT):
+    files = (path for path in contents(folder) if not path.name.startswith(".tfpaper"))
+    return {path.relative_to(folder).as_posix(): path.read_text() for path in files}
+
+
+def test_a_rebuild_removes_its_own_files_and_keeps_the_user_s():
+    install({"html/a": "1", "html/old/b": "1", "html/edited": "1"})
+    mine = {"html/CNAME": "mine", "html/.git/HEAD": "mine", "html/edited": "mine"}
+    write(OUT, mine)
+    install({"html/a": "2"})
+    assert held() == mine | {"html/a": "2"} and not (OUT / "html/old").exists()
+
+
+@pytest.mark.parametrize("name", ["a.ipynb", "html/new"])
+def test_a_file_in_the_way_is_named_and_nothing_changes(name):
+    install({"a.ipynb": "1", "html/a": "1"})
+    write(OUT, {name: "mine"})
+    before = held()
+    with pytest.raises(TfpaperError, match=f"{name} would be overwritten"):
+        install({"a.ipynb": "2", "html/a": "2", "html/new": "2"})
+    assert held() == before
+
+
+def test_an_interrupted_copy_is_finished_by_the_next(monkeypatch):
+    install({"a": "1", "b": "1"})
+    with monkeypatch.context() as broken, pytest.raises(KeyboardInterrupt):
+        move = shutil.move
+        broken.setattr(shutil, "move", lambda *paths: (move(*paths), interrupt()))
+        install({"a": "2", "b": "2"})
+    install({"a": "3", "b": "3"})
+    assert held() == {"a": "3", "b": "3"}
+
+
+def interrupt():
+    raise KeyboardInterrupt
+
+
+def test_a_site_of_the_first_release_is_rebuilt_and_kept():
+    old = {"html/.buildinfo": "0", "html/.nojekyll": "", "html/claims.json": "[]", "html/a": "0"}
+    write(OUT, old | {"html/CNAME": "mine"})
+    output.check(OUT, output.WHOLE_BOOK)
+    install({"html/a": "1"}, output.WHOLE_BOOK)
+    assert held()["html/a"] == "1" and held()["html/CNAME"] == "mine"
+    assert held(*OUT.glob("replaced-*")) == {"html/a": "0"}
+
+
+def test_no_folder_is_taken_for_a_site_by_mistake():
+    write(OUT, mine := {"html/thesis.html": "years of work", "html/claims.json": "[]"})
+    assert "claims.json would be overwritten" in cli("build", "--out", OUT).output
+    assert "not empty" in cli("copy", OUT).output
+    assert "book's sources" in cli("run", "sparse/selection", "--out", ROOT / "book/sparse").output
+    assert held() == mine
+    install({"html/claims.json": "[]"}, output.WHOLE_BOOK)
+    assert "whole book" in cli("run", "sparse/selection", "--out", OUT).output
+
+
+def test_reruns_share_a_folder_and_an_edited_notebook_is_safe(tmp_path):
+    book = make_book(tmp_path / "copy", "sparse/selection", steps=5, seeds=[0])
+    write_toc(add_chapter(book, "print(1)"), "mine", "sparse/selection")
+    for chapter in ("sparse/selection", "mine", "mine"):
+        assert cli("--book", book, "run", chapter, "--out", OUT).exit_code == 0
+    assert (OUT / "html/book/sparse/selection.html").exists()
+    assert (OUT / "html/_images/sparse-figure-1.png").exists()
+    assert len(json.loads((OUT / "html/claims.json").read_bytes())) == 4
+
+    (OUT / "mine.ipynb").write_text("my edits")
+    result = cli("--book", book, "run", "mine", "--out", OUT)
+    assert result.exit_code == 1 and "mine.ipynb would be overwritten" in result.output
+    assert (OUT / "mine.ipynb").read_text() == "my edits"

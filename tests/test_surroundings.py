@@ -1,0 +1,130 @@
+"""Commands and kernels in awkward folders, terminals and sessions, and when they are stopped."""
+
+import os
+import resource
+import signal
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from conftest import add_chapter, cli, finish, gone, make_book, start, tiny_pca, wait_for
+
+from tfpaper.report import Chapter, sparse_claims
+from tfpaper.report.kernel import read_plan
+from tfpaper.runs import workers
+
+CELL = "j_star = 2\nprofile = 'paper'\ndevice = 'auto'"
+
+
+def short(output):
+    return "Traceback" not in output and len(output.splitlines()) <= 6
+
+
+def test_an_awkward_folder_shell_and_terminal(tmp_path):
+    book = make_book(tmp_path / "my {book} $HOME", "sparse/selection")
+    code = "import helper, matplotlib.pyplot as plt\nplt.plot([1, 2])\nprint(open('a.txt').read())"
+    add_chapter(book, code, "mine-η")
+    (book / "book/a.txt").write_text("lying beside it")
+    (book / "book/helper.py").touch()
+    for folder in (tmp_path, book / "book"):
+        (folder / "random.py").write_text("raise SystemExit('the stray module ran')")
+    odd = {"PYTHONIOENCODING": "cp1252", "MPLBACKEND": "Agg", "IPYTHONDIR": str(tmp_path / "ipy")}
+    finish(start("--book", book, "run", "mine-η", "--out", "{out}", env=os.environ | odd))
+    page = (tmp_path / "{out}/html/book/mine-η.html").read_text()
+    assert "lying beside it" in page and "_images/" in page
+    assert not (tmp_path / "ipy").exists()
+
+
+def test_workers_and_kernels_find_a_plugin_beside_a_stray_module(tmp_path):
+    Path("random.py").write_text("raise SystemExit('the stray module ran')")
+    Path("own.py").write_text("def draw(rng, count, N, D): return rng.normal(size=(count, N, D))")
+    book = tiny_pca(tmp_path / "copy", dims=[3, 4], distribution="own:draw")
+    relative = os.environ | {"TFPAPER_CACHE": "cache"}
+    finish(start("--book", book, "run", "pca/eigenvalues", "--jobs", 2, env=relative))
+    assert not list(book.rglob("cache"))
+
+
+@pytest.mark.parametrize("how", ["SIGTERM", "SIGINT", "SIGKILL", "the kernel is killed"])
+def test_no_kernel_outlives_its_command(how, tmp_path):
+    code = "import os, pathlib, time\npathlib.Path(f'{os.getpid()}.pid').touch()\ntime.sleep(600)"
+    book = add_chapter(make_book(tmp_path / "copy", "sparse/selection"), code)
+    process = start("--book", book, "build")
+    kernel = psutil.Process(int(wait_for(lambda: next(book.glob("book/*.pid"), None)).stem))
+    if how.startswith("SIG"):
+        process.send_signal(getattr(signal, how))
+    else:
+        kernel.kill()
+    output = finish(process, {"SIGTERM": 143, "SIGINT": 130, "SIGKILL": -9}.get(how, 1))
+    assert short(output) and (how.startswith("SIG") or "kernel died or was killed" in output)
+    wait_for(lambda: gone(kernel))
+
+
+def test_results_out_of_range_end_in_a_short_message():
+    words = "--profile", "quick", "-p", "panels", "proof,long", "-p", "eta", "1e6", "--jobs", 1
+    result = cli("run", "sparse/dynamics", *words)
+    assert result.exit_code == 1 and "Traceback" not in result.output
+    assert "eta = 1000000.0" in result.output.splitlines()[-1]
+
+
+def test_a_list_of_claims_that_was_cut_short(tmp_path):
+    book = make_book(tmp_path / "copy", "sparse/selection")
+    (book / "book/records").mkdir()
+    (book / "book/records/claims.json").write_text('[\n{"id": "P1", "pa')
+    result = cli("--book", book, "run", "sparse/selection")
+    assert result.exit_code == 1 and "claims.json is damaged" in result.output
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on the address space")
+def test_a_limit_on_memory_is_respected():
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (6 * 10**9, 6 * 10**9))
+
+    words = "run", "sparse/selection", "-p", "n", "2e7", "-p", "d", 4, "-p", "D", 6
+    output = finish(start(*words, preexec_fn=limit), 2)
+    assert short(output) and "GB of memory" in output
+
+
+def test_memory_that_runs_out_all_the_same_is_named(tmp_path, monkeypatch):
+    import torch
+
+    monkeypatch.setattr(workers.Loop, "advance", lambda *_: torch.empty(2**58))
+    assert "ran out of memory" in cli("--book", tiny_pca(tmp_path / "copy"), "train").output
+    book = add_chapter(tmp_path / "copy", "bytearray(2**60)")
+    output = cli("--book", book, "build").output
+    assert short(output) and "ran out of memory" in output
+
+
+def test_a_parameters_cell_edited_in_jupyter_is_checked():
+    cell = CELL.replace("j_star = 2", "jstar = 4")
+    namespace = {"jstar": 4, "scratch": 1, "In": ["%time 1", cell, "scratch = 1"]}
+    with pytest.raises(ValueError, match="Did you mean j_star"):
+        read_plan("sparse/selection", namespace)
+    namespace |= {"j_star": 4, "In": [*namespace["In"], cell.replace("jstar", "j_star")]}
+    assert read_plan("sparse/selection", namespace).changed == {"j_star": (2, 4)}
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [CELL, "import math", "# Parameters\ncolour = 'red'"],
+        [CELL, "# Parameters of my plot\ncolour = 'red'"],
+        [CELL, "# Parameters\nj_star = 3", "# Parameters\ncolour = 'red'"],
+        [f"# Parameters\n{CELL}", f"# Parameters\n{CELL}"],
+    ],
+)
+def test_a_reader_s_own_cell_may_be_headed_parameters(cells):
+    namespace = {"j_star": 3, "colour": "red", "In": cells}
+    assert read_plan("sparse/selection", namespace).changed == {"j_star": (2, 3)}
+
+
+def test_a_changed_parameter_never_shows_the_old_runs():
+    namespace = {"j_star": 2, "steps": 5, "seeds": [0], "In": [CELL]}
+    chapter = Chapter("sparse/selection", namespace)
+    plan, old = chapter.plan, chapter.runs()
+    namespace["j_star"] = 4
+    with pytest.raises(ValueError, match="j_star changed"):
+        chapter.claim(sparse_claims.S4, old)
+    assert chapter.runs().spec.j_star == plan.j_star == 4
+    with pytest.raises(ValueError, match="Run them again"):
+        chapter.table("anchor", old, caption="")(old.metrics)

@@ -1,0 +1,122 @@
+"""What holds for every claim: the rule for seeds, models that learned nothing, and caveats."""
+
+import json
+
+import numpy as np
+import pytest
+from conftest import ROOT
+from scipy import stats
+from test_claims import ATTENTION, DEPTH, DIMENSION, VALUES, VECTORS, made_up, published
+
+from tfpaper import markdown, plans
+from tfpaper.report import kernel, pca_claims, sparse_claims, stamps, uncertainty
+from tfpaper.report.claims import graded, weighed
+from tfpaper.report.results import Runs
+from tfpaper.site.pages import badge
+
+
+def above_zero(values):
+    return weighed(lambda x: graded(x > 0, False), np.asarray(values), text="", measured={})
+
+
+@pytest.mark.parametrize("seeds", [2, 3, 5, 10])
+def test_the_support_of_a_sign_is_that_of_a_t_test(seeds):
+    values = np.random.default_rng(seeds).normal(0.4, 1, seeds)
+    p = stats.ttest_1samp(values, 0).pvalue
+    assert above_zero(values).support == pytest.approx(1 - p / 2, abs=0.02)
+
+
+def test_simulated_ties_and_clear_effects(monkeypatch):
+    monkeypatch.setattr(uncertainty, "DRAWS", 300)
+    noise = np.random.default_rng(0).standard_normal((400, 3))
+    ties = np.array([above_zero(seeds).verdict for seeds in noise])
+    for verdict, share in {"inconclusive": 0.6, "reproduced": 0.2, "not reproduced": 0.2}.items():
+        assert (ties == verdict).mean() == pytest.approx(share, abs=0.07)
+    assert {above_zero(4 + seeds).verdict for seeds in noise[:100]} == {"reproduced"}
+    assert {above_zero(seeds - 4).verdict for seeds in noise[:100]} == {"not reproduced"}
+
+
+def test_a_near_tie_says_which_way_it_leans_and_one_seed_has_no_support():
+    runs = made_up(VECTORS, lambda r: {"cosine": r.heads * (r.seed - 1.001)}, **DEPTH)
+    found = pca_claims.P8(runs)
+    assert (found.verdict, found.notes) == ("inconclusive", ("leans not reproduced",))
+    alone = pca_claims.P8(runs.where(seed=0))
+    assert (alone.verdict, alone.support) == ("not reproduced", None)
+
+
+def test_what_a_seed_adds_to_every_run_leaves_a_comparison_certain():
+    runs = made_up(VECTORS, lambda r: {"cosine": 100 * r.seed + r.heads}, **DEPTH)
+    assert pca_claims.P8(runs).support == 1
+
+
+def test_a_seed_that_lacks_a_setting_is_left_out():
+    runs = made_up(VECTORS, lambda r: {"cosine": 1 / r.D + (r.seed == 2)}, **DIMENSION)
+    found = pca_claims.P5(runs.where(seed=[0, 1]) + runs.where(seed=2, D=40))
+    assert found.measured["seeds"] == 2 and found.measured["cosine"][-1] == 1 / 40
+
+
+def test_a_claim_has_the_scale_and_seeds_of_its_weakest_run():
+    runs = made_up("pca/real-data", lambda r: {"error": 1, "cosine": 1})
+    found = pca_claims.P11(*runs.by("panel").values())
+    assert (found.measured["seeds"], found.support) == (1, None)
+    assert found.notes == ("a smaller model stands in",)
+    assert stamps.scale(plans.make_plan("pca/real-data", {}, {}), runs) == "reduced"
+
+
+def trained(chapter, **given):
+    return kernel.gather(plans.make_plan(chapter, given | {"seeds": 0}, {}), print)
+
+
+def test_models_that_learned_nothing_confirm_nothing():
+    tiny = {"steps": 1, "layers": 1, "n_test": 128}
+    count = trained(VECTORS, panels="count", ks="1,4", **tiny)
+    values = trained(VALUES, panels="dimension", dims="3,4,5", **tiny)
+    still = {"d": 4, "D": 3, "j_star": 1, "eta": 1e-9, "n": 16, "epochs": 20, "control": False}
+    high, small = trained("sparse/high-dimensions", **still), trained("sparse/selection", eta=1e-9)
+    for found in (
+        pca_claims.P10(count.where(k=1), count.where(k=4)),
+        pca_claims.P9(count.where(panel="count")),
+        pca_claims.P3(values),
+        *(claim(high) for claim in (sparse_claims.S6, sparse_claims.S7, sparse_claims.S10)),
+        *(claim(small) for claim in (sparse_claims.S1, sparse_claims.S3, sparse_claims.S4)),
+    ):
+        assert (found.verdict, found.notes) == ("not tested", ("a model learned nothing",))
+
+
+def test_the_run_that_never_learned_is_named():
+    found = pca_claims.P13(published(ATTENTION, panel="eigenvectors", seed=0))
+    assert found.verdict == "not tested" and "D = 50, attention = relu" in found.text
+
+
+def test_a_reading_needs_every_size():
+    def fill(r):
+        return {"cosine": r.D if r.reading == "literal" else -r.D}
+
+    plan = plans.make_plan("pca/readings", {"panels": "eigenvectors"}, {})
+    runs = made_up("pca/readings", fill, given=plan.given)
+    runs = runs.where(reading=["ours", "literal"]) + runs.where(reading="lower-rate", D=[5, 10, 20])
+    found = pca_claims.P5.under_readings(plan.dims, runs)
+    assert {name: one.verdict for name, one in found.items()} == {
+        "ours": "reproduced",
+        "literal": "not reproduced",
+    }
+
+
+def test_caveats_stand_beside_the_published_verdicts():
+    entries = {e["id"]: e for e in json.loads((ROOT / "book/records/claims.json").read_bytes())}
+    assert "epochs are worse than guessing" in markdown.verdict(entries["S10"])
+    assert "good" in badge(entries["S4"]) and "good" not in badge(entries["S10"])
+    for entry in entries.values():
+        assert entry["notes"] or entry["verdict"] not in ("holds after repair", "inconclusive")
+        if entry["verdict"] in ("reproduced", "partly", "not reproduced"):
+            assert entry["seeds"] == 1 or entry["support"] >= uncertainty.ENOUGH
+
+
+def test_an_unknown_curve_or_metric_is_refused_with_the_known_ones():
+    runs = published(ATTENTION, seed=0)
+    with pytest.raises(ValueError, match=r"'loss' is not among .*batch_loss"):
+        runs.curves("loss")
+    with pytest.raises(ValueError, match=r"'accuracy' is not among .*test_loss"):
+        runs.mean("accuracy")
+    with pytest.raises(ValueError, match="no finished run"):
+        Runs([]).mean("error")
