@@ -6,10 +6,12 @@ parts:
       - file: book/primer
       - file: book/scoreboard
       - file: book/figures
+      - file: book/statements
   - caption: Can transformers do PCA?
     chapters:
       - file: book/pca/power-method
       - file: book/pca/construction
+      - file: book/pca/proof
       - file: book/pca/bounds
       - file: book/pca/eigenvalues
       - file: book/pca/eigenvectors
@@ -24,6 +26,7 @@ parts:
       - file: book/sparse/transfer
       - file: book/sparse/high-dimensions
       - file: book/sparse/cifar
+      - file: book/sparse/proof
       - file: book/sparse/dynamics
   - caption: Closing
     chapters:

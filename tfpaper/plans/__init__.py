@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 PLANS = {
     "pca/power-method": "theory:PowerMethodPlan",
     "pca/construction": "theory:ConstructionPlan",
+    "pca/proof": "theory:PcaProofPlan",
     "pca/bounds": "theory:BoundsPlan",
     "pca/eigenvalues": "pca:EigenvaluesPlan",
     "pca/eigenvectors": "pca:EigenvectorsPlan",
@@ -28,6 +29,7 @@ PLANS = {
     "sparse/transfer": "sparse:TransferPlan",
     "sparse/high-dimensions": "sparse:HighDimensionsPlan",
     "sparse/cifar": "sparse:CifarPlan",
+    "sparse/proof": "theory:SparseProofPlan",
     "sparse/dynamics": "theory:DynamicsPlan",
 }
 SPECS = {

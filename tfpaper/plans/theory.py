@@ -45,6 +45,22 @@ class ConstructionPlan(Plan):
         self.at_most("k", self.d, "the rank, d")
 
 
+class PcaProofPlan(Plan):
+    """The steps of Theorem 3.1's proof. All is computed live."""
+
+    eps0: Annotated[float, real(1e-4, 0.1, closed=True)]
+    seeds: Seeds
+
+
+class SparseProofPlan(Plan):
+    """The steps of Theorem 2.2's proof. All is computed live."""
+
+    D: Groups
+    eta: Annotated[float, real(0, 100)]
+    sigma: Annotated[float, real(0, 1)]
+    seeds: Seeds
+
+
 class BoundsPlan(Plan):
     """The PCA paper's bounds. Only Proposition 1 needs training."""
 
