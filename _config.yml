@@ -18,10 +18,20 @@ launch_buttons:
   notebook_interface: jupyterlab
 
 sphinx:
-  extra_extensions:
-    - sphinx_proof
-    - sphinx-mathjax-offline
   config:
+    # In place of Jupyter Book's own list, whose sphinx_thebe puts a script error on every page.
+    extensions:
+      - jupyter_book
+      - myst_nb
+      - sphinx_book_theme
+      - sphinx_comments
+      - sphinx_copybutton
+      - sphinx_design
+      - sphinx_external_toc
+      - sphinx_proof
+      - sphinx_togglebutton
+      - sphinx-mathjax-offline
+      - sphinx.ext.intersphinx
     language: en
     numfig: false
     myst_heading_anchors: 3
@@ -30,7 +40,10 @@ sphinx:
     html_copy_source: false
     html_theme_options:
       use_download_button: false
+      # With any item there, the theme adds a hidden header whose buttons take the menus' clicks.
+      navbar_persistent: []
       logo:
         text: tfpaper
+    nb_merge_streams: true
     nb_code_prompt_show: Show the code
     nb_code_prompt_hide: Hide the code

@@ -33,7 +33,7 @@ def soup(path):
 
 @pytest.fixture(scope="module")
 def visit():
-    """Opens a page at a phone's width, and lists its failed and outside requests."""
+    """Opens a page at a phone's width. Lists script errors, and failed or outside requests."""
     from playwright.sync_api import sync_playwright
 
     assert PAGES, "there is no built book: run `make book`"
@@ -53,6 +53,7 @@ def visit():
             lambda url: not url.startswith(home),
             lambda route: (faults.append(route.request.url), route.abort()),
         )
+        page.on("pageerror", lambda error: faults.append(error.message))
         page.on("response", lambda reply: reply.status < 400 or faults.append(reply.url))
 
         def open_page(name):
@@ -99,6 +100,28 @@ def test_a_slider_moves_its_picture(visit, name):
         assert picture.get_attribute("alt").endswith(page.locator(".slider output").inner_text())
         seen.append(picture.screenshot())
     assert len(set(seen)) == 3 and not faults
+
+
+def test_a_phone_reaches_another_chapter_and_a_section(visit):
+    page, faults = visit("book/primer.html")
+    page.locator(".primary-toggle:visible").click()
+    page.locator("dialog[open]").get_by_role("link", name="The power method").click()
+    page.wait_for_url("**/power-method.html")
+    page.locator(".secondary-toggle:visible").click()
+    page.locator("dialog[open]").get_by_role("link", name="Exercises").click()
+    assert page.url.endswith("#exercises") and not faults
+
+
+def test_folded_code_and_solutions_open(visit):
+    page, _ = visit("book/pca/power-method.html")
+    for label in ("Show the parameters", "Solution"):
+        box = page.locator("details").filter(has_text=label).first
+        box.locator("summary").click()
+        assert box.locator("pre, p").first.is_visible()
+
+
+def test_there_is_one_search_box():
+    assert len(soup(SITE / "book/primer.html").select(".search-button-field")) == 1
 
 
 def test_search_finds_the_power_method(visit):

@@ -77,7 +77,7 @@ def prose(text: str) -> str:
 
 def caveats(claim: Mapping[str, Any]) -> str:
     """What must be said beside the verdict of an entry of claims.json."""
-    single = claim["measured"].get("seeds") == 1
+    single = claim["measured"].get("seeds") == 1 and claim["verdict"] != "not tested"
     return "; ".join([*["provisional: one seed"] * single, *claim.get("notes", ())])
 
 

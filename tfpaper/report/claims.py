@@ -145,7 +145,7 @@ def _borne_by(runs: Runs, found: Finding) -> Finding:
         return Finding("not tested", f"{found.text} {why}", found.measured, notes=notes)
     if runs.reduced and found.verdict == "not reproduced":
         why = "The small model misses it, but the claim is about the large one."
-        found = Finding("not tested", f"{found.text} {why}", found.measured)
+        found = Finding("not tested", f"{found.text} {why}", found.measured, None, found.notes)
     return found.noting("a smaller model stands in" * runs.reduced)
 
 

@@ -244,7 +244,7 @@ def P11(values: Runs, vectors: Runs) -> Finding:
         met = [error[1:].max() <= 2 * error[0], cosine[1:].min() >= cosine[0] - 0.05]
         return graded(all(met), any(met))
 
-    return weighed(
+    found = weighed(
         grade,
         errors,
         cosines,
@@ -252,6 +252,10 @@ def P11(values: Runs, vectors: Runs) -> Finding:
         f"{listing(errors.mean(0))}, and the mean eigenvector cosine is "
         f"{listing(cosines.mean(0))}.",
         measured=summary("error", errors) | summary("cosine", cosines),
+    )
+    factor = errors.mean(0)[1:].max() / errors.mean(0)[0]
+    return found.noting(
+        f"on images the eigenvalue error is up to {factor:.2g} times as high" * bool(factor > 2)
     )
 
 
