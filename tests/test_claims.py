@@ -15,7 +15,7 @@ from tfpaper.runs.store import Store
 
 VERDICTS = ["reproduced", "partly", "not reproduced"]
 LEARNED = {"train_loss": 0, "test_loss": 0, "abs_cosine": 1, "constant/error": 1}
-LEARNED |= {"constant/cosine": -1e3, "constant/abs_cosine": 0}
+LEARNED |= {"constant/cosine": -1e3, "longest/abs_cosine": 0}
 CHECKS = ["holds", "holds after repair", "fails as printed"]
 
 

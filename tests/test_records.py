@@ -305,6 +305,19 @@ def test_a_run_on_images_follows_its_model(real_data, tmp_path):
     assert "other data or weights" in output and "1 stored, 1 to train" in output
 
 
+def test_a_run_on_images_verifies_though_its_model_is_not_published(real_data, tmp_path):
+    small = {"panels": ["eigenvectors"], "datasets": ["mnist"], "seeds": [0], "width": 8}
+    book = make_book(tmp_path / "copy", "pca/real-data", steps=3, n_test=8, **small)
+    cli("--book", book, "train", "--jobs", 1)
+    records.publish_runs()
+    result = cli("--book", book, "verify", "--no-skip")
+    assert result.exit_code == 0 and "its model is not published" in result.output
+    store = Store(book / "book/records")
+    record = store.get(store.keys()[0])
+    store.put(replace(record, provenance=record.provenance | {"data": "other+weights"}))
+    assert "other data" in cli("--book", book, "verify").output
+
+
 def test_the_published_records_are_whole_used_and_small():
     store = Store(ROOT / "book/records")
     planned = (plans.make_plan(name, {}, {}).runs(published_only=True) for name in plans.PLANS)

@@ -77,6 +77,7 @@ def test_models_that_learned_nothing_confirm_nothing():
         pca_claims.P10(count.where(k=1), count.where(k=4)),
         pca_claims.P9(count.where(panel="count")),
         pca_claims.P3(values),
+        pca_claims.B1(trained("pca/learning-pca", panels="final", steps=1, n_test=32)),
         *(claim(high) for claim in (sparse_claims.S6, sparse_claims.S7, sparse_claims.S10)),
         *(claim(small) for claim in (sparse_claims.S1, sparse_claims.S3, sparse_claims.S4)),
     ):

@@ -66,10 +66,8 @@ def _open(store: Store, key: str) -> tuple[Record, Spec]:
 
 def _check(record: Record, spec: Spec, shelf: Shelf) -> tuple[str, str]:
     """A record's outcome, and what was checked or why not. One that fails raises."""
-    inputs, result = (
-        None,
-        ("passed", "checksum, first losses" + ", final metrics" * bool(record.weights)),
-    )
+    checked = "checksum, first losses" + ", final metrics" * bool(record.weights)
+    inputs, result = None, ("passed", checked)
     try:
         if spec.needs and not spec.needs.publish_weights:
             if not record.provenance["data"].startswith(f"{shelf.data(spec).fingerprint}+"):

@@ -178,7 +178,8 @@ class Learning(Supervised):
         return False
 
     def share_of_blind_loss(self, metrics: dict[str, float]) -> float:
-        return (1 - metrics["abs_cosine"]) / (1 - metrics["constant/abs_cosine"] + 1e-30)
+        """Even untrained, these models answer with a mix of the samples, which beats a constant."""
+        return (1 - metrics["abs_cosine"]) / (1 - metrics["longest/abs_cosine"] + 1e-30)
 
     def example_seconds(self) -> float:
         if self.design == "plain":

@@ -12,7 +12,7 @@ from tfpaper.markdown import listing
 from tfpaper.report.results import Runs
 from tfpaper.report.uncertainty import ENOUGH, Array, supported
 
-LEARNED = 0.95  # the largest share of a constant answer's loss that counts as having learned
+LEARNED = 0.95  # the largest share of a blind guess's loss that counts as having learned
 SLIP, HYPOTHESIS, WEAKER = (
     "a slip of the pen or the scan",
     "a missing hypothesis",
@@ -138,9 +138,7 @@ class Claim:
 def _borne_by(runs: Runs, found: Finding) -> Finding:
     """A model that learned nothing tests no claim, and a stand-in can support but not refute."""
     if idle := _idle(runs):
-        why = (
-            f"But with {listing(idle)} the model does not beat a constant answer by 5% of its loss."
-        )
+        why = f"But with {listing(idle)} the model does not beat a blind guess by 5% of its loss."
         notes = ("a model learned nothing",)
         return Finding("not tested", f"{found.text} {why}", found.measured, notes=notes)
     if runs.reduced and found.verdict == "not reproduced":

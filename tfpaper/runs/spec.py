@@ -111,7 +111,7 @@ class Spec(BaseModel):
         return False
 
     def share_of_blind_loss(self, metrics: dict[str, float]) -> float | None:
-        """The model's final loss over that of a constant answer. None if it need not learn."""
+        """The model's final loss over that of a blind guess. None if it need not learn."""
         return None
 
     def described(self) -> dict[str, Any]:
