@@ -47,10 +47,11 @@ def test_workers_and_kernels_find_a_plugin_beside_a_stray_module(tmp_path):
 
 @pytest.mark.parametrize("how", ["SIGTERM", "SIGINT", "SIGKILL", "the kernel is killed"])
 def test_no_kernel_outlives_its_command(how, tmp_path):
-    code = "import os, pathlib, time\npathlib.Path(f'{os.getpid()}.pid').touch()\ntime.sleep(600)"
+    mark = f"pathlib.Path({str(tmp_path)!r}, f'{{os.getpid()}}.pid').touch()"
+    code = f"import os, pathlib, time\n{mark}\ntime.sleep(600)"
     book = add_chapter(make_book(tmp_path / "copy", "sparse/selection"), code)
     process = start("--book", book, "build")
-    kernel = psutil.Process(int(wait_for(lambda: next(book.glob("book/*.pid"), None)).stem))
+    kernel = psutil.Process(int(wait_for(lambda: next(tmp_path.glob("*.pid"), None)).stem))
     if how.startswith("SIG"):
         process.send_signal(getattr(signal, how))
     else:
