@@ -116,8 +116,10 @@ def test_folded_code_and_solutions_open(visit):
     page, _ = visit("book/pca/power-method.html")
     for label in ("Show the parameters", "Solution"):
         box = page.locator("details").filter(has_text=label).first
+        content = box.locator("pre, p").last
+        assert not content.is_visible()
         box.locator("summary").click()
-        assert box.locator("pre, p").first.is_visible()
+        assert content.is_visible()
 
 
 def test_there_is_one_search_box():
