@@ -59,16 +59,16 @@ def test_a_stopped_run_resumes_to_the_same_result(reference, how, jobs, tmp_path
 
 def test_however_long_a_run_is_it_is_saved_well_within_each_minute(tmp_path):
     spec, asked = next(plans.make_plan("pca/eigenvalues", {}, {}).runs()).spec, []
-    shelf = training.shelf(published=False)
+    stored = training.stored_runs(published=False)
 
     def worker(work):
-        saved = shelf.checkpoints.get(spec.key)
+        saved = stored.checkpoints.get(spec.key)
         assert (saved.step if saved else 0) == len(asked)
         asked.append(work.seconds)
         status = "running" if len(asked) < 20 else "finished"
         return Record(spec.described(), status, len(asked), provenance={"seconds": 1})
 
-    queue.train([spec], shelf, [worker], progress.Progress([spec], print), device="cpu")
+    queue.train([spec], stored, [worker], progress.Progress([spec], print), device="cpu")
     assert len(asked) == 20 and max(asked) <= 30
 
 

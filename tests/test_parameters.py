@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from tfpaper import plans
 from tfpaper.errors import ParameterError
-from tfpaper.plans import notebooks, values
+from tfpaper.plans import notebooks
 from tfpaper.plans.parameter_file import read_parameters
 from tfpaper.report.stamps import as_typed, rerun_command
 
@@ -39,6 +39,9 @@ from tfpaper.report.stamps import as_typed, rerun_command
         ("dims", "5", (5,)),
         ("dims", 5, (5,)),
         ("dims", range(5, 7), (5, 6)),
+        ("seeds", "0-3", (0, 1, 2, 3)),
+        ("seeds", "7, 0–1", (7, 0, 1)),
+        ("seeds", ["0-1", "5"], (0, 1, 5)),
         ("panels", "['ranks', \"Depth\"]", ("ranks", "depth")),
     ],
 )
@@ -70,6 +73,9 @@ def test_values_as_people_type_them(name, typed, value):
         ("sparse/selection", "eta", "0,5", "a number above 0"),
         ("sparse/selection", "eta", "fast", "a number above 0"),
         ("sparse/selection", "seeds", "[]", "a list"),
+        ("sparse/selection", "seeds", "9-0", "a range must rise"),
+        ("sparse/selection", "seeds", "0-999999999", "at most 10,000"),
+        ("sparse/selection", "seeds", "0-2,1", "repeated"),
         ("sparse/selection", "seeds", "1,1", "repeated"),
         ("sparse/selection", "D", "4,5,6", "2, 2 and 3 values"),
         ("sparse/selection", "n", "1e11", "GB of memory"),
@@ -251,4 +257,4 @@ def test_each_parameter_is_declared_explained_and_has_an_effect(chapter):
 
 
 def test_a_list_may_repeat_where_it_is_read_by_position():
-    assert values.listed(values.whole(), distinct=False).read("4,4") == (4, 4)
+    assert plans.make_plan("sparse/selection", {"d": "4,4"}, {}).d == (4, 4)

@@ -298,9 +298,9 @@ def test_a_run_on_images_follows_its_model(real_data, tmp_path):
     small = {"panels": ["eigenvectors"], "datasets": ["mnist"], "seeds": [0], "width": 8}
     book = make_book(tmp_path / "copy", "pca/real-data", steps=3, n_test=8, **small)
     assert "2 to train" in cli("--book", book, "train", "--jobs", 1).output
-    shelf = training.shelf()
-    source = shelf.runs.get(next(key for key in sorted(results(shelf.cache)) if "super" in key))
-    shelf.runs.put(replace(source, weights={k: 2 * w for k, w in source.weights.items()}))
+    stored = training.stored_runs()
+    source = stored.runs.get(next(key for key in sorted(results(stored.cache)) if "super" in key))
+    stored.runs.put(replace(source, weights={k: 2 * w for k, w in source.weights.items()}))
     output = cli("--book", book, "train", "--jobs", 1).output
     assert "other data or weights" in output and "1 stored, 1 to train" in output
 

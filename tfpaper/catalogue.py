@@ -1,22 +1,16 @@
 """The data sets' names and layouts, and which are at hand. It reads no image and is quick."""
 
+from typing import Literal, get_args
+
 from tfpaper import locations
 
 MNIST_FOLDERS = {"mnist": "MNIST", "fashion-mnist": "FashionMNIST"}
 CIFAR_BATCHES = "cifar-10-batches-py"
 CIFAR_ARCHIVE = "cifar-10-python.tar.gz"
-CIFAR_CLASSES = (
-    "airplane",
-    "automobile",
-    "bird",
-    "cat",
-    "deer",
-    "dog",
-    "frog",
-    "horse",
-    "ship",
-    "truck",
-)
+CifarClass = Literal[
+    "airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"
+]
+CIFAR_CLASSES: tuple[str, ...] = get_args(CifarClass)
 
 
 def cifar_variants() -> list[str]:

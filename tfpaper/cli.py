@@ -110,7 +110,7 @@ def list_(chapter: str | None) -> None:
             click.echo(f"{name:24}{notebooks.title(path)}")
         return
     chapter = notebooks.chapter_name(chapter, locations.book())
-    rules = plans.plan_type(chapter).rules() if chapter in plans.PLANS else {}
+    rules = plans.plan_type(chapter).rules() if plans.has_plan(chapter) else {}
     for name, default in notebooks.defaults(paths[chapter]).items():
         shown = default.value if isinstance(default.value, str) else json.dumps(default.value)
         about = [default.comment, f"({rules[name].allowed})" if name in rules else ""]

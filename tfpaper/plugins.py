@@ -4,7 +4,7 @@ import hashlib
 import sys
 from functools import reduce
 from importlib.machinery import ModuleSpec, SourceFileLoader
-from importlib.util import find_spec, module_from_spec
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -49,6 +49,19 @@ def _module(found: ModuleSpec, content: bytes) -> ModuleType:
             found.loader.exec_module(module)
         _executed[found.origin, content] = module
     return _executed[found.origin, content]
+
+
+def module_at(path: Path) -> ModuleType:
+    """A user's file as a module, which worker processes can import under the same name."""
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    found = spec_from_file_location(path.stem, path)
+    assert found is not None
+    try:
+        sys.modules[found.name] = _module(found, path.read_bytes())
+    except Exception as error:
+        raise ParameterError(f"cannot import {path}: {error!r}") from error
+    return sys.modules[found.name]
 
 
 def load(code: str, *names: str) -> dict[str, Any]:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import click
-from pydantic import ValidationError
 
 from tfpaper import locations, plans
 from tfpaper.commands import notify, training
@@ -15,9 +14,9 @@ from tfpaper.plans import notebooks
 from tfpaper.recipes import recipes
 from tfpaper.runs.record import Record
 from tfpaper.runs.replay import replay
-from tfpaper.runs.shelf import Shelf
 from tfpaper.runs.spec import Spec
 from tfpaper.runs.store import Store
+from tfpaper.runs.stored import StoredRuns
 
 PUBLISHED_BYTES = 20e6
 
@@ -26,15 +25,12 @@ def publish_runs() -> None:
     """Copy the book's finished runs from the cache. A published run that still holds is kept."""
     planned = training.plan_chapters(notebooks.chapters(locations.book()), training.Options())
     runs = [run for plan in planned.values() if plan for run in plan.runs(published_only=True)]
-    shelf, store = training.shelf(), Store(locations.published())
+    stored, store = training.stored_runs(), Store(locations.published())
     used = sum(path.stat().st_size for path in store.root.rglob("*") if path.is_file())
     published = set(store.keys())
     for spec in {run.spec.key: run.spec for run in runs}.values():
-        if not (shelf.runs.root / spec.key).exists():
+        if not (run := stored.unpublished(spec)):
             continue
-        with shelf.lock(spec):
-            if shelf.trusted(shelf.published, spec) or not (run := shelf.trusted(shelf.runs, spec)):
-                continue
         run = run if spec.publish_weights else replace(run, weights={})
         used += sum(array.nbytes for array in (*run.weights.values(), *run.arrays.values()))
         if used > PUBLISHED_BYTES:
@@ -53,31 +49,23 @@ def publish_runs() -> None:
 def _open(store: Store, key: str) -> tuple[Record, Spec]:
     record = store.get(key)
     assert record is not None
-    fields = dict(record.spec)
-    kind, recipe = fields.pop("kind"), fields.pop("recipe")
-    try:
-        spec = plans.spec_type(kind)(**fields)
-    except (KeyError, ValidationError) as error:
-        raise TfpaperError(f"this version cannot read its spec: {error}") from error
-    if recipe != spec.recipe:
-        raise TfpaperError(f"it was made by recipe {recipe}, and today's is {spec.recipe}")
-    return record, spec
+    return record, plans.stored_spec(record.spec)
 
 
-def _check(record: Record, spec: Spec, shelf: Shelf) -> tuple[str, str]:
+def _check(record: Record, spec: Spec, stored: StoredRuns) -> tuple[str, str]:
     """A record's outcome, and what was checked or why not. One that fails raises."""
     checked = "checksum, first losses" + ", final metrics" * bool(record.weights)
     inputs, result = None, ("passed", checked)
     try:
         if spec.needs and not spec.needs.publish_weights:
-            if not record.provenance["data"].startswith(f"{shelf.data(spec).fingerprint}+"):
+            if not record.provenance["data"].startswith(f"{stored.data(spec).fingerprint}+"):
                 raise TfpaperError("it was made from other data than those at hand")
-            result = "passed", "checksum, probes, data; its model is not published"
+            result = "passed", "checksum, tiny models, data; its model is not published"
         else:
-            inputs = shelf.inputs(spec)
+            inputs = stored.inputs(spec)
     except MissingDataError as error:
         result = "skipped", str(error)
-    if found := replay(record, spec, shelf.recipes, inputs):
+    if found := replay(record, spec, stored.recipes, inputs):
         raise TfpaperError("; ".join(found[:3]))
     return result
 
@@ -86,12 +74,12 @@ def verify(*, allow_skips: bool) -> None:
     """Check each published record's checksum, first losses and, given weights, final metrics."""
     store = Store(locations.published())
     scratch = tempfile.TemporaryDirectory()  # in place of the user's cache, which has no say here
-    shelf = Shelf(Path(scratch.name), store.root, recipes(), notify)
+    stored = StoredRuns(Path(scratch.name), store.root, recipes(), notify)
     counts = {"passed": 0, "failed": 0, "skipped": 0}
     for key in (keys := store.keys()):
         try:
             record, spec = _open(store, key)
-            outcome, detail = _check(record, spec, shelf)
+            outcome, detail = _check(record, spec, stored)
         except TfpaperError as error:
             outcome, detail = "failed", str(error)
         counts[outcome] += 1
@@ -108,7 +96,7 @@ def verify(*, allow_skips: bool) -> None:
 
 def verify_in_full(name: str, device: str) -> None:
     """Retrain one published run, named by the start of its key, and compare the end results."""
-    store, shelf = Store(locations.published()), training.shelf()
+    store, stored = Store(locations.published()), training.stored_runs()
     keys = store.keys()
     matches = [key for key in keys if key.startswith(name)]
     if len(matches) != 1:
@@ -117,9 +105,8 @@ def verify_in_full(name: str, device: str) -> None:
             + ", ".join(matches or keys)
         )
     before, spec = _open(store, matches[0])
-    training.train([spec], shelf, training.Options(fresh=True, jobs=1), device)
-    with shelf.lock(spec):
-        after = shelf.runs.get(spec.key)
+    training.train([spec], stored, training.Options(fresh=True, jobs=1), device)
+    after = stored.runs.get(spec.key)
     assert after is not None
     agree = before.status == after.status
     click.echo(f"status: {before.status}, now {after.status}")

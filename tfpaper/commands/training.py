@@ -13,9 +13,9 @@ from tfpaper.plans import notebooks
 from tfpaper.plans.plan import Plan
 from tfpaper.recipes import recipes
 from tfpaper.runs import machine, progress, queue, workers
-from tfpaper.runs.shelf import Shelf
 from tfpaper.runs.spec import Spec
 from tfpaper.runs.store import Store
+from tfpaper.runs.stored import StoredRuns
 
 LIVE = "computed live"
 PROCESS_BYTES = 6e8  # an interpreter with torch loaded
@@ -41,7 +41,7 @@ def plan_chapters(
     flags = {name: value for name in ("profile", "device") if (value := getattr(options, name))}
     planned: dict[str, Plan | None] = dict.fromkeys(names)
     for name in planned:
-        if name in plans.PLANS:
+        if plans.has_plan(name):
             cell = {key: line.value for key, line in notebooks.defaults(paths[name]).items()}
             planned[name] = plans.make_plan(name, {**given, **flags}, cell)
         elif given:
@@ -49,9 +49,11 @@ def plan_chapters(
     return planned
 
 
-def shelf(*, published: bool = True) -> Shelf:
+def stored_runs(*, published: bool = True) -> StoredRuns:
     """The user's cache, and the book's records unless told otherwise."""
-    return Shelf(locations.cache(), locations.published() if published else None, recipes(), notify)
+    return StoredRuns(
+        locations.cache(), locations.published() if published else None, recipes(), notify
+    )
 
 
 def prepare(
@@ -60,27 +62,27 @@ def prepare(
     """Train the recorded runs that the plans lack or, in a dry run, list them."""
     chosen = [plan for plan in planned.values() if plan]
     runs = [run for plan in chosen for run in plan.runs(published_only=published_only)]
-    stores = shelf(published=all(plan.profile == "paper" for plan in chosen))
-    shown = stores.published.keys() if stores.published and options.fresh else []
+    stored = stored_runs(published=all(plan.profile == "paper" for plan in chosen))
+    shown = stored.published.keys() if stored.published and options.fresh else []
     specs = queue.in_order(run.spec for run in runs if not run.optional or run.spec.key in shown)
     device = chosen[0].device if chosen else options.device or "auto"
     if options.scheduler is None and not published_only:
         plans.check_memory(specs)
     if options.dry_run:
-        _list_runs(specs, stores, fresh=options.fresh, published_only=published_only)
+        _list_runs(specs, stored, fresh=options.fresh, published_only=published_only)
         return
     if device in ("cuda", "mps") and options.scheduler is None:
         machine.devices(device)
     if not published_only:
-        train([spec for spec in specs if not spec.live], stores, options, device)
+        train([spec for spec in specs if not spec.live], stored, options, device)
 
 
-def train(specs: list[Spec], stores: Shelf, options: Options, device: str) -> None:
+def train(specs: list[Spec], stored: StoredRuns, options: Options, device: str) -> None:
     """Train the runs that are not stored, on the workers that the options ask for."""
     if not specs:
         return
     notify(f"Looking for {len(specs)} recorded runs, and checking any that other code has made.")
-    wanted = queue.missing(specs, stores, fresh=options.fresh)
+    wanted = queue.missing(specs, stored, fresh=options.fresh)
     cost = progress.duration(sum(spec.seconds for spec in wanted))
     plan = f"{len(wanted)} to train (about {cost} on one core)" if wanted else "none to train"
     notify(f"{len(specs) - len(wanted)} stored, {plan}.")
@@ -91,7 +93,7 @@ def train(specs: list[Spec], stores: Shelf, options: Options, device: str) -> No
     else:
         pool = workers.local(_jobs(wanted, options.jobs, device))
     with pool as crew, progress.on_stderr(wanted) as report:
-        queue.train(wanted, stores, crew, report, device=device, fresh=options.fresh)
+        queue.train(wanted, stored, crew, report, device=device, fresh=options.fresh)
 
 
 def _jobs(specs: list[Spec], asked: int | None, device: str) -> int:
@@ -104,17 +106,19 @@ def _jobs(specs: list[Spec], asked: int | None, device: str) -> int:
     return min(jobs, fit)
 
 
-def _state(spec: Spec, stores: Shelf, *, fresh: bool, published_only: bool) -> tuple[str, float]:
+def _state(
+    spec: Spec, stored: StoredRuns, *, fresh: bool, published_only: bool
+) -> tuple[str, float]:
     """What would become of a run, and the seconds that it would cost. It changes nothing."""
     if spec.live:
         return LIVE, spec.seconds
     places: dict[str, Store | None] = {}
     if not fresh and not published_only:
-        places["stored in the cache"] = stores.runs
+        places["stored in the cache"] = stored.runs
     if not fresh:
-        places["stored with the book"] = stores.published
+        places["stored with the book"] = stored.published
     if not published_only:
-        places["would resume"] = stores.checkpoints
+        places["would resume"] = stored.checkpoints
     for state, store in places.items():
         try:
             record = store.get(spec.key) if store else None
@@ -128,10 +132,10 @@ def _state(spec: Spec, stores: Shelf, *, fresh: bool, published_only: bool) -> t
     return ("not yet run", 0) if published_only else ("would train", spec.seconds)
 
 
-def _list_runs(specs: list[Spec], stores: Shelf, *, fresh: bool, published_only: bool) -> None:
+def _list_runs(specs: list[Spec], stored: StoredRuns, *, fresh: bool, published_only: bool) -> None:
     costs, live = list[float](), list[float]()
     for spec in specs:
-        state, seconds = _state(spec, stores, fresh=fresh, published_only=published_only)
+        state, seconds = _state(spec, stored, fresh=fresh, published_only=published_only)
         if seconds:
             (live if state == LIVE else costs).append(seconds)
         cost = f"about {progress.duration(seconds)}, {spec.memory / 1e9:.1f} GB" if seconds else ""

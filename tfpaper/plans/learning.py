@@ -3,11 +3,17 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from tfpaper.catalogue import MNIST_FOLDERS
-from tfpaper.plans.pca import check_model
+from tfpaper import plugins
+from tfpaper.plans.parameters import (
+    Count,
+    Positive,
+    Seeds,
+    Several,
+    whole,
+)
+from tfpaper.plans.pca import Distribution, check_model
 from tfpaper.plans.pca_specs import LearnerOnImages, Learning
 from tfpaper.plans.plan import Plan, Planned
-from tfpaper.plans.values import Count, Positive, Seeds, choice, listed, whole
 
 FINAL = "tied weights"
 RECIPES = {  # design, objective, optimiser
@@ -24,7 +30,7 @@ class LearningPlan(Plan):
 
     quick = {"steps": 20, "n_test": 64, "seeds": [0]}
 
-    panels: Annotated[tuple[str, ...], listed(choice("final", "recipes", "stall", "images"))]
+    panels: Several[Literal["final", "recipes", "stall", "images"]]
     N: Annotated[int, whole(2, 10_000)]
     D: Annotated[int, whole(2, 784)]
     k: Count
@@ -37,9 +43,8 @@ class LearningPlan(Plan):
     channels: Count
     tied_rate: Positive
     stall_D: Count
-    datasets: Annotated[
-        tuple[Literal["mnist", "fashion-mnist"], ...], listed(choice(*MNIST_FOLDERS))
-    ]
+    distribution: Distribution
+    datasets: Several[Literal["mnist", "fashion-mnist"]]
     steps: Count
     batch_size: Count
     n_test: Annotated[int, whole(2)]
@@ -57,6 +62,7 @@ class LearningPlan(Plan):
             **dict(zip(names, tied if design == "tied" else plain, strict=True)),
             **{name: getattr(self, name) for name in ("N", "k", "steps", "batch_size", "n_test")},
             **{"design": design, "objective": objective, "optimiser": optimiser},
+            **{"distribution": self.distribution, "code": plugins.fingerprint(self.distribution)},
         }
         spec = Learning(seed=seed, D=D, **settings)
         check_model(spec, split_width=design == "plain")

@@ -6,22 +6,18 @@ from itertools import product
 from typing import Annotated, Any, Literal
 
 from tfpaper import plugins
-from tfpaper.catalogue import MNIST_FOLDERS
 from tfpaper.errors import ParameterError
-from tfpaper.plans.pca_specs import OnImages, Supervised
-from tfpaper.plans.plan import Plan, Planned
-from tfpaper.plans.values import (
+from tfpaper.plans.parameters import (
     Count,
-    Counts,
-    Flag,
-    Rule,
+    Each,
+    ImportPath,
+    Positive,
     Seeds,
-    choice,
-    listed,
-    or_auto,
-    real,
+    Several,
     whole,
 )
+from tfpaper.plans.pca_specs import OnImages, Supervised
+from tfpaper.plans.plan import Plan, Planned
 
 # The paper's Table 2, by N: the learning rate, and the steps for eigenvalues and eigenvectors.
 TABLE_2 = {5: (1e-3, 20_000, 20_000), 10: (5e-3, 20_000, 20_000), 20: (5e-3, 20_000, 60_000)}
@@ -37,12 +33,9 @@ COMPARED_STEPS = 600  # of the large model in float32, to set beside the same st
 
 Runs = Iterator[Planned]
 Samples = Annotated[int, whole(2)]
-Precision = Annotated[str, choice("bfloat16", "float32")]
-Attention = Annotated[str, choice("relu", "relu-mean", "softmax")]
-
-
-def _panels(*names: str) -> Rule:
-    return listed(choice(*names))
+Distribution = Literal["gaussian", "spiked", "heavy-tailed"] | ImportPath
+Precision = Literal["bfloat16", "float32"]
+Attention = Literal["relu", "relu-mean", "softmax"]
 
 
 def check_model(spec: Supervised, *, split_width: bool = True) -> None:
@@ -67,12 +60,12 @@ class Training(Plan):
     layers: Count
     heads: Count
     width: Count
-    layer_norm: Flag
-    model: Annotated[str, choice("gpt2", or_import_path=True)]
-    distribution: Annotated[str, choice("gaussian", "spiked", "heavy-tailed", or_import_path=True)]
-    centre: Flag
-    steps: Annotated[int | None, or_auto(whole())]
-    rate: Annotated[float | None, or_auto(real())]
+    layer_norm: bool
+    model: Literal["gpt2"] | ImportPath
+    distribution: Distribution
+    centre: bool
+    steps: Count | None
+    rate: Positive | None
     batch_size: Count
     n_test: Count
     seeds: Seeds
@@ -107,14 +100,21 @@ class Training(Plan):
             for value, (seed, optional) in product(values, self.each_seed().items()):
                 yield Planned(make(value, seed), {"panel": panel, label: value}, optional)
 
-    def by_dimension(self, panel: str, target: str, N: int, dims: Counts, **changes: Any) -> Runs:
+    def by_dimension(
+        self, panel: str, target: str, N: int, dims: Several[Count], **changes: Any
+    ) -> Runs:
         """The top eigenvalue or eigenvector, as D grows."""
         return self.over(
             panel, "D", dims, lambda D, seed: self.spec(target, N, D, 1, seed, **changes)
         )
 
     def by_depth(
-        self, panel: str, target: str, shape: tuple[int, int, int], depths: Counts, **changes: Any
+        self,
+        panel: str,
+        target: str,
+        shape: tuple[int, int, int],
+        depths: Several[Count],
+        **changes: Any,
     ) -> Runs:
         """One task (N, D, k), as layers are added."""
         return self.over(
@@ -124,7 +124,7 @@ class Training(Plan):
             lambda layers, seed: self.spec(target, *shape, seed, layers=layers, **changes),
         )
 
-    def by_count(self, panel: str, N: int, D: int, ks: Counts, **changes: Any) -> Runs:
+    def by_count(self, panel: str, N: int, D: int, ks: Several[Count], **changes: Any) -> Runs:
         """More and more eigenvectors, all at one rate so that they can be compared."""
         changes = {"rate": self.rate or ELSEWHERE[0], **changes}
         return self.over(
@@ -137,7 +137,7 @@ class Training(Plan):
         tuned = {"precision": precision} if self.model == "gpt2" else {}
         return {**LARGE, "rate": self.rate or LARGE_RATE, **tuned}
 
-    def other_readings(self, target: str, N: int, dims: Counts) -> Runs:
+    def other_readings(self, target: str, N: int, dims: Several[Count]) -> Runs:
         """The dimension panel under the other readings, so far as those runs are stored."""
         for reading, changes in ALL_READINGS.items():
             runs = self.by_dimension("dimension", target, N, dims, **changes) if changes else ()
@@ -154,16 +154,16 @@ class EigenvaluesPlan(Training):
     quick = Training.quick | {"dims": [5, 10, 20], "depths": [1, 2, 3], "literal_dims": [5]}
     more_seeds = (1, 2)
 
-    panels: Annotated[tuple[str, ...], _panels("ranks", "dimension", "depth", "literal")]
+    panels: Several[Literal["ranks", "dimension", "depth", "literal"]]
     attention: Attention
     many_N: Samples
     many_D: Count
     k: Count
     N: Samples
-    dims: Counts
-    depths: Counts
+    dims: Several[Count]
+    depths: Several[Count]
     depth_k: Count
-    literal_dims: Counts
+    literal_dims: Several[Count]
 
     def runs(self, *, published_only: bool = False) -> Runs:
         target, many = "eigenvalues", (self.many_N, self.many_D)
@@ -181,17 +181,17 @@ class EigenvectorsPlan(Training):
 
     quick = Training.quick | {"dims": [5, 10, 20], "depths": [1, 2, 3]}
 
-    panels: Annotated[tuple[str, ...], _panels("dimension", "depth", "count", "literal")]
+    panels: Several[Literal["dimension", "depth", "count", "literal"]]
     attention: Attention
     N: Samples
     D: Count
-    dims: Counts
+    dims: Several[Count]
     depth_N: Samples
-    depths: Counts
-    depth_dims: Annotated[tuple[int, ...], listed(whole(), distinct=False)]
-    depth_heads: Annotated[tuple[int, ...], listed(whole(), distinct=False)]
-    ks: Counts
-    large: Flag
+    depths: Several[Count]
+    depth_dims: Each[Count]
+    depth_heads: Each[Count]
+    ks: Several[Count]
+    large: bool
     large_precision: Precision
 
     def runs(self, *, published_only: bool = False) -> Runs:
@@ -225,10 +225,10 @@ class ReadingsPlan(Training):
 
     quick = Training.quick | {"dims": [5, 10, 20]}
 
-    panels: Annotated[tuple[str, ...], _panels("eigenvalues", "eigenvectors")]
-    readings: Annotated[tuple[str, ...], _panels("ours", "literal", "lower-rate")]
+    panels: Several[Literal["eigenvalues", "eigenvectors"]]
+    readings: Several[Literal["ours", "literal", "lower-rate"]]
     N: Samples
-    dims: Counts
+    dims: Several[Count]
 
     def runs(self, *, published_only: bool = False) -> Runs:
         asked = self.profile == "quick" or bool(self.given.keys() - {"profile", "device"})
@@ -241,16 +241,16 @@ class ReadingsPlan(Training):
 class RealDataPlan(Training):
     """Figure 4."""
 
-    panels: Annotated[tuple[str, ...], _panels("eigenvalues", "eigenvectors")]
+    panels: Several[Literal["eigenvalues", "eigenvectors"]]
     attention: Attention
-    datasets: Annotated[tuple[Literal["mnist", "fashion-mnist"], ...], _panels(*MNIST_FOLDERS)]
+    datasets: Several[Literal["mnist", "fashion-mnist"]]
     many_N: Annotated[int, whole(2, 10_000)]
     many_D: Annotated[int, whole(1, 784)]
     k: Count
     N: Annotated[int, whole(2, 10_000)]
     D: Annotated[int, whole(1, 784)]
     vectors: Count
-    large: Flag
+    large: bool
 
     def _tested(self, source: Supervised, optional: bool, **labels: Any) -> Runs:
         labels = {"panel": source.target, **labels}
@@ -277,21 +277,18 @@ class ConvergencePlan(Training):
 
     quick = EigenvectorsPlan.quick | {"value_depths": [1, 2, 3]}
 
-    panels: Annotated[
-        tuple[str, ...],
-        _panels("value-dimension", "value-depth", "dimension", "depth", "count"),
-    ]
+    panels: Several[Literal["value-dimension", "value-depth", "dimension", "depth", "count"]]
     attention: Attention
     N: Samples
     D: Count
-    dims: Counts
+    dims: Several[Count]
     many_N: Samples
     many_D: Count
     depth_k: Count
-    value_depths: Counts
+    value_depths: Several[Count]
     depth_N: Samples
-    depths: Counts
-    ks: Counts
+    depths: Several[Count]
+    ks: Several[Count]
 
     def runs(self, *, published_only: bool = False) -> Runs:
         N, D, many = self.N, self.D, (self.many_N, self.many_D, self.depth_k)
@@ -309,9 +306,9 @@ class ReluSoftmaxPlan(Training):
 
     more_seeds = (1, 2)
 
-    panels: Annotated[tuple[str, ...], _panels("eigenvectors", "eigenvalues")]
+    panels: Several[Literal["eigenvectors", "eigenvalues"]]
     N: Samples
-    dims: Counts
+    dims: Several[Count]
 
     def runs(self, *, published_only: bool = False) -> Runs:
         kinds, seeds = ("relu", "softmax"), self.each_seed()

@@ -18,6 +18,7 @@ class Supervised(Spec):
     """
 
     kind = "pca-supervised"
+    made_by = "tfpaper.recipes.pca:SupervisedRecipe"
     headline = {"error": (0.5, 0), "cosine": (0, 0.05), "abs_cosine": (0, 0.05)}
 
     target: Literal["eigenvalues", "eigenvectors"]
@@ -104,6 +105,7 @@ class OnImages(Spec):
     """A trained model tested on blocks of real images. Its one step only measures the loss."""
 
     kind = "pca-on-images"
+    made_by = "tfpaper.recipes.pca:OnImagesRecipe"
     headline = Supervised.headline
 
     source: Supervised
@@ -149,6 +151,7 @@ class Learning(Supervised):
     """
 
     kind = "pca-learning"
+    made_by = "tfpaper.recipes.learning:LearningRecipe"
     headline = {"abs_cosine": (0, 0.05)}
 
     design: Literal["plain", "tied"]
@@ -196,6 +199,7 @@ class LearnerOnImages(OnImages):
     """`OnImages` for a `Learning` run."""
 
     kind = "pca-learner-on-images"
+    made_by = "tfpaper.recipes.learning:LearnerOnImagesRecipe"
     headline = Learning.headline
 
     source: Learning

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, ClassVar, get_type_hints
+from functools import cache
+from typing import Any, ClassVar, Literal, get_origin, get_type_hints
 
 from tfpaper.errors import ParameterError
 from tfpaper.markdown import listing
 from tfpaper.plans.notebooks import nearest
-from tfpaper.plans.values import Rule, choice
+from tfpaper.plans.parameters import Rule
 from tfpaper.runs.spec import Spec
 
 
@@ -24,19 +25,22 @@ class Planned:
 
 
 class Plan:
-    """Subclasses declare each parameter's type. The defaults are in the notebook alone."""
+    """Subclasses declare each parameter's pydantic type. The defaults are in the notebook alone."""
 
     quick: ClassVar[dict[str, Any]] = {}  # what the quick profile puts in place of the defaults
     more_seeds: ClassVar[tuple[int, ...]] = ()  # shown too where stored, unless `seeds` is set
 
-    profile: Annotated[str, choice("paper", "quick")]
-    device: Annotated[str, choice("auto", "cpu", "cuda", "mps")]
+    profile: Literal["paper", "quick"]
+    device: Literal["auto", "cpu", "cuda", "mps"]
 
     @classmethod
+    @cache
     def rules(cls) -> dict[str, Rule]:
         """Each parameter's type."""
         hints = get_type_hints(cls, include_extras=True)
-        return {name: h.__metadata__[0] for name, h in hints.items() if hasattr(h, "__metadata__")}
+        return {
+            name: Rule(hint) for name, hint in hints.items() if get_origin(hint) is not ClassVar
+        }
 
     @classmethod
     def read(cls, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -58,6 +62,8 @@ class Plan:
 
     def __init__(self, defaults: Mapping[str, Any], given: Mapping[str, Any]) -> None:
         self.given, usual = self.read(given), self.read(defaults)
+        if unset := [name for name in self.rules() if name not in usual]:
+            raise ParameterError(f"the parameters cell must set {listing(unset)}")
         if (usual | self.given)["profile"] == "quick":
             usual |= self.read(self.quick)
         vars(self).update(usual | self.given)

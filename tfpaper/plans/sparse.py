@@ -2,26 +2,23 @@
 
 from collections.abc import Iterator
 from itertools import product
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from tfpaper.catalogue import CIFAR_CLASSES, cifar_variants
+from tfpaper.catalogue import CifarClass, cifar_variants
 from tfpaper.errors import ParameterError
-from tfpaper.plans.plan import Plan, Planned
-from tfpaper.plans.sparse_specs import Cifar, Selection, Transfer
-from tfpaper.plans.theory_specs import Learner, SampleSize
-from tfpaper.plans.values import (
+from tfpaper.plans.parameters import (
     Count,
-    Counts,
-    Flag,
+    Each,
     NonNegative,
     Positive,
     Seeds,
-    choice,
-    listed,
-    or_auto,
+    Several,
     real,
     whole,
 )
+from tfpaper.plans.plan import Plan, Planned
+from tfpaper.plans.sparse_specs import Cifar, Selection, Transfer
+from tfpaper.plans.theory_specs import Learner, SampleSize
 
 PUBLISHED_VARIANT = "cifar10-jpeg"
 Groups = Annotated[int, whole(2)]
@@ -32,9 +29,9 @@ class SelectionPlan(Plan):
 
     quick = {"steps": 60, "seeds": [0, 1]}
 
-    n: Annotated[tuple[int, ...], listed(whole(), distinct=False)]
-    d: Annotated[tuple[int, ...], listed(whole(), distinct=False)]
-    D: Annotated[tuple[int, ...], listed(whole(2), distinct=False)]
+    n: Each[Count]
+    d: Each[Count]
+    D: Each[Annotated[int, whole(2)]]
     j_star: Count
     sigma: Positive
     eta: Positive
@@ -68,13 +65,13 @@ class TransferPlan(SelectionPlan):
 
     quick = SelectionPlan.quick | {"samples": 60, "sizes": [2, 4], "limit": 64}
 
-    new_j_star: Annotated[int | None, or_auto(whole())]
+    new_j_star: Count | None
     new_sigma: Positive
     margin: NonNegative
     new_eta: Positive
     samples: Count
-    panels: Annotated[tuple[str, ...], listed(choice("transfer", "sample-size"))]
-    sizes: Annotated[tuple[int, ...], listed(whole(2, 64))]
+    panels: Several[Literal["transfer", "sample-size"]]
+    sizes: Several[Annotated[int, whole(2, 64)]]
     target: Annotated[float, real(0, 0.4)]
     limit: Annotated[int, whole(2, 20_000)]
 
@@ -126,14 +123,14 @@ class HighDimensionsPlan(Plan):
     n: Count
     d: Count
     D: Groups
-    j_star: Counts
+    j_star: Several[Count]
     sigma: Positive
     eta: Positive
     batch_size: Count
     epochs: Count
     n_test: Count
     seeds: Seeds
-    control: Flag
+    control: bool
     control_eta: Positive
 
     def check(self) -> None:
@@ -157,12 +154,12 @@ class CifarPlan(Plan):
     quick = {"train_images": 32, "test_images": 16, "epochs": 3}
     more_seeds = (1, 2)
 
-    variant: Annotated[str, choice("auto", "cifar10", "cifar10-jpeg")]
-    classes: Annotated[tuple[str, ...], listed(choice(*CIFAR_CLASSES))]
+    variant: Literal["auto", "cifar10", "cifar10-jpeg"]
+    classes: Several[CifarClass]
     train_images: Annotated[int, whole(1, 5000)]
     test_images: Annotated[int, whole(1, 1000)]
     grid: Groups
-    j_star: Counts
+    j_star: Several[Count]
     sigma: Positive
     eta: Positive
     batch_size: Count

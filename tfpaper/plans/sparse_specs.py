@@ -52,6 +52,7 @@ class Selection(Epochs):
     """The transformer on Definition 2.1. With `batch_size` = n, an epoch is one full step."""
 
     kind = "sparse-selection"
+    made_by = "tfpaper.recipes.sparse:SelectionRecipe"
     always_recorded = False
     headline = {"train_loss": (0.25, 0.005), "cosine": (0, 0.01), "attention": (0.25, 0)}
 
@@ -81,6 +82,7 @@ class Transfer(Spec):
     """
 
     kind = "sparse-transfer"
+    made_by = "tfpaper.recipes.sparse:TransferRecipe"
     always_recorded = False
     headline = {"test_accuracy": (0, 0.02)}
 
@@ -127,6 +129,7 @@ class Cifar(Epochs):
     """
 
     kind = "sparse-cifar"
+    made_by = "tfpaper.recipes.sparse:CifarRecipe"
     headline = {"train_loss": (0.1, 0), "test_accuracy": (0, 0.01)}
 
     model: Literal["transformer", "logistic"]

@@ -2,17 +2,24 @@
 
 from collections.abc import Iterator
 from itertools import product
-from typing import Annotated
+from typing import Annotated, Literal
 
 from tfpaper.errors import ParameterError
+from tfpaper.plans.parameters import (
+    Count,
+    Positive,
+    Seeds,
+    Several,
+    real,
+    whole,
+)
 from tfpaper.plans.pca_specs import Supervised
 from tfpaper.plans.plan import Plan, Planned
 from tfpaper.plans.theory_specs import Blocks, Population
-from tfpaper.plans.values import Count, Counts, Positive, Seeds, choice, listed, real, whole
 
 Rows = Annotated[int, whole(2, 64)]
 Groups = Annotated[int, whole(3, 2**14)]
-ManyGroups = Annotated[tuple[int, ...], listed(whole(3, 2**14))]
+ManyGroups = Several[Annotated[int, whole(3, 2**14)]]
 
 
 class PowerMethodPlan(Plan):
@@ -20,7 +27,7 @@ class PowerMethodPlan(Plan):
 
     d: Rows
     k: Count
-    ratios: Annotated[tuple[float, ...], listed(real(0, 0.9999))]
+    ratios: Several[Annotated[float, real(0, 0.9999)]]
     tau: Annotated[int, whole(1, 2000)]
     seeds: Seeds
 
@@ -36,9 +43,9 @@ class ConstructionPlan(Plan):
     d: Annotated[int, whole(2, 12)]
     k: Count
     tau: Annotated[int, whole(1, 20)]
-    sizes: Annotated[tuple[int, ...], listed(whole(5, 64))]
+    sizes: Several[Annotated[int, whole(5, 64)]]
     matrices: Annotated[int, whole(1, 1000)]
-    heads: Annotated[tuple[int, ...], listed(whole(1, 4096))]
+    heads: Several[Annotated[int, whole(1, 4096)]]
     seeds: Seeds
 
     def check(self) -> None:
@@ -72,7 +79,7 @@ class BoundsPlan(Plan):
     eps0: Annotated[float, real(1e-9, 0.1, closed=True)]
     matrices: Annotated[int, whole(1, 10_000)]
     cases: Annotated[int, whole(1, 10**6)]
-    train_sizes: Counts
+    train_sizes: Several[Count]
     steps: Count
     rate: Positive
     n_test: Count
@@ -122,7 +129,7 @@ class DynamicsPlan(Plan):
         "seeds": [0],
     }
 
-    panels: Annotated[tuple[str, ...], listed(choice("proof", "map", "long", "blocks"))]
+    panels: Several[Literal["proof", "map", "long", "blocks"]]
     sigma: Positive
     eta: Positive
     D: Groups
@@ -131,7 +138,7 @@ class DynamicsPlan(Plan):
     proof_eta: Positive
     proof_D: ManyGroups
     map_D: ManyGroups
-    map_eta: Annotated[tuple[float, ...], listed(real())]
+    map_eta: Several[Positive]
     steps: Annotated[int, whole(4, 200)]
     d: Rows
     block_D: Groups

@@ -14,6 +14,7 @@ class Population(Spec):
     """Reduced population descent. Each step of the run is a whole trajectory at one (D, eta)."""
 
     kind = "sparse-population"
+    made_by = "tfpaper.recipes.theory:PopulationRecipe"
     cpu_only = True
     headline = {"mean_attention": (0, 0.03)}
 
@@ -44,6 +45,7 @@ class Blocks(Spec):
     """Population descent of the full model, on a fresh sample at every step."""
 
     kind = "sparse-blocks"
+    made_by = "tfpaper.recipes.theory:BlocksRecipe"
     headline = {"W22_share": (0, 0.02), "cosine": (0, 0.01)}
 
     d: PositiveInt
@@ -74,6 +76,7 @@ class SampleSize(Spec):
     """The examples that one learner needs on Definition 3.1. Each step of the run is one (d, D)."""
 
     kind = "sparse-sample-size"
+    made_by = "tfpaper.recipes.theory:SampleSizeRecipe"
     cpu_only = True
     headline = {"first_tuned": (0.3, 0)}
 

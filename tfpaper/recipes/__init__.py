@@ -8,19 +8,6 @@ from tfpaper import locations
 from tfpaper.runs.recipe import Recipe, Recipes
 from tfpaper.runs.spec import Spec
 
-# By name, so that nothing imports torch before a run needs it.
-_RECIPES = {
-    "pca-supervised": "tfpaper.recipes.pca:SupervisedRecipe",
-    "pca-on-images": "tfpaper.recipes.pca:OnImagesRecipe",
-    "pca-learning": "tfpaper.recipes.learning:LearningRecipe",
-    "pca-learner-on-images": "tfpaper.recipes.learning:LearnerOnImagesRecipe",
-    "sparse-selection": "tfpaper.recipes.sparse:SelectionRecipe",
-    "sparse-transfer": "tfpaper.recipes.sparse:TransferRecipe",
-    "sparse-cifar": "tfpaper.recipes.sparse:CifarRecipe",
-    "sparse-population": "tfpaper.recipes.theory:PopulationRecipe",
-    "sparse-blocks": "tfpaper.recipes.theory:BlocksRecipe",
-    "sparse-sample-size": "tfpaper.recipes.theory:SampleSizeRecipe",
-}
 _SOURCES = (
     "sparse/*.py",
     "pca/*.py",
@@ -32,7 +19,9 @@ _SOURCES = (
 
 
 def _recipe_of(spec: Spec) -> type[Recipe]:
-    recipe: type[Recipe] = resolve_name(_RECIPES[spec.kind])
+    """Specs name their recipes, so that nothing imports torch before a run needs it."""
+    path = spec.made_by if ":" in spec.made_by else f"{type(spec).__module__}:{spec.made_by}"
+    recipe: type[Recipe] = resolve_name(path)
     return recipe
 
 

@@ -26,7 +26,7 @@ class LearningRecipe(SupervisedRecipe):
 
     spec: Learning
     trainer: SignFreeTrainer
-    first_long_probe = {
+    tiny_run_ends_in_0_1 = {
         "last loss of eigenvectors plain components adam": 1.435852899142805,
         "last loss of eigenvectors plain components muon": 1.497309703973427,
         "last loss of eigenvectors plain cosine adam": 0.7723928628067664,

@@ -24,7 +24,7 @@ BATCHES_AHEAD = 8  # on a GPU. On a CPU, a second thread would only take turns w
 TINY = {"N": 5, "D": 4, "k": 2, "layers": 2, "heads": 2, "width": 8, "n_test": 8, "seed": 0}
 PLAIN = {"model": "gpt2", "distribution": "gaussian", "code": "", "train_size": 0}
 SIGNED = ("test_loss", "cosine", "constant/cosine", "constant/abs_cosine")
-LONG_PROBE_STEPS = 24
+TINY_RUN_STEPS = 24
 
 
 def _seed_torch(seed: int, name: str, index: int = 0) -> None:
@@ -56,7 +56,7 @@ def _copies(tensors: dict[str, Tensor]) -> Arrays:
 class SupervisedRecipe(Recipe[Supervised]):
     """Figures 2, 3, 5, 6 and 7, and Table 1."""
 
-    first_long_probe = {
+    tiny_run_ends_in_0_1 = {
         "last loss of eigenvalues": 0.38902630631423446,
         "last loss of eigenvectors": 0.42867600689006935,
     }
@@ -78,7 +78,7 @@ class SupervisedRecipe(Recipe[Supervised]):
         return Trainer(model, self.spec.rate, self.spec.precision)
 
     @classmethod
-    def probe(cls, spec: Supervised) -> list[float | None]:
+    def reference_outputs(cls, spec: Supervised) -> list[float | None]:
         recipe = cls(spec.model_copy(update=TINY | PLAIN), Inputs(), "cpu")
         rng = stream(0, "probe")
         for _, weight in sorted(recipe.trainer.model.state_dict().items()):
@@ -88,9 +88,9 @@ class SupervisedRecipe(Recipe[Supervised]):
         return [None if name in unsure else metrics[name] for name in names]
 
     @classmethod
-    def long_probe(cls, spec: Supervised) -> dict[str, float]:
+    def tiny_run_ends(cls, spec: Supervised) -> dict[str, float]:
         fixed = {"attention": "relu", "layer_norm": True, "centre": True, "precision": "float32"}
-        short = {"layers": 1, "steps": LONG_PROBE_STEPS, "batch_size": 4, "rate": 0.01}
+        short = {"layers": 1, "steps": TINY_RUN_STEPS, "batch_size": 4, "rate": 0.01}
         tiny = spec.model_copy(update=TINY | PLAIN | fixed | short)
         recipe = cls(tiny, Inputs(), "cpu", torch.float64)
         recipe.labelled = recipe._labelled_alike  # type: ignore[method-assign]
@@ -213,10 +213,10 @@ class OnImagesRecipe(Recipe[OnImages]):
         return Inputs({"pixels": found.pixels}, found.fingerprint)
 
     @classmethod
-    def probe(cls, spec: OnImages) -> list[float | None]:
+    def reference_outputs(cls, spec: OnImages) -> list[float | None]:
         rng = stream(0, "probe")
         blocks = data.image_blocks(rng.integers(256, size=(9, 4), dtype=np.uint8), rng, (1, 3, 2))
-        return [*blocks.ravel().tolist(), *cls.source_recipe.probe(spec.source)]
+        return [*blocks.ravel().tolist(), *cls.source_recipe.reference_outputs(spec.source)]
 
     def recall(self, arrays: Arrays) -> None:
         self.source.recall(arrays)

@@ -30,13 +30,13 @@ class SparseRecipe(Recipe[S]):
     """What the paper's runs share: plain descent, whose only state is the weights."""
 
     model: Model
-    first_long_probe = {
+    tiny_run_ends_in_0_1 = {
         "last loss of Logistic": 0.33380929118229485,
         "last loss of Transformer": 0.6509914388896495,
     }
 
     @classmethod
-    def probe(cls, spec: Spec) -> list[float]:
+    def reference_outputs(cls, spec: Spec) -> list[float]:
         rng, d, D = stream(0, "probe"), 3, 4
         v_star = unit_vector(d, rng)
         drawn = group_sparse(16, D, v_star, j_star=2, sigma=1, margin=0.5, rng=rng)
@@ -51,7 +51,7 @@ class SparseRecipe(Recipe[S]):
         return numbers + mean_attention(transformer, X)[0].tolist()
 
     @classmethod
-    def long_probe(cls, spec: Spec) -> dict[str, float]:
+    def tiny_run_ends(cls, spec: Spec) -> dict[str, float]:
         drawn = group_sparse(10, 3, np.ones(2), j_star=2, sigma=1, rng=stream(0, "probe"))
         X, y = (torch.as_tensor(array).double() for array in drawn)
         batches, ends = Minibatches(X, y, 4, seed=0), {}

@@ -52,7 +52,7 @@ class PopulationRecipe(Sweep[Population]):
     """Trajectories of the reduced dynamics, with a column for each of `COLUMNS`."""
 
     @classmethod
-    def probe(cls, spec: Population) -> list[float]:
+    def reference_outputs(cls, spec: Population) -> list[float]:
         return trajectory(40, 1.0, 0.5, 3, 16, stream(0, "probe"))[-1].tolist()
 
     def compute(self, t: int) -> tuple[Array, float]:
@@ -102,8 +102,8 @@ class SampleSizeRecipe(Sweep[SampleSize]):
     """Theorem 3.2. Each result is: examples at the theorem's step, examples tuned, its multiple."""
 
     @classmethod
-    def probe(cls, spec: SampleSize) -> list[float]:
-        return BlocksRecipe.probe(spec)
+    def reference_outputs(cls, spec: SampleSize) -> list[float]:
+        return BlocksRecipe.reference_outputs(spec)
 
     def _pretrained(self, d: int, D: int) -> Tensor:
         """W after population descent with the settings of the paper's Figure 1."""

@@ -18,9 +18,9 @@ from tfpaper.runs.loop import Loop
 from tfpaper.runs.progress import Progress
 from tfpaper.runs.recipe import Inputs
 from tfpaper.runs.record import Record
-from tfpaper.runs.shelf import Shelf
 from tfpaper.runs.spec import Spec
 from tfpaper.runs.store import Store
+from tfpaper.runs.stored import StoredRuns
 
 PAPERMILLS_CELL = re.compile(r"# Parameters(\n(\w+ = .+|[ \])}].*))+")
 
@@ -65,13 +65,13 @@ def gather(plan: Plan, notify: Callable[[str], None]) -> Runs:
     planned = list(plan.runs(published_only=published_only()))
     required = [run.spec for run in planned if not run.optional]
     published = locations.published() if plan.profile == "paper" else None
-    shelf = Shelf(locations.cache(), published, recipes(), notify)
+    stored = StoredRuns(locations.cache(), published, recipes(), notify)
     if not published_only():
-        wanted = queue.missing([spec for spec in required if not spec.live], shelf)
+        wanted = queue.missing([spec for spec in required if not spec.live], stored)
         plans.check_memory([*wanted, *(spec for spec in required if spec.live)])
         if wanted:
             progress = Progress(wanted, print)
-            queue.train(wanted, shelf, [workers.compute], progress, device=plan.device)
+            queue.train(wanted, stored, [workers.compute], progress, device=plan.device)
             clear_output()
 
     def find(spec: Spec) -> Record | None:
@@ -79,8 +79,7 @@ def gather(plan: Plan, notify: Callable[[str], None]) -> Runs:
             return Loop(spec, recipes(), Inputs(), machine.devices(plan.device)[0]).advance()
         if published_only():
             return Store(locations.published()).get(spec.key)
-        with shelf.lock(spec):
-            return shelf.finished(spec)
+        return stored.find(spec)
 
     found = {spec.key: find(spec) for spec in queue.in_order(run.spec for run in planned)}
     pairs = [(run, found[run.spec.key]) for run in planned]

@@ -40,8 +40,8 @@ class Loop:
                 self.recipe = self.recipes.of(self.spec)(self.spec, self.inputs, self.device)
             recipe = self.recipe
             if record is None:
-                probe = [math.nan if x is None else x for x in recipe.probe(self.spec)]
-                ends = {"long_probe": recipe.long_probe(self.spec)}
+                probe = [math.nan if x is None else x for x in recipe.reference_outputs(self.spec)]
+                ends = {"long_probe": recipe.tiny_run_ends(self.spec)}
                 record = Record(self.spec.described(), probe=probe, provenance=ends)
                 _sample(record, recipe.observe(0))
             else:
@@ -56,7 +56,7 @@ class Loop:
             spent = clock() - started
         record.provenance |= {
             **machine.describe(self.device),
-            "source": self.recipes.source,
+            "source": self.recipes.source_of(self.spec),
             "data": self.inputs.fingerprint,
             "seconds": round(record.provenance.get("seconds", 0) + spent, 3),
             "date": datetime.now(UTC).isoformat(timespec="seconds"),

@@ -9,8 +9,8 @@ from queue import SimpleQueue
 from filelock import Timeout
 
 from tfpaper.runs.progress import Progress
-from tfpaper.runs.shelf import Shelf
 from tfpaper.runs.spec import Spec
+from tfpaper.runs.stored import Checkout, StoredRuns
 from tfpaper.runs.workers import Slice, Worker
 
 FIRST_SLICE_SECONDS = 1.0  # so that progress, or a full disk, shows at once
@@ -23,24 +23,19 @@ def in_order(specs: Iterable[Spec]) -> list[Spec]:
     return sorted({spec.key: spec for spec in specs}.values(), key=lambda spec: spec.seed)
 
 
-def missing(specs: Iterable[Spec], shelf: Shelf, *, fresh: bool = False) -> list[Spec]:
+def missing(specs: Iterable[Spec], stored: StoredRuns, *, fresh: bool = False) -> list[Spec]:
     """The runs that must train. Their data are read now, so that a fault shows before any does."""
     wanted: list[Spec] = []
     for spec in in_order(specs):
-        try:
-            with shelf.lock(spec, blocking=False):
-                if not fresh and spec.needs not in wanted and shelf.finished(spec):
-                    continue
-        except Timeout:
-            pass  # another command has it in hand
-        shelf.data(spec)
-        wanted.append(spec)
+        if fresh or spec.needs in wanted or not stored.find(spec, wait=False):
+            stored.data(spec)
+            wanted.append(spec)
     return wanted
 
 
 def train(
     specs: Sequence[Spec],
-    shelf: Shelf,
+    stored: StoredRuns,
     workers: Sequence[Worker],
     progress: Progress,
     *,
@@ -52,16 +47,13 @@ def train(
     unfinished = {spec.key for spec in specs}
     stopped = threading.Event()
 
-    def finish(spec: Spec, worker: Worker) -> None:
-        if not fresh and (record := shelf.trusted(shelf.runs, spec)):
+    def finish(spec: Spec, run: Checkout, worker: Worker) -> None:
+        if record := run.record:
             progress.found(spec, record)
-            return
-        if record := shelf.trusted(shelf.checkpoints, spec):
-            progress.found(spec, record)
-        inputs, seconds = shelf.inputs(spec), FIRST_SLICE_SECONDS
+        seconds = FIRST_SLICE_SECONDS
         while not stopped.is_set() and (record is None or record.status == "running"):
-            record = worker(Slice(spec, shelf.recipes, inputs, record, seconds, device))
-            shelf.keep(record)
+            record = worker(Slice(spec, stored.recipes, run.inputs, record, seconds, device))
+            run.save(record)
             progress.trained(spec, record)
             size = sum(array.nbytes for array in record.weights.values())
             seconds = min(2 * seconds, max(SLICE_SECONDS, size / SAVED_BYTES_A_SECOND))
@@ -74,8 +66,8 @@ def train(
                 return
             try:
                 if spec.needs is None or spec.needs.key not in unfinished:
-                    with shelf.lock(spec, blocking=False):
-                        finish(spec, worker)
+                    with stored.checked_out(spec, fresh=fresh) as run:
+                        finish(spec, run, worker)
                     unfinished.discard(spec.key)
                     continue
             except Timeout:

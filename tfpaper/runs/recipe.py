@@ -1,9 +1,12 @@
 """What the execution of a run needs from the code that knows the experiment."""
 
+import hashlib
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Generic, SupportsFloat, TypeVar
+from pathlib import Path
+from typing import Any, ClassVar, Generic, SupportsFloat, TypeVar
 
 from tfpaper.runs.record import Arrays
 from tfpaper.runs.spec import Spec
@@ -24,8 +27,8 @@ class Inputs:
 class Recipe(ABC, Generic[S]):
     """A run as a pure function of its spec, taken one step at a time."""
 
-    #: What `long_probe` gave in version 0.1, whose records do not hold their own.
-    first_long_probe: ClassVar[dict[str, float]] = {}
+    #: What `tiny_run_ends` gave in version 0.1, whose records do not hold their own.
+    tiny_run_ends_in_0_1: ClassVar[dict[str, float]] = {}
 
     def __init__(self, spec: S, inputs: Inputs, device: str) -> None:
         self.spec, self.inputs, self.device = spec, inputs, device
@@ -36,19 +39,24 @@ class Recipe(ABC, Generic[S]):
         return Inputs()
 
     @classmethod
-    @abstractmethod
-    def probe(cls, spec: S) -> Sequence[float | None]:
+    def reference_outputs(cls, spec: S) -> Sequence[float | None]:
         """A few numbers from a small model at random weights. It needs no data set.
 
         From a zero start the first losses hardly depend on attention, so they would miss
         most edits to the model. These numbers do not. None holds the place of one that would
         depend on the machine.
         """
+        return []
 
     @classmethod
-    def long_probe(cls, spec: S) -> dict[str, float]:
+    def tiny_run_ends(cls, spec: S) -> dict[str, float]:
         """Where a tiny float64 run ends. It sees edits to the optimiser that three losses miss."""
         return {}
+
+    @classmethod
+    def trained_model(cls, spec: S, weights: Arrays) -> Any:
+        """What `tfpaper.load` returns for a finished run."""
+        return weights
 
     def recall(self, arrays: Arrays) -> None:
         """Before a replay, take from a record's arrays the choices that its machine made."""
@@ -84,3 +92,10 @@ class Recipes:
 
     of: Callable[[Spec], type[Recipe]]
     source: str
+
+    def source_of(self, spec: Spec) -> str:
+        """That fingerprint, with the file of a recipe from outside the package."""
+        if spec.made_by.startswith("tfpaper."):
+            return self.source
+        own = Path(inspect.getfile(self.of(spec))).read_bytes()
+        return f"{self.source}+{hashlib.sha256(own).hexdigest()[:16]}"

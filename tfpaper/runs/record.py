@@ -29,7 +29,7 @@ class Record:
     metrics: dict[str, float] = field(default_factory=dict)
     curves: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # "step", "value"
     first_losses: list[float] = field(default_factory=list)
-    probe: list[float] = field(default_factory=list)
+    probe: list[float] = field(default_factory=list)  # the recipe's `reference_outputs`
     provenance: dict[str, Any] = field(default_factory=dict)
     arrays: Arrays = field(default_factory=dict, repr=False)
     weights: Arrays = field(default_factory=dict, repr=False)

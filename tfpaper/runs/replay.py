@@ -32,22 +32,24 @@ def _numbered(label: str, values: Sequence[float | None]) -> dict[str, float]:
     return {f"{label} {i}": value for i, value in enumerate(values, 1) if value is not None}
 
 
-def _probed(record: Record, spec: Spec, recipe_type: type[Recipe]) -> list[str]:
-    now = recipe_type.probe(spec)
+def _without_data(record: Record, spec: Spec, recipe_type: type[Recipe]) -> list[str]:
+    now = recipe_type.reference_outputs(spec)
     stored = [None if now[i : i + 1] == [None] else x for i, x in enumerate(record.probe)]
-    found = differences(_numbered("probe", stored), _numbered("probe", now), LOSS_TOLERANCE)
-    ends = recipe_type.long_probe(spec)
-    before = record.provenance.get("long_probe", recipe_type.first_long_probe)
+    found = differences(
+        _numbered("reference output", stored), _numbered("reference output", now), LOSS_TOLERANCE
+    )
+    ends = recipe_type.tiny_run_ends(spec)
+    before = record.provenance.get("long_probe", recipe_type.tiny_run_ends_in_0_1)
     return found + differences({k: before[k] for k in ends if k in before}, ends, LONG_TOLERANCE, 0)
 
 
 def replay(record: Record, spec: Spec, recipes: Recipes, inputs: Inputs | None) -> list[str]:
-    """How today's code disagrees with a record. With no `inputs`, only the probes are checked."""
+    """How today's code disagrees with a record. With no `inputs`, it checks tiny models."""
     if inputs is not None and inputs.fingerprint != record.provenance["data"]:
         return ["it was made from other data or weights than those at hand"]
     with machine.one_thread():
         recipe_type = recipes.of(spec)
-        if (found := _probed(record, spec, recipe_type)) or inputs is None:
+        if (found := _without_data(record, spec, recipe_type)) or inputs is None:
             return found
         recipe, stored = recipe_type(spec, inputs, "cpu"), record.first_losses[: spec.replayed]
         recipe.recall(record.arrays)

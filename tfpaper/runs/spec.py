@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
 LIVE_SECONDS = 5
 CURVE_POINTS = 400
+KINDS: dict[str, type["Spec"]] = {}
 
 
 def digest(value: Any) -> str:
@@ -40,15 +41,21 @@ class Spec(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
-    kind: ClassVar[str]
+    kind: ClassVar[str]  # the start of its keys
+    made_by: ClassVar[str]  # its `Recipe`: a class of the same module, or "module:Class"
     recipe: ClassVar[int] = 1
     always_recorded: ClassVar[bool] = True
     cpu_only: ClassVar[bool] = False
     # The metrics that a full retraining must meet, each within (relative, absolute) tolerances.
     # They are wide because training amplifies the round-off of another processor.
-    headline: ClassVar[dict[str, tuple[float, float]]]
+    headline: ClassVar[dict[str, tuple[float, float]]] = {}
 
     seed: NonNegativeInt
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "kind" in vars(cls):
+            KINDS[cls.kind] = cls
 
     @property
     @abstractmethod
@@ -71,14 +78,14 @@ class Spec(BaseModel):
         return 1e-7
 
     @property
-    @abstractmethod
     def seconds(self) -> float:
         """A rough cost on one core whose matrix products reach 100 GFLOP/s."""
+        return 1e-3 * self.total_steps
 
     @property
-    @abstractmethod
     def memory(self) -> float:
         """Roughly how many bytes the run's arrays need at once."""
+        return 0
 
     @property
     def marks(self) -> set[int]:

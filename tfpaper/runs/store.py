@@ -24,7 +24,7 @@ def read_claims(folder: Path) -> list[dict[str, Any]]:
 
 
 class Store:
-    """Records by key. Writers of one key must take turns: see `Shelf.lock`."""
+    """Records by key. Writers of one key must take turns: `StoredRuns` sees to that."""
 
     def __init__(self, root: Path) -> None:
         self.root = root

@@ -1,8 +1,12 @@
-"""Finding a run that can be trusted: in the user's cache first, then among the published."""
+"""The runs that exist already: in the user's cache first, then among the published.
+
+`find` gives a finished run that can be trusted, and `checked_out` the right to train one.
+"""
 
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -15,7 +19,16 @@ from tfpaper.runs.spec import Spec, digest
 from tfpaper.runs.store import Store
 
 
-class Shelf:
+@dataclass(frozen=True)
+class Checkout:
+    """A run in one command's hands: how far it has got, what it reads, and how to save it."""
+
+    record: Record | None
+    inputs: Inputs
+    save: Callable[[Record], None]
+
+
+class StoredRuns:
     """The stores that a command may use. `notify` hears of each record that is passed over."""
 
     def __init__(
@@ -26,8 +39,29 @@ class Shelf:
         self.published = Store(published) if published else None
         self._data: dict[str, Inputs] = {}
 
+    def find(self, spec: Spec, *, wait: bool = True) -> Record | None:
+        """A whole record that today's code agrees with. `wait` for a command that holds it."""
+        with suppress(Timeout), self._lock(spec, blocking=wait):
+            return self._trusted(self.runs, spec) or self._trusted(self.published, spec)
+        return None
+
     @contextmanager
-    def lock(self, spec: Spec, *, blocking: bool = True) -> Iterator[None]:
+    def checked_out(self, spec: Spec, *, fresh: bool) -> Iterator[Checkout]:
+        """Take a run in hand. Raises `Timeout` if another command has it."""
+        with self._lock(spec, blocking=False):
+            finished = None if fresh else self._trusted(self.runs, spec)
+            record = finished or self._trusted(self.checkpoints, spec)
+            yield Checkout(record, self.inputs(spec), self._save)
+
+    def unpublished(self, spec: Spec) -> Record | None:
+        """The cache's record of a run, unless the book has one that still holds."""
+        if not (self.runs.root / spec.key).exists():
+            return None
+        with self._lock(spec):
+            return None if self._trusted(self.published, spec) else self._trusted(self.runs, spec)
+
+    @contextmanager
+    def _lock(self, spec: Spec, *, blocking: bool = True) -> Iterator[None]:
         """The right to read and write one run. The system frees it if its holder dies.
 
         A cache that cannot be written needs no lock, and can still be read.
@@ -54,8 +88,7 @@ class Shelf:
         data = self.data(spec)
         if spec.needs is None:
             return data
-        with self.lock(spec.needs):
-            source = self.finished(spec.needs)
+        source = self.find(spec.needs)
         if source is None or not source.weights:
             raise MissingDataError(
                 f"{spec.key} needs the weights of {spec.needs.key}, which are not stored. "
@@ -65,11 +98,7 @@ class Shelf:
         both = f"{data.fingerprint}+{hashlib.sha256(content).hexdigest()[:16]}"
         return Inputs(data.arrays, both, source.weights, source.provenance.get("lapack"))
 
-    def finished(self, spec: Spec) -> Record | None:
-        """A whole record that today's code agrees with. Hold the run's lock."""
-        return self.trusted(self.runs, spec) or self.trusted(self.published, spec)
-
-    def trusted(self, store: Store | None, spec: Spec) -> Record | None:
+    def _trusted(self, store: Store | None, spec: Spec) -> Record | None:
         """The store's record of a run, unless it is damaged or stale. Hold the run's lock."""
         if store is None:
             return None
@@ -94,9 +123,10 @@ class Shelf:
         with suppress(MissingDataError):
             inputs = self.inputs(spec)
         data = inputs.fingerprint if inputs else record.provenance["data"]
-        if (self.recipes.source, data) == (record.provenance["source"], record.provenance["data"]):
+        source = self.recipes.source_of(spec)
+        if (source, data) == (record.provenance["source"], record.provenance["data"]):
             return []
-        pair = [record.as_json(), self.recipes.source, data, inputs is None]
+        pair = [record.as_json(), source, data, inputs is None]
         passed = self.cache / "replayed" / digest(pair)
         if passed.exists():
             return []
@@ -106,7 +136,7 @@ class Shelf:
                 passed.touch()
         return found
 
-    def keep(self, record: Record) -> None:
+    def _save(self, record: Record) -> None:
         """Store a checkpoint, or a finished run in place of its checkpoint. Hold the lock."""
         if record.status == "running":
             self.checkpoints.put(record)
