@@ -20,6 +20,7 @@ parts:
       - file: book/pca/relu-softmax
       - file: book/pca/readings
       - file: book/pca/learning-pca
+      - file: book/pca/real-tables
   - caption: Attention as variable selection
     chapters:
       - file: book/sparse/selection
@@ -28,6 +29,7 @@ parts:
       - file: book/sparse/cifar
       - file: book/sparse/proof
       - file: book/sparse/dynamics
+      - file: book/sparse/against-the-lasso
   - caption: Closing
     chapters:
       - file: book/closing

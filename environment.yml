@@ -9,6 +9,7 @@ dependencies:
   - torchvision=0.28.0
   - numpy>=2,<3
   - scipy
+  - scikit-learn
   - matplotlib-base
   - seaborn-base=0.13
   - pandas

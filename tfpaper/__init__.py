@@ -1,3 +1,17 @@
 """The library behind the tfpaper book: models, data, metrics and recorded runs."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tfpaper.experiments import load, results
+
+__all__ = ["load", "results"]
 __version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    """`load` and `results` are imported on first use, so that `import tfpaper` is instant."""
+    if name not in __all__:
+        raise AttributeError(f"module 'tfpaper' has no attribute {name!r}")
+    return getattr(import_module("tfpaper.experiments"), name)

@@ -164,6 +164,45 @@ def train(
 
 
 @main.command()
+@click.argument("chapter")
+@click.option(
+    "--vary",
+    nargs=2,
+    multiple=True,
+    required=True,
+    metavar="NAME VALUES",
+    help="A parameter and its values, as 5,10 or 0-9. Give several for a grid.",
+)
+@_parameter_options
+@click.option("--csv", type=click.Path(dir_okay=False, path_type=Path), help="[standard output]")
+@_training_options
+def sweep(
+    chapter: str,
+    vary: list[tuple[str, str]],
+    pairs: list[tuple[str, str]],
+    files: list[Path],
+    csv: Path | None,
+    **flags: Any,
+) -> None:
+    """Train a chapter's runs over a grid of parameters, and write one row for each run."""
+    from tfpaper import experiments
+    from tfpaper.commands import training
+    from tfpaper.plans.parameters import items
+
+    given, options, varied = _parameters([*pairs, *vary], files), training.Options(**flags), {}
+    for name, values in vary:
+        try:
+            varied[name] = items(values)
+        except ValueError as error:
+            raise ParameterError(f"--vary {name} {values}: {error}") from error
+    if csv and not os.access(csv if csv.exists() else csv.parent, os.W_OK):
+        raise ParameterError(f"cannot write {csv}: its folder is missing, or it is read-only")
+    table = experiments.sweep(chapter, given, varied, options)
+    if not options.dry_run:
+        table.to_csv(csv or sys.stdout, index=False)
+
+
+@main.command()
 def publish() -> None:
     """Copy the book's finished runs and claims to book/records."""
     from tfpaper.commands import building, records

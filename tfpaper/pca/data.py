@@ -69,7 +69,7 @@ def eigenvalues(X: Array, k: int, centre: bool = True) -> Array:
 def eigenvectors(X: Array, k: int, centre: bool = True) -> Array:
     """The covariance's top k eigenvectors, (count, k, D), with the signs that NumPy gives them."""
     _check_rank(X, k, centre)
-    return np.linalg.eigh(covariance(X, centre))[1].mT[..., : -k - 1 : -1, :]
+    return np.linalg.eigh(covariance(X, centre))[1].mT[..., : -k - 1 : -1, :].copy()
 
 
 def image_blocks(

@@ -3,6 +3,7 @@
 Both take centred data of unit variance, (count, N, D), and return (count, N, k, D).
 """
 
+from collections import deque
 from collections.abc import Iterator
 
 import numpy as np
@@ -39,14 +40,18 @@ class Tied(nn.Module):
 
     A token is `width` vectors of length D. Weights only mix those channels, so rotating the data
     rotates the output, and the model takes any N and D. A head adds Q K^T V to the stream, with
-    its three inputs and its output each scaled to unit size. There is no MLP.
+    its three inputs and its output each scaled to unit size, but for the output of the first
+    `unscaled` heads. There is no MLP.
+
+    With `diagonal`, an input (count, rank, 1) stands for a matrix with those singular values.
 
     >>> Tied(k=2, layers=3, heads=2, width=4)(torch.ones(7, 5, 3)).shape
     torch.Size([7, 5, 2, 3])
     """
 
-    def __init__(self, k: int, layers: int, heads: int, width: int) -> None:
+    def __init__(self, k: int, layers: int, heads: int, width: int, unscaled: int = 0) -> None:
         super().__init__()
+        self.unscaled = unscaled
         self.read_in = nn.Parameter(torch.zeros(width))
         self.qkv = nn.Parameter(torch.zeros(layers, 3 * heads, width))
         self.out = nn.Parameter(torch.zeros(layers, width, heads))
@@ -60,15 +65,25 @@ class Tied(nn.Module):
             bound = gain * weight.shape[-1] ** -0.5
             weight.copy_(torch.as_tensor(rng.uniform(-bound, bound, weight.shape)))
 
-    def stream(self, X: Tensor) -> Iterator[Tensor]:
-        """The residual stream (width, count, N, D): at the start, and after each layer."""
-        h = self.read_in[:, None, None, None] * _unit(X)
-        yield h
+    def layer(self, h: Tensor, qkv: Tensor, out: Tensor, diagonal: bool = False) -> Tensor:
+        """The stream (width, count, N, D) after the layer with these weights."""
+        Q, K, V = _unit((qkv @ h.flatten(1)).view(3, -1, *h.shape[1:])).unbind()
+        tall = h.shape[2] > h.shape[3]  # the order of the products keeps the cost linear in N
+        heads = Q * K * V if diagonal else Q @ (K.mT @ V) if tall else Q @ K.mT @ V
+        plain, scaled = heads.tensor_split([self.unscaled])
+        heads = torch.cat([plain, _unit(scaled)]) if self.unscaled else _unit(heads)
+        return h + (out @ heads.flatten(1)).view(h.shape)
+
+    def stream(self, X: Tensor, diagonal: bool = False) -> Iterator[Tensor]:
+        """The residual stream: at the start, and after each layer."""
+        yield (h := self.read_in[:, None, None, None] * _unit(X))
         for qkv, out in zip(self.qkv.unbind(), self.out.unbind(), strict=True):
-            Q, K, V = _unit((qkv @ h.flatten(1)).view(3, -1, *X.shape[1:])).unbind()
-            h = h + (out @ _unit(Q @ K.mT @ V).view(-1, X.numel())).view(h.shape)
-            yield h
+            yield (h := self.layer(h, qkv, out, diagonal))
+
+    def outputs(self, X: Tensor, diagonal: bool = False) -> Tensor:
+        """Each read-out of the last layer, (k, count, N, D)."""
+        h = deque(self.stream(X, diagonal), maxlen=1).pop()
+        return torch.einsum("kc,cbnd->kbnd", self.read_out, h)
 
     def forward(self, X: Tensor) -> Tensor:
-        *_, h = self.stream(X)
-        return X.shape[1] ** 0.5 * torch.einsum("kc,cbnd->bnkd", self.read_out, h)
+        return X.shape[1] ** 0.5 * self.outputs(X).permute(1, 2, 0, 3)

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity
 
 from tfpaper.pca.learners import Tied
+from tfpaper.pca.model import Numbers, as_tensor
 from tfpaper.pca.training import Trainer
 
 WARM_UP = 100
@@ -37,6 +38,17 @@ def answer(outputs: Tensor) -> Tensor:
     return outputs.take_along_dim(outputs.norm(dim=-1, keepdim=True).argmax(1, True), 1)[:, 0]
 
 
+class Answering(nn.Module):
+    """A model of `learners` as a map from data sets (count, N, D) to vectors (count, k, D)."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, X: Numbers) -> Tensor:
+        return answer(self.model(standardised(as_tensor(X, self))))
+
+
 def orthogonalised(M: Tensor) -> Tensor:
     """M with its singular values pushed near 1, by five Newton-Schulz steps as in Muon.
 
@@ -56,10 +68,16 @@ class SignFreeTrainer(Trainer):
     along their orthogonalised momentum instead."""
 
     def __init__(
-        self, model: nn.Module, rate: float, steps: int, objective: str, muon: bool
+        self,
+        model: nn.Module,
+        rate: float,
+        steps: int,
+        objective: str = "components",
+        muon: bool = False,
     ) -> None:
         super().__init__(model, rate)
         self.rate, self.steps, self.objective = rate, steps, objective
+        self.taken = 0  # the steps so far, which set the rate
         self.optimiser.param_groups[0]["betas"] = (0.9, 0.98)
         self.matrices = {
             f"muon/{name}": weight
@@ -68,13 +86,13 @@ class SignFreeTrainer(Trainer):
         }
         self.momenta = {name: torch.zeros_like(weight) for name, weight in self.matrices.items()}
 
-    def step_at(self, t: int, X: Tensor, labels: Tensor) -> Tensor:
-        """Take step t, and return the loss before it."""
-        rate = self.rate * min((t + 1) / WARM_UP, 1, (1 - t / self.steps) / 0.7)
+    def loss(self, X: Tensor, labels: Tensor) -> Tensor:
         X = standardised(X)
-        self.optimiser.zero_grad()
-        value = sign_free_loss(self.objective, self.model(X), X, labels)
-        value.backward()
+        return sign_free_loss(self.objective, self.model(X), X, labels)
+
+    def update(self) -> None:
+        t, self.taken = self.taken, self.taken + 1
+        rate = self.rate * max(0, min((t + 1) / WARM_UP, 1, (1 - t / self.steps) / 0.7))
         nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
         for name, weight in self.matrices.items():
             assert weight.grad is not None
@@ -83,10 +101,6 @@ class SignFreeTrainer(Trainer):
             weight.grad = None  # so that Adam passes it by
         self.optimiser.param_groups[0]["lr"] = rate
         self.optimiser.step()
-        return value.detach()
-
-    def forward(self, X: Tensor) -> Tensor:
-        return answer(self.model(standardised(X)))
 
     def moments(self) -> dict[str, Tensor]:
         return super().moments() | self.momenta

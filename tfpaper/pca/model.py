@@ -1,11 +1,30 @@
 """The GPT-2-style transformer of the paper's experiments. Its tokens are the N samples."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.nn.functional import gelu
 
 from tfpaper.errors import ParameterError
+from tfpaper.streams import stream
+
+Numbers = Tensor | ArrayLike
+
+#: How scores (count, heads, N, N) become weights. Add an entry to try another kind.
+ATTENTION: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": lambda scores: scores.relu_(),
+    "relu-mean": lambda scores: scores.relu_() / scores.shape[-1],  # the 1/N of Definition 1
+    "softmax": lambda scores: scores.softmax(-1),
+}
+
+
+def as_tensor(values: Numbers, model: nn.Module) -> Tensor:
+    """An array, list or tensor in the type and on the device of a model's weights."""
+    tensor = values if isinstance(values, Tensor) else torch.from_numpy(np.array(values))
+    return tensor.to(next(model.parameters()))
 
 
 class Block(nn.Module):
@@ -15,8 +34,8 @@ class Block(nn.Module):
         super().__init__()
         if width % heads:
             raise ParameterError(f"width must be a multiple of heads = {heads}, not {width}")
-        if attention not in ("relu", "relu-mean", "softmax"):
-            raise ParameterError(f"attention must be relu, relu-mean or softmax, not {attention!r}")
+        if attention not in ATTENTION:
+            raise ParameterError(f"attention must be one of {list(ATTENTION)}, not {attention!r}")
         self.heads, self.attention = heads, attention
         norm = nn.LayerNorm if layer_norm else nn.Identity
         self.norm1, self.norm2 = norm(width), norm(width)
@@ -27,16 +46,15 @@ class Block(nn.Module):
         count, N, width = h.shape
         qkv = self.qkv(self.norm1(h)).view(count, N, 3, self.heads, -1)
         q, k, v = (part.transpose(1, 2) for part in qkv.unbind(2))  # (count, heads, N, size)
-        scores = q @ k.mT * q.shape[-1] ** -0.5
-        weights = scores.softmax(-1) if self.attention == "softmax" else scores.relu_()
-        if self.attention == "relu-mean":  # the 1/N of Definition 1
-            weights = weights / N
+        weights = ATTENTION[self.attention](q @ k.mT * q.shape[-1] ** -0.5)
         h = h + self.attention_out((weights @ v).transpose(1, 2).reshape(count, N, width))
         return h + self.mlp_out(gelu(self.mlp_in(self.norm2(h))))
 
 
 class Transformer(nn.Module):
     """Maps X (count, N, D) to (count, outputs), by one linear read-out of all N final tokens.
+
+    With a `seed`, it starts from the weights of the recorded runs that have that seed.
 
     >>> Transformer(N=5, D=3, outputs=2)(torch.zeros(7, 5, 3)).shape
     torch.Size([7, 2])
@@ -53,6 +71,7 @@ class Transformer(nn.Module):
         width: int = 64,
         attention: str = "relu",
         layer_norm: bool = True,
+        seed: int | None = None,
     ) -> None:
         super().__init__()
         self.read_in = nn.Linear(D, width)
@@ -62,8 +81,13 @@ class Transformer(nn.Module):
         )
         self.norm = nn.LayerNorm(width) if layer_norm else nn.Identity()
         self.read_out = nn.Linear(N * width, outputs)
+        if seed is not None:
+            self.initialise(stream(seed, "weights"))
 
-    def forward(self, X: Tensor) -> Tensor:
+    def forward(self, X: Numbers) -> Tensor:
+        X, (N, D) = as_tensor(X, self), (len(self.positions), self.read_in.in_features)
+        if X.shape[1:] != (N, D):
+            raise ParameterError(f"X must have shape (count, {N}, {D}), not {tuple(X.shape)}")
         h = self.blocks(self.read_in(X) + self.positions)
         return self.read_out(self.norm(h).flatten(1))
 

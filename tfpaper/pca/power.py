@@ -30,3 +30,17 @@ def power_method(A: Array, starts: Array, tau: int) -> tuple[Array, Array]:
         values.append(value)
         vectors.append(v)
     return np.stack(values, -1), np.stack(vectors, -2)
+
+
+def repeated_squaring(A: Array, starts: Array, squarings: int) -> Array:
+    """The eigenvectors of `power_method` at tau = 2^squarings, by squaring the matrix in hand."""
+    vectors = []
+    for start in np.moveaxis(starts, -2, 0):
+        B = A
+        for _ in range(squarings):
+            B = B / np.linalg.norm(B, axis=(-2, -1), keepdims=True).clip(1e-300)
+            B = B @ B
+        vectors.append(v := unit((B @ start[..., None])[..., 0]))
+        value = np.linalg.norm((A @ v[..., None])[..., 0], axis=-1)
+        A = A - value[..., None, None] * v[..., :, None] * v[..., None, :]
+    return np.stack(vectors, -2)

@@ -70,20 +70,30 @@ def constructed_eigenvectors(
         steps = _whole(squarings, "squarings", 40, "")
     else:
         steps = _whole(power_steps, "power_steps", 100_000, "")
-    if starts is None:
-        starts = stream(0, "starts").standard_normal((k, d)).T
-    starts = _matrix(starts, "starts")
-    if starts.shape != (d, k) or not starts.any(0).all():
-        raise ParameterError(f"starts must be {d} x {k}, with no column of zeros")
+    if starts is not None:
+        starts = _matrix(starts, "starts")
+        if starts.shape != (d, k) or not starts.any(0).all():
+            raise ParameterError(f"starts must be {d} x {k}, with no column of zeros")
     if not X.any():
         raise ParameterError(f"k = {k} is above the rank of X, which is 0")
-
-    X = X / np.abs(X).max()  # first, so that the norm cannot overflow
-    X = np.pad(X / np.linalg.norm(X), ((0, 0), (0, max(0, d - N))))
-    model = build(*X.shape, k, steps, squaring=power_steps is None)
-    V = model(embed(X, unit(starts.T).T))
+    V, X = forward_pass(X, k, steps, squaring=power_steps is None, starts=starts), _scaled(X)
     _check(X @ X.T, V)
     return V
+
+
+def _scaled(X: Array) -> Array:
+    X = X / np.abs(X).max()  # first, so that the norm cannot overflow
+    return X / np.linalg.norm(X)
+
+
+def forward_pass(
+    X: Array, k: int, steps: int = SQUARINGS, *, squaring: bool = True, starts: Array | None = None
+) -> Array:
+    """The transformer's output for X, rescaled and padded. Nothing is checked."""
+    d, N = X.shape
+    starts = stream(0, "starts").standard_normal((k, d)).T if starts is None else starts
+    X = np.pad(_scaled(X), ((0, 0), (0, max(0, d - N))))
+    return build(*X.shape, k, steps, squaring=squaring)(embed(X, unit(starts.T).T))
 
 
 def _all_below(A: Array, level: float) -> bool:

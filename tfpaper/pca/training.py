@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from tfpaper.pca.data import Array
 from tfpaper.pca.metrics import loss
-from tfpaper.pca.model import Transformer
+from tfpaper.pca.model import Numbers, Transformer, as_tensor
 from tfpaper.pca.products import Products
 
 
@@ -31,7 +31,7 @@ class Batches:
         self.coming: dict[int, Future[list[Tensor]]] = {}
 
     def _prepare(self, step: int) -> list[Tensor]:
-        tensors = [torch.from_numpy(array.copy()).to(self.dtype) for array in self.make(step)]
+        tensors = [torch.from_numpy(array).to(self.dtype) for array in self.make(step)]
         return [t.pin_memory() for t in tensors] if self.device.startswith("cuda") else tensors
 
     def __getitem__(self, step: int) -> list[Tensor]:
@@ -54,28 +54,24 @@ class Trainer:
         self.model, self.bfloat16 = model, precision == "bfloat16"
         self.optimiser = torch.optim.Adam(model.parameters(), rate, fused=True)
 
-    def step(self, X: Tensor, labels: Tensor) -> Tensor:
+    def step(self, X: Numbers, labels: Numbers) -> Tensor:
         """Take one step, and return the loss before it."""
         self.optimiser.zero_grad()
-        tuned = type(self.model) is Transformer and (X.is_cpu or self.bfloat16)
-        with Products(self.bfloat16) if tuned else nullcontext():
-            predicted = self.forward(X)
-        value = loss(predicted.to(labels.dtype), labels)
+        value = self.loss(as_tensor(X, self.model), as_tensor(labels, self.model))
         value.backward()
-        self.optimiser.step()
+        self.update()
         return value.detach()
 
-    def forward(self, X: Tensor) -> Tensor:
-        """The model's answer for one batch."""
-        return self.model(X)
+    def loss(self, X: Tensor, labels: Tensor) -> Tensor:
+        """What a step lowers: the paper's loss."""
+        tuned = type(self.model) is Transformer and (X.is_cpu or self.bfloat16)
+        with Products(self.bfloat16) if tuned else nullcontext():
+            predicted = self.model(X)
+        return loss(predicted.to(labels.dtype), labels)
 
-    @torch.no_grad()
-    def predict(self, X: Tensor) -> Tensor:
-        """The model's outputs, on the CPU."""
-        self.model.eval()
-        outputs = torch.cat([self.forward(part).cpu() for part in X.split(128)])
-        self.model.train()
-        return outputs
+    def update(self) -> None:
+        """Move the weights, given their gradients."""
+        self.optimiser.step()
 
     def moments(self) -> dict[str, Tensor]:
         """The optimiser's state, under names such as "adam/0/exp_avg"."""

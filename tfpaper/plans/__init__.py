@@ -27,12 +27,14 @@ PLANS = {
     "pca/relu-softmax": "pca:ReluSoftmaxPlan",
     "pca/readings": "pca:ReadingsPlan",
     "pca/learning-pca": "learning:LearningPlan",
+    "pca/real-tables": "beyond:RealTablesPlan",
     "sparse/selection": "sparse:SelectionPlan",
     "sparse/transfer": "sparse:TransferPlan",
     "sparse/high-dimensions": "sparse:HighDimensionsPlan",
     "sparse/cifar": "sparse:CifarPlan",
     "sparse/proof": "theory:SparseProofPlan",
     "sparse/dynamics": "theory:DynamicsPlan",
+    "sparse/against-the-lasso": "beyond:LassoPlan",
 }
 
 

@@ -104,7 +104,8 @@ def _untyped(value: Any, schema: Schema) -> Any:
     words = first.get("enum", [first.get("const")])
     if first.get("type") in ("integer", "number"):
         return _number(value, integer=first["type"] == "integer")
-    return next((word for word in words if str(word).lower() == str(value).lower()), value)
+    alike = [word for word in words if str(word).lower() == str(value).lower()]
+    return alike[0] if len(alike) == 1 else value
 
 
 class Rule:

@@ -8,7 +8,7 @@ from tfpaper.pca import data
 from tfpaper.pca.bounds import with_spectrum
 from tfpaper.pca.data import Array
 from tfpaper.pca.learners import Plain, Tied
-from tfpaper.pca.learning import SignFreeTrainer, layer_by_layer
+from tfpaper.pca.learning import Answering, SignFreeTrainer, layer_by_layer
 from tfpaper.pca.metrics import scores
 from tfpaper.pca.power import unit
 from tfpaper.plans.pca_specs import Learning
@@ -45,10 +45,14 @@ class LearningRecipe(SupervisedRecipe):
         )
 
     def step(self, t: int) -> Tensor:
-        return self.trainer.step_at(t, *self.batches[t])
+        self.trainer.taken = t
+        return self.trainer.step(*self.batches[t])
+
+    def predictor(self) -> Answering:
+        return Answering(self.trainer.model)
 
     def _cosines(self, prefix: str, X: Array) -> dict[str, float]:
-        found = scores(self.predict(X), torch.tensor(self.labelled(X)[1].copy()))
+        found = scores(self.predict(X), torch.tensor(self.labelled(X)[1]))
         return {prefix + name: value for name, value in found.items() if name.startswith("abs")}
 
     def observe(self, t: int) -> dict[str, float]:
@@ -60,7 +64,7 @@ class LearningRecipe(SupervisedRecipe):
         """Test sets from distributions that played no part in training."""
         spec, rng = self.spec, stream(self.spec.seed, "unseen")
         sets = {name: data.SAMPLERS[name](rng, count, spec.N, spec.D) for name in data.SAMPLERS}
-        del sets[spec.distribution]
+        sets.pop(spec.distribution, None)
         # Orthonormal columns with zero mean, so that centring leaves a chosen spectrum alone.
         rank, basis = min(spec.N - 1, spec.D), np.linalg.svd(np.ones((1, spec.N)))[2][1:]
         for ratio in RATIOS:
@@ -84,9 +88,7 @@ class LearningRecipe(SupervisedRecipe):
         for name, unseen in self._unseen(min(FEWER, spec.n_test)).items():
             metrics |= self._cosines(f"{name}/", unseen)
         if isinstance(model, Tied):
-            some = (
-                torch.tensor(a[: 2 * FEWER].copy()).float().to(self.device) for a in (X, labels)
-            )
+            some = (torch.tensor(a[: 2 * FEWER]).float().to(self.device) for a in (X, labels))
             arrays["by_layer"] = layer_by_layer(model, *some).cpu().numpy()
         return metrics, arrays
 

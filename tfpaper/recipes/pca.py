@@ -12,11 +12,11 @@ from tfpaper.errors import ParameterError
 from tfpaper.pca import data, signs
 from tfpaper.pca.baselines import controls
 from tfpaper.pca.data import Array
-from tfpaper.pca.metrics import loss, scores
+from tfpaper.pca.metrics import loss, predict, scores
 from tfpaper.pca.model import Transformer
 from tfpaper.pca.training import Batches, Trainer
 from tfpaper.plans.pca_specs import OnImages, Supervised
-from tfpaper.runs.recipe import Inputs, Recipe
+from tfpaper.runs.recipe import Inputs, Recipe, S
 from tfpaper.runs.record import Arrays
 from tfpaper.streams import stream
 
@@ -35,9 +35,8 @@ def _seed_torch(seed: int, name: str, index: int = 0) -> None:
 def _model(spec: Supervised, loaded: dict[str, Any]) -> nn.Module:
     if spec.model == "gpt2":
         names = "layers", "heads", "width", "attention", "layer_norm"
-        model = Transformer(spec.N, spec.D, spec.outputs, **{n: getattr(spec, n) for n in names})
-        model.initialise(stream(spec.seed, "weights"))
-        return model
+        settings = {name: getattr(spec, name) for name in (*names, "seed")}
+        return Transformer(spec.N, spec.D, spec.outputs, **settings)
     _seed_torch(spec.seed, "weights")
     own = loaded[spec.model](spec.N, spec.D, spec.outputs)
     if not isinstance(own, nn.Module):
@@ -53,7 +52,22 @@ def _copies(tensors: dict[str, Tensor]) -> Arrays:
     return {name: tensor.cpu().numpy().copy() for name, tensor in tensors.items()}
 
 
-class SupervisedRecipe(Recipe[Supervised]):
+class TrainerRecipe(Recipe[S]):
+    """A run whose state is that of a `Trainer`."""
+
+    trainer: Trainer
+
+    def weights(self) -> Arrays:
+        return _copies(self.trainer.model.state_dict())
+
+    def state(self) -> Arrays:
+        return self.weights() | _copies(self.trainer.moments())
+
+    def load(self, state: Arrays) -> None:
+        self.trainer.load({name: torch.tensor(array) for name, array in state.items()})
+
+
+class SupervisedRecipe(TrainerRecipe[Supervised]):
     """Figures 2, 3, 5, 6 and 7, and Table 1."""
 
     tiny_run_ends_in_0_1 = {
@@ -159,17 +173,26 @@ class SupervisedRecipe(Recipe[Supervised]):
             _seed_torch(self.spec.seed, "dropout", t)
         return self.trainer.step(*self.batches[t])
 
+    def predictor(self) -> nn.Module:
+        """The model, as a map from data sets to answers."""
+        return self.trainer.model
+
+    @classmethod
+    def trained_model(cls, spec: Supervised, weights: Arrays) -> nn.Module:
+        (recipe := cls(spec, Inputs(), "cpu")).load(weights)
+        return recipe.predictor().eval().requires_grad_(False)
+
     def predict(self, X: Array) -> Tensor:
         """The model's outputs in float64."""
-        return self.trainer.predict(torch.as_tensor(X).float().to(self.device)).double()
+        return predict(self.predictor(), X).cpu().double()
 
     def loss_on(self, X: Array, labels: Array) -> float:
         """The model's loss on labelled examples."""
-        return float(loss(self.predict(X), torch.tensor(labels.copy())))
+        return float(loss(self.predict(X), torch.tensor(labels)))
 
     def measure(self, X: Array, labels: Array) -> dict[str, float]:
         """The scores of the model and of each control, whose name comes first: `trace/error`."""
-        spec, truth, predicted = self.spec, torch.tensor(labels.copy()), self.predict(X)
+        spec, truth, predicted = self.spec, torch.tensor(labels), self.predict(X)
         metrics = {"test_loss": float(loss(predicted, truth)), **scores(predicted, truth)}
         fitted, rng = self.draw(spec.n_test, "controls"), stream(spec.seed, "starts")
         for control, guess in controls(*fitted, X, centre=spec.centre, rng=rng):
@@ -184,15 +207,6 @@ class SupervisedRecipe(Recipe[Supervised]):
         if self.spec.train_size:
             metrics["train_loss"] = self.loss_on(*self.fixed)
         return metrics, self.label_signs()
-
-    def weights(self) -> Arrays:
-        return _copies(self.trainer.model.state_dict())
-
-    def state(self) -> Arrays:
-        return self.weights() | _copies(self.trainer.moments())
-
-    def load(self, state: Arrays) -> None:
-        self.trainer.load({name: torch.tensor(array) for name, array in state.items()})
 
 
 class OnImagesRecipe(Recipe[OnImages]):

@@ -2,6 +2,7 @@
 
 import hashlib
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -60,6 +61,15 @@ class SparseRecipe(Recipe[S]):
             for t in range(24):
                 ends[f"last loss of {kind.__name__}"] = float(descend(model, *batches[t], eta=0.1))
         return ends
+
+    @classmethod
+    def trained_model(cls, spec: Any, weights: Arrays) -> Model:
+        D = getattr(spec, "source", spec).D
+        logistic = "w" in weights
+        model = Logistic(PIXELS, D) if logistic else Transformer(len(weights["v"]) - D, D)
+        for name, weight in model.weights.items():
+            weight.copy_(torch.tensor(weights[name]))
+        return model
 
     def state(self) -> Arrays:
         return {name: w.cpu().numpy().copy() for name, w in self.model.weights.items()}

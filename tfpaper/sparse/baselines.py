@@ -37,3 +37,24 @@ class Logistic(Model):
     def _gradients(self, X: Tensor, y: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         loss, slope = logistic_loss(self._outputs(X), y)
         return loss, {"w": slope @ X.flatten(1), "b": slope.sum(0, keepdim=True)}
+
+
+def group_lasso(
+    X: Tensor, y: Tensor, penalty: float, iterations: int = 150, *, intercept: bool = False
+) -> Logistic:
+    """Minimise the logistic loss + penalty x (the sum of the groups' norms), by FISTA.
+
+    An `intercept` takes its steps apart from the weights', which is safe for centred X.
+    """
+    n, D, d = X.shape
+    model = Logistic(d, D, dtype=X.dtype)
+    rate = 4 * n / float(torch.linalg.matrix_norm(X.flatten(1), 2)) ** 2
+    w, b = model.w.clone(), model.b.clone()
+    for t in range(iterations):
+        gradients = model.gradients(X, y)[1]
+        groups = (model.w - rate * gradients["w"]).view(D, d)
+        shrink = (1 - rate * penalty / groups.norm(dim=1, keepdim=True)).clamp(min=0)
+        before, w, b = (w, b), (groups * shrink).flatten(), model.b - 4 * intercept * gradients["b"]
+        model.w, model.b = w + t / (t + 3) * (w - before[0]), b + t / (t + 3) * (b - before[1])
+    model.w, model.b = w, b
+    return model

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tfpaper.sparse.baselines import Logistic
+from tfpaper.sparse.baselines import group_lasso
 from tfpaper.sparse.metrics import evaluate
 from tfpaper.sparse.model import Model
 from tfpaper.sparse.training import descend
@@ -31,21 +31,6 @@ def online(model: Model, draw: Draw, eta: float, limit: int) -> Iterates:
             descend(model, *example, eta)
         seen = count
         yield count, model
-
-
-def group_lasso(X: Tensor, y: Tensor, penalty: float, iterations: int = 150) -> Logistic:
-    """Minimise the logistic loss + penalty x (the sum of the groups' norms), by FISTA."""
-    n, D, d = X.shape
-    model = Logistic(d, D, dtype=X.dtype)
-    rate = 4 * n / float(torch.linalg.matrix_norm(X.flatten(1), 2)) ** 2
-    best = model.w.clone()
-    for t in range(iterations):
-        groups = (model.w - rate * model.gradients(X, y)[1]["w"]).view(D, d)
-        shrink = (1 - rate * penalty / groups.norm(dim=1, keepdim=True)).clamp(min=0)
-        best, before = (groups * shrink).flatten(), best
-        model.w = best + t / (t + 3) * (best - before)
-    model.w = best
-    return model
 
 
 def refitted(draw: Draw, strength: float, limit: int) -> Iterates:

@@ -1,0 +1,107 @@
+"""Principal components from a transformer's forward pass."""
+
+import warnings
+from functools import cache
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from tfpaper import locations, plans
+from tfpaper.errors import ParameterError, TfpaperError
+from tfpaper.markdown import listing
+from tfpaper.pca import solver, tables
+from tfpaper.pca.data import Array
+from tfpaper.pca.spectra import Solver
+from tfpaper.recipes.spectra import SpectraRecipe
+from tfpaper.runs.store import Store
+
+
+@cache
+def _learned() -> Solver:
+    """The first seed of the looped design, as it is published with this package."""
+    runs = plans.make_plan("pca/real-tables", {"panels": "looped"}, {}).runs()
+    spec: Any = next(runs).spec
+    if not (record := Store(locations.installed_book() / "book" / "records").get(spec.key)):
+        raise TfpaperError(f"the package lacks the record {spec.key}: install it again")
+    return SpectraRecipe.trained_model(spec, record.weights)
+
+
+class TransformerPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """PCA by a transformer whose `weights` were "learned" on synthetic spectra, or "constructed".
+
+    `reliable_` says of each component whether it was shown to have |cos| >= 0.99 with the true
+    one. If any was not, `fit` gives a `RuntimeWarning`. No eigen-solver is called.
+
+    >>> X = [[0, 0], [4, 0], [0, 1], [4, 1]]
+    >>> fitted = TransformerPCA(2).fit(X)
+    >>> (3 * fitted.explained_variance_).round(9).tolist(), fitted.reliable_.tolist()
+    ([16.0, 1.0], [True, True])
+    """
+
+    def __init__(self, n_components: int | None = None, weights: str = "learned") -> None:
+        self.n_components, self.weights = n_components, weights
+
+    def _checked_count(self, N: int, D: int) -> int:
+        if self.weights not in ("learned", "constructed"):
+            raise ParameterError(
+                f'weights must be "learned" or "constructed", not {self.weights!r}'
+            )
+        if self.weights == "constructed" and min(N, D) > solver.MOST_ROWS:
+            raise ParameterError(
+                f"the constructed weights take at most {solver.MOST_ROWS} columns, or else that "
+                f'many rows, and X is {N} x {D}. Use weights="learned".'
+            )
+        k = min(N - 1, D) if self.n_components is None else self.n_components
+        if isinstance(k, bool) or not isinstance(k, Integral) or not 1 <= k <= min(N - 1, D):
+            raise ParameterError(
+                f"n_components must be a whole number from 1 to {min(N - 1, D)}, not {k!r}: "
+                f"X has {N} rows, of which centring uses one, and {D} feature(s)"
+            )
+        return int(k)
+
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Find the components of the centred table X."""
+        table = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
+        k = self._checked_count(*table.shape)
+        centred = table - table[0]  # first, so that a constant column becomes exactly 0
+        shift = centred.mean(0)
+        centred -= shift
+        if not (size := np.abs(centred).max()):
+            raise ParameterError("every column of X is constant, so it has no components")
+        C, basis = tables.core(centred / size)
+        if self.weights == "learned":
+            found = _learned()(C, k).numpy()
+        else:
+            found = solver.forward_pass(C.T, k).T
+        # Beyond the rank of X the outputs mean nothing, and this completes them to a basis.
+        V = np.linalg.qr(np.nan_to_num(found, posinf=0, neginf=0).T)[0].T
+        values, self.reliable_ = tables.checked(C, V, table.shape[1])
+        V = V @ basis
+        self.components_ = V * np.sign(V[np.arange(k), np.abs(V).argmax(1)])[:, None]
+        self.explained_variance_ = (size * values) ** 2 / (len(table) - 1)
+        self.explained_variance_ratio_ = values**2 / np.sum(C**2)
+        self.mean_, self.n_components_, self._n_features_out = table[0] + shift, k, k
+        if not self.reliable_.all():
+            warnings.warn(
+                f"cannot vouch for component {listing(np.flatnonzero(~self.reliable_) + 1)}: its "
+                "variance may be tied with another's, or be 0, or the transformer may have missed "
+                "it. See reliable_.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+        return self
+
+    def transform(self, X: ArrayLike) -> Array:
+        """The rows' coordinates along the components."""
+        check_is_fitted(self, "components_")
+        table = validate_data(self, X, dtype=np.float64, reset=False)
+        return (table - self.mean_) @ self.components_.T
+
+    def inverse_transform(self, X: ArrayLike) -> Array:
+        """The rows that these coordinates stand for."""
+        check_is_fitted(self, "components_")
+        return check_array(X) @ self.components_ + self.mean_

@@ -1,0 +1,79 @@
+"""Beyond the paper: the tied model trained on singular values alone, and then run on tables."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from tfpaper.pca.data import Array
+from tfpaper.pca.learners import Tied
+from tfpaper.pca.learning import SignFreeTrainer, answer
+from tfpaper.pca.model import Numbers, as_tensor
+
+TINY = 1e-300
+
+
+def random_spectra(
+    rng: np.random.Generator, count: int, rank: int, steepest: float, closest: float
+) -> Array:
+    """Falling singular values (count, rank), whose neighbouring squares have ratios in a range.
+
+    The drops, -log(ratio), are log-uniform. Half of the spectra have a largest drop of their own,
+    so that flat ones are common too.
+    """
+    low, high = np.log(-np.log([closest, steepest]))
+    highs = np.where(rng.random((count, 1)) < 0.5, high, rng.uniform(low, high, (count, 1)))
+    drops = np.exp(rng.uniform(low, highs, (count, rank - 1)))
+    return np.exp(-np.cumsum(np.pad(drops, ((0, 0), (1, 0))), 1) / 2)
+
+
+def sines(model: Tied, spectra: Tensor, passes: int = 1) -> Tensor:
+    """The sine of the angle between read-out j and the j-th singular value alone, (count, k)."""
+    f = spectra[..., None]
+    for _ in range(passes - 1):
+        f = model.outputs(f, diagonal=True)[0]
+    shares = normalize(model.outputs(f, diagonal=True)[..., 0], dim=-1).square()
+    others = 1 - torch.eye(len(shares), shares.shape[-1]).to(shares)
+    return ((shares * others[:, None]).sum(-1) + 1e-6).sqrt().T
+
+
+class SpectraTrainer(SignFreeTrainer):
+    """Lowers the mean of `sines`. The spectra are in order, so they need no labels."""
+
+    model: Tied
+
+    def __init__(self, model: Tied, rate: float, steps: int, passes: int) -> None:
+        super().__init__(model, rate, steps)
+        self.passes = passes
+
+    def loss(self, X: Tensor, labels: Tensor) -> Tensor:
+        return sines(self.model, X, self.passes).mean()
+
+
+class Solver(nn.Module):
+    """Unit eigenvectors (..., k, D) of X^T X for tables X (..., N, D), in float64.
+
+    With no `passes`, one pass of the block reads out every vector. Otherwise the block finds the
+    top vector alone: its output is fed back that many times, and a fixed step deflates the table.
+    """
+
+    def __init__(self, block: Tied, passes: int | None, k: int) -> None:
+        super().__init__()
+        self.block, self.passes, self.k = block.double().requires_grad_(False), passes, k
+
+    def _read(self, X: Tensor, passes: int) -> Tensor:
+        X = X / X.abs().amax((1, 2), keepdim=True).clamp(min=TINY)
+        for _ in range(passes - 1):
+            X = self.block.outputs(X)[0]
+        return normalize(answer(self.block(X)), dim=-1, eps=TINY)
+
+    def forward(self, X: Numbers, k: int | None = None) -> Tensor:
+        given, k = as_tensor(X, self), k or self.k
+        rest, found = given.reshape(-1, *given.shape[-2:]), []
+        if self.passes is None:
+            found = list(self._read(rest, 1).split(1, 1))[:k]
+        else:
+            for _ in range(k):
+                found.append(v := self._read(rest, self.passes))
+                rest = rest - rest @ v.mT @ v
+        return torch.cat(found, 1).reshape(*given.shape[:-2], -1, given.shape[-1])

@@ -1,0 +1,90 @@
+"""The runs of the chapter on real tables. The tables are read only to score a finished model."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from tfpaper.pca import data
+from tfpaper.pca.data import Array
+from tfpaper.pca.learners import Tied
+from tfpaper.pca.spectra import Solver, SpectraTrainer, random_spectra, sines
+from tfpaper.plans.beyond_specs import Spectra
+from tfpaper.recipes.pca import TrainerRecipe
+from tfpaper.runs.recipe import Inputs
+from tfpaper.runs.record import Arrays
+from tfpaper.streams import stream
+
+TABLES = ("iris", "wine", "breast_cancer", "diabetes", "digits")
+HELD_OUT = 1000
+
+
+def real_tables() -> dict[str, Array]:
+    """scikit-learn's five bundled tables, centred: as they were measured, and standardised."""
+    from sklearn import datasets, preprocessing
+
+    tables = {}
+    for name in TABLES:
+        X = getattr(datasets, f"load_{name}")(
+            **{"scaled": False} if name == "diabetes" else {}
+        ).data
+        tables[f"{name.replace('_', ' ')}, raw"] = data.centred(X)
+        tables[f"{name.replace('_', ' ')}, standardised"] = preprocessing.scale(X)
+    return tables
+
+
+def _block(spec: Spectra) -> Tied:
+    read_outs = spec.k if spec.design == "one-pass" else 1
+    return Tied(read_outs, spec.layers, spec.heads, spec.width, spec.unscaled)
+
+
+class SpectraRecipe(TrainerRecipe[Spectra]):
+    """Each batch has a rank of its own, drawn log-uniformly."""
+
+    trainer: SpectraTrainer
+
+    def __init__(self, spec: Spectra, inputs: Inputs, device: str) -> None:
+        super().__init__(spec, inputs, device)
+        (model := _block(spec)).initialise(stream(spec.seed, "weights"))
+        self.trainer = SpectraTrainer(model.to(device), spec.rate, spec.steps, spec.train_passes)
+
+    @classmethod
+    def tiny_run_ends(cls, spec: Spectra) -> dict[str, float]:
+        tiny = {"layers": 2, "rank": 6, "steps": 24, "batch_size": 4, "seed": 0}
+        recipe = cls(spec.model_copy(update=tiny), Inputs(), "cpu")
+        recipe.trainer.model.double()
+        return {"last loss": [float(recipe.step(t)) for t in range(24)][-1]}
+
+    @classmethod
+    def trained_model(cls, spec: Spectra, weights: Arrays) -> Solver:
+        (block := _block(spec)).load_state_dict({k: torch.tensor(w) for k, w in weights.items()})
+        return Solver(block, spec.passes if spec.design == "looped" else None, spec.k)
+
+    def step(self, t: int) -> Tensor:
+        spec, rng = self.spec, stream(self.spec.seed, "train", t)
+        rank = int(4 * ((spec.rank + 1) / 4) ** rng.random())
+        self.trainer.taken = t
+        spectra = random_spectra(rng, spec.batch_size, rank, spec.steepest, spec.closest)
+        return self.trainer.step(spectra, ())
+
+    def evaluate(self) -> tuple[dict[str, float], Arrays]:
+        spec, solver = self.spec, self.trained_model(self.spec, self.weights())
+        ratios = spec.steepest, spec.closest
+        spectra = torch.tensor(
+            random_spectra(stream(spec.seed, "test"), HELD_OUT, spec.rank, *ratios)
+        )
+        errors = sines(solver.block, spectra, spec.passes)
+        unchanged = normalize(spectra)[:, : errors.shape[1]]
+        metrics = {
+            "test_loss": float(errors.mean()),
+            "unchanged_loss": float((1 - unchanged**2).sqrt().mean()),
+            "solved": float((errors**2 < 1 - 0.99**2).all(1).double().mean()),
+            "parameters": sum(weight.numel() for weight in solver.parameters()),
+        }
+        for name, X in real_tables().items():
+            _, values, exact = np.linalg.svd(X, full_matrices=False)
+            for j, v in enumerate(solver(np.linalg.qr(X, "r"), min(spec.k, X.shape[1])).numpy()):
+                variance = np.sum((X @ v) ** 2) / values[j] ** 2
+                metrics[f"{name}/abs_cosine_{j + 1}"] = float(abs(v @ exact[j]))
+                metrics[f"{name}/value_error_{j + 1}"] = float(abs(variance - 1))
+        return metrics, {}
