@@ -38,7 +38,7 @@ class Spectra(Spec):
 
     @property
     def marks(self) -> set[int]:
-        return spread(self.steps, 100)
+        return spread(self.steps, min(50, -(-self.steps // 20)))
 
     @property
     def publish_weights(self) -> bool:

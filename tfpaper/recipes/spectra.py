@@ -8,6 +8,7 @@ from torch.nn.functional import normalize
 from tfpaper.pca import data
 from tfpaper.pca.data import Array
 from tfpaper.pca.learners import Tied
+from tfpaper.pca.model import as_tensor
 from tfpaper.pca.spectra import Solver, SpectraTrainer, random_spectra, sines
 from tfpaper.plans.beyond_specs import Spectra
 from tfpaper.recipes.pca import TrainerRecipe
@@ -50,7 +51,7 @@ class SpectraRecipe(TrainerRecipe[Spectra]):
 
     @classmethod
     def tiny_run_ends(cls, spec: Spectra) -> dict[str, float]:
-        tiny = {"layers": 2, "rank": 6, "steps": 24, "batch_size": 4, "seed": 0}
+        tiny = {"layers": 2, "rank": 6, "steps": 10**6, "batch_size": 4, "seed": 0}
         recipe = cls(spec.model_copy(update=tiny), Inputs(), "cpu")
         recipe.trainer.model.double()
         return {"last loss": [float(recipe.step(t)) for t in range(24)][-1]}
@@ -60,12 +61,25 @@ class SpectraRecipe(TrainerRecipe[Spectra]):
         (block := _block(spec)).load_state_dict({k: torch.tensor(w) for k, w in weights.items()})
         return Solver(block, spec.passes if spec.design == "looped" else None, spec.k)
 
-    def step(self, t: int) -> Tensor:
-        spec, rng = self.spec, stream(self.spec.seed, "train", t)
+    def _draw(self, count: int, name: str, index: int) -> Tensor:
+        spec, rng = self.spec, stream(self.spec.seed, name, index)
         rank = int(4 * ((spec.rank + 1) / 4) ** rng.random())
-        self.trainer.taken = t
-        spectra = random_spectra(rng, spec.batch_size, rank, spec.steepest, spec.closest)
-        return self.trainer.step(spectra, ())
+        spectra = random_spectra(rng, count, rank, spec.steepest, spec.closest)
+        return as_tensor(spectra, self.trainer.model)
+
+    def step(self, t: int) -> Tensor:
+        spec, trainer = self.spec, self.trainer
+        trainer.taken = t
+        loss = trainer.step(self._draw(spec.batch_size, "train", t), ())
+        if t + 1 in spec.marks:
+            with torch.no_grad():
+                sets = (self._draw(32, "validation", index) for index in range(16))
+                trainer.remember(
+                    sum(float(sines(trainer.model, s, spec.passes).mean()) for s in sets)
+                )
+        if t + 1 == spec.steps:
+            trainer.recall_best()
+        return loss
 
     def evaluate(self) -> tuple[dict[str, float], Arrays]:
         spec, solver = self.spec, self.trained_model(self.spec, self.weights())
