@@ -3,10 +3,15 @@ BIN := .venv/bin
 READY := .venv/.installed
 INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt
 
-.PHONY: book test install test-site test-released test-install bench
+.PHONY: book lab test install test-site test-released test-install bench
 
 book: $(READY)
 	$(BIN)/tfpaper build
+
+# Opens the chapters in JupyterLab. Clear their outputs before you commit them.
+lab: $(READY)
+	$(INSTALL) -e ".[lab]"
+	$(BIN)/jupyter lab book
 
 test: $(READY)
 	$(BIN)/ruff check .
@@ -31,6 +36,7 @@ test-install: $(READY)
 bench: $(READY)
 	$(INSTALL) -e ".[bench]"
 	$(BIN)/python benchmarks/steps.py
+	$(BIN)/python benchmarks/tables.py
 	$(BIN)/python benchmarks/commands.py
 
 # A first install that fails leaves no .venv, so that the next try may use another PYTHON.

@@ -14,8 +14,10 @@ parse:
 html:
   home_page_in_navbar: true
 
-launch_buttons:
-  notebook_interface: jupyterlab
+# Where the book is hosted, as https://github.com/OWNER/NAME. It turns on the buttons for the
+# repository and for Colab. While it is empty, the site offers the package as a download.
+repository:
+  url: ""
 
 sphinx:
   config:
@@ -32,11 +34,15 @@ sphinx:
       - sphinx_togglebutton
       - sphinx-mathjax-offline
       - sphinx.ext.intersphinx
+      - sphinxcontrib.bibtex
+    bibtex_bibfiles: [book/references.bib]
+    bibtex_default_style: plain
     language: en
     numfig: false
     myst_heading_anchors: 3
     html_static_path: [book/_static]
-    html_css_files: [book.css]
+    html_css_files: [book.css, print.css]
+    html_js_files: [book.js]
     html_copy_source: false
     html_theme_options:
       use_download_button: false

@@ -93,7 +93,7 @@ def test_a_kernel_takes_no_port_unless_its_folder_is_too_long(folder, transport,
 def test_a_build_shows_published_runs_only(tmp_path):
     book, site = tiny_pca(tmp_path / "copy", dims=[3, 4, 5], steps=300), tmp_path / "_build"
     with (book / "_config.yml").open("a") as config:  # its links lead to chapters left out
-        config.write("    suppress_warnings: [myst.xref_missing]\n")
+        config.write("    suppress_warnings: [myst.xref_missing, bibtex]\n")
     cli("--book", book, "train", "--jobs", 1)
     assert cli("--book", book, "build").exit_code == 0
     soup = page(site, "pca/eigenvalues")
@@ -113,10 +113,11 @@ def test_a_build_shows_published_runs_only(tmp_path):
     assert "Of the 3 finished models" in answer and "P3" in answer
 
 
-def test_without_data_the_cifar_page_has_a_stand_in_and_the_recorded_figure(tmp_path):
+def test_without_data_the_cifar_page_has_its_photographs_and_the_recorded_figure(tmp_path):
     assert cli("run", "sparse/cifar", "--out", "out").exit_code == 0
     soup = page(tmp_path / "out", "sparse/cifar")
-    assert "Stand-in pictures" in soup.text and "tfpaper data" in soup.text
+    assert "Krizhevsky" in soup.find(id="sparse-figure-5").text
+    assert set(pd.read_csv(next(tmp_path.rglob("*figure-5.csv"))).picture) == {"frog", "airplane"}
     assert soup.find(id="sparse-figure-5").img and soup.find(id="sparse-figure-6").img
     assert "Scale: paper · seed 0 · 1,600 steps" in soup.find(id="sparse-figure-6").text
     assert not list(tmp_path.glob("cache/runs/*"))
@@ -145,6 +146,20 @@ def test_plain_papermill_gets_the_same_errors(name, value):
     message = cli("run", "sparse/transfer", "-p", name, value).output.removeprefix("Error: ")
     done = papermill("-p", name, value)
     assert done.returncode == 1 and f"ParameterError: {message}" in done.stderr
+
+
+def test_a_reader_can_restyle_a_figure_and_see_it():
+    notebook = nbformat.read(ROOT / "book/pca/power-method.ipynb", 4)
+    code = "figure = chapter.figures['pca-power-speed']\nfigure.axes[0].set_title('Mine')\nfigure"
+    notebook.cells.append(nbformat.v4.new_code_cell(code))
+    nbformat.write(notebook, "in.ipynb")
+    assert papermill("-p", "seeds", 0).returncode == 0
+    assert "image/png" in nbformat.read("out.ipynb", 4).cells[-1].outputs[0].data
+
+
+def test_a_pdf_with_no_browser_is_refused_before_the_build(monkeypatch, tmp_path):
+    monkeypatch.setenv("CHROMIUM", "absent")
+    assert "--pdf needs Chromium" in cli("build", "--pdf").output and not list(tmp_path.iterdir())
 
 
 def test_a_copy_is_a_book():

@@ -38,6 +38,11 @@ def made_up(chapter, fill, given=None, **where):
     return Runs(pairs)
 
 
+def plotted_as_met(found, which=slice(None)):
+    compare = {"<": np.less, "≤": np.less_equal, ">": np.greater, "≥": np.greater_equal}
+    return all(compare[g.relation](g.values, g.threshold).all() for g in found.gauges[which])
+
+
 def row_at(r, share, row=None):
     S = np.full((r.D, r.D), (1 - share) / max(r.D - 1, 1))
     S[(row or r.j_star) - 1] = share
@@ -95,7 +100,8 @@ def test_an_experiment_can_get_each_verdict(name):
     for level, verdict in zip(levels, VERDICTS, strict=True):
         if level is not None:
             runs = made_up(chapter, lambda r, x=level: fill(r, x), **where)
-            assert claim(runs).verdict == verdict
+            found = claim(runs)
+            assert found.verdict == verdict and plotted_as_met(found) == (verdict == "reproduced")
 
 
 def test_the_spread_of_a_difference_is_taken_seed_by_seed():
@@ -182,7 +188,9 @@ def test_a_theorem_can_get_each_verdict(name):
     claim = getattr(sparse_theorems if name.startswith("S") else pca_theorems, name)
     for level, verdict in zip(levels, CHECKS, strict=True):
         if level is not None:
-            assert claim(*evidence(level)).verdict == verdict
+            found = claim(*evidence(level))
+            assert found.verdict == verdict
+            assert plotted_as_met(found, slice(1)) == (verdict == "holds")
 
 
 @pytest.mark.parametrize(

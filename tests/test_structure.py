@@ -28,7 +28,9 @@ MAY_IMPORT = {
     "report": BASE | {"runs", "plans", "recipes", "pca", "sparse"},
     "site": BASE | {"runs", "plans"},
     "commands": BASE | {"runs", "plans", "recipes", "images", "site"},
-    "cli": BASE | {"plans", "commands"},
+    "experiments": BASE | {"runs", "plans", "commands"},
+    "estimators": BASE | {"runs", "plans", "recipes", "pca", "sparse"},
+    "cli": BASE | {"plans", "commands", "experiments"},
     "__main__": {"cli"},
 }
 ONLY_IN = {"matplotlib": {"report"}, "IPython": {"report"}, "papermill": {"site"}}
@@ -66,6 +68,7 @@ def test_nothing_is_defined_and_never_used():
     sources = [path.read_text() for path in [*MODULES.values(), *CHAPTERS.values()]]
     words = re.findall(r"\w+", " ".join(sources).replace("\\n", " "))
     called_by_libraries = {"list_", "forward", "construct_mapping", "_check_integrity"}
+    called_by_libraries |= {"predict_proba", "inverse_transform"}
     for name, path in MODULES.items():
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.FunctionDef | ast.ClassDef) and "__" not in node.name:
@@ -104,7 +107,7 @@ def test_each_rerun_command_in_the_book_is_accepted(tmp_path):
     (tmp_path / "mine.yaml").write_text(re.search(r"```yaml\n(.*?)```", "".join(prose()), re.S)[1])
     lines = "\n".join(prose()).replace("\\\n", " ").splitlines()
     commands = [
-        shlex.split(line, comments=True) for line in lines if line.startswith("tfpaper run")
+        shlex.split(line, comments=True) for line in lines if re.match("tfpaper (run|sweep) ", line)
     ]
     assert len(commands) > 10
     for command in commands:

@@ -136,15 +136,16 @@ def run(
 
 @main.command()
 @click.option("--out", type=FOLDER, default="_build", help="The site goes in html/ here [_build].")
+@click.option("--pdf", is_flag=True, help="Also print the whole book to html/tfpaper.pdf.")
 @_training_options
-def build(out: Path, **flags: Any) -> None:
+def build(out: Path, pdf: bool, **flags: Any) -> None:
     """Execute every chapter, then build the site.
 
     It shows the published runs and trains none, unless --fresh or --profile quick is given.
     """
     from tfpaper.commands import building, training
 
-    building.build(training.Options(**flags), out)
+    building.build(training.Options(**flags), out, as_pdf=pdf)
 
 
 @main.command()

@@ -95,3 +95,9 @@ def backing(claim: Mapping[str, Any]) -> str:
     seeds, support = claim["seeds"], claim["support"]
     parts = [f"{seeds} seed{'s' * (seeds > 1)}"] if seeds else []
     return ", ".join(parts + ([] if support is None else [f"support {int(100 * support + 1e-9)}%"]))
+
+
+def measurements(claim: Mapping[str, Any]) -> str:
+    """An entry's measured numbers as a table."""
+    named = {name.replace("_", " "): x for name, x in claim["measured"].items() if name != "seeds"}
+    return table(["Measured", "Value"], ([k, number(x)] for k, x in named.items())) * bool(named)

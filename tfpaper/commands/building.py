@@ -23,7 +23,7 @@ from tfpaper.runs import machine
 from tfpaper.runs.progress import duration
 from tfpaper.runs.spec import digest
 from tfpaper.runs.store import read_claims
-from tfpaper.site import book, output, summaries
+from tfpaper.site import book, output, pdf, sharing, summaries
 from tfpaper.site.execute import execute
 from tfpaper.site.pages import ASSETS, Page
 
@@ -61,12 +61,15 @@ def _execute_all(
             wait(running, timeout=0.2)
 
 
-def build(options: Options, out: Path) -> None:
-    """Build the whole book into `out`/html."""
+def build(options: Options, out: Path, *, as_pdf: bool = False) -> None:
+    """Build the whole book into `out`/html, where the PDF goes too."""
     planned = plan_chapters(notebooks.chapters(locations.book()), options)
     quick = any(plan and plan.profile == "quick" for plan in planned.values())
     published_only = not (options.fresh or quick)
     output.check(out, output.WHOLE_BOOK)
+    sharing.read_config(locations.book())
+    if as_pdf:
+        pdf.browser()
     if not published_only:
         read_claims(locations.published())
     prepare(planned, options, published_only=published_only)
@@ -76,8 +79,13 @@ def build(options: Options, out: Path) -> None:
         done = _execute_all(planned, options, stage := Path(folder), published_only=published_only)
         pages = [page for page, _ in done]
         book.stage_book(locations.book(), stage, pages)
-        output.install(book.render(stage, pages), out, output.WHOLE_BOOK, notify)
+        built = book.render(stage, pages)
+        if as_pdf:
+            pdf.write(built / "html")
+        output.install(built, out, output.WHOLE_BOOK, notify)
     click.echo(f"The book is at {out / 'html' / 'index.html'}")
+    if as_pdf:
+        click.echo(f"The PDF is at {out / 'html' / pdf.NAME}")
 
 
 def run(chapter: str, given: Mapping[str, Any], options: Options, out: Path | None) -> None:

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from tfpaper import locations, markdown
 from tfpaper.errors import ParameterError
-from tfpaper.report import kernel, pictures, stamps, style
+from tfpaper.report import diagrams, exports, interactive, kernel, stamps, style
 from tfpaper.report.claims import Claim, Finding
 from tfpaper.report.results import Runs
 from tfpaper.runs import machine
@@ -28,18 +28,23 @@ def _show(text: str, kind: str, /, **details: Any) -> None:
     display({"text/markdown": text}, metadata=metadata, raw=True)
 
 
-def _picture(png: str, alt: str, slider: str | None = None) -> None:
-    data = {"image/png": png, **({"text/html": slider} if slider else {})}
-    metadata = {"tfpaper": {"kind": "picture"}, "image/png": {"width": 760, "alt": alt}}
-    display(data, metadata=metadata, raw=True)
+def _picture(figure: Figure, alt: str, moving: str | None, *, reflow: bool = True) -> None:
+    """Show a figure, or in its place the HTML of its `moving` form."""
+    data = {"image/png": exports.encoded(figure), **({"text/html": moving} if moving else {})}
+    files = exports.figure_files(figure, reflow=reflow) if kernel.for_site() else {}
+    ours = {"kind": "picture", "files": files}
+    display(data, metadata={"tfpaper": ours, "image/png": {"width": 760, "alt": alt}}, raw=True)
 
 
 class Chapter:
-    """Validates a notebook's parameters. `plan` holds them, in their proper types."""
+    """Validates a notebook's parameters. `plan` holds them, in their proper types.
+
+    `figures` holds each Matplotlib figure that has been shown, by its anchor.
+    """
 
     def __init__(self, name: str, namespace: Mapping[str, Any]) -> None:
         self.name, self.plan = name, kernel.read_plan(name, namespace)
-        self._namespace = namespace
+        self._namespace, self.figures = namespace, dict[str, Figure]()
         self._outdated: set[str] = set()  # the runs of earlier values of the parameters
         self._begin()
 
@@ -52,6 +57,7 @@ class Chapter:
             machine.devices(self.plan.device)
         self._since = time.perf_counter()
         style.use()
+        kernel.show_figures_inline()
         if self.plan.changed:
             rows = [
                 [markdown.code(text) for text in (key, *map(stamps.as_typed, values))]
@@ -101,51 +107,71 @@ class Chapter:
         """Show a box that the reader must not miss. With `top`, it opens the page."""
         _show(f"**{title}.**\n\n{text}", "note", title=title, text=text, top=top)
 
+    def diagram(self, *steps: str, caption: str) -> None:
+        """Show the steps of `report.diagrams` as a diagram."""
+        drawn = diagrams.STYLE + diagrams.flow(*steps)
+        display({"text/html": drawn}, metadata={"tfpaper": {"kind": "drawing"}}, raw=True)
+        _show(caption, "diagram")
+
     def figure(
-        self, anchor: str, runs: Runs | None = None, *, caption: str, alt: str
+        self,
+        anchor: str,
+        runs: Runs | None = None,
+        *,
+        caption: str,
+        alt: str,
+        live: Callable[[], str] | None = None,
     ) -> Callable[[Callable[[], tuple[Figure, pd.DataFrame]]], None]:
-        """Decorate a function that returns a figure and its numbers, and show both."""
+        """Decorate a function that returns a figure and its numbers, and show both.
+
+        On a screen, the HTML that `live` returns takes the figure's place.
+        """
 
         def show(draw: Callable[[], tuple[Figure, pd.DataFrame]]) -> None:
             if self._ready(anchor, runs, caption):
                 with self._computing(anchor):
-                    figure, numbers = draw()
-                    style.plain_logarithms(figure)
-                    _picture(pictures.png(figure), alt)
+                    self.figures[anchor], numbers = draw()
+                    style.plain_logarithms(self.figures[anchor])
+                    _picture(self.figures[anchor], alt, live() if live else None, reflow=not live)
                 self._exhibit(anchor, runs, caption, numbers, alt=alt)
 
         return show
 
     def slider(
         self, anchor: str, runs: Runs | None = None, *, name: str, caption: str, alt: str
-    ) -> Callable[[Callable[[], tuple[pictures.Frames, pd.DataFrame]]], None]:
+    ) -> Callable[[Callable[[], tuple[interactive.Frames, pd.DataFrame]]], None]:
         """Decorate a function that returns frames and their numbers, and show a slider."""
 
-        def show(draw: Callable[[], tuple[pictures.Frames, pd.DataFrame]]) -> None:
+        def show(draw: Callable[[], tuple[interactive.Frames, pd.DataFrame]]) -> None:
             if self._ready(anchor, runs, caption):
                 with self._computing(anchor):
                     frames, numbers = draw()
-                    slider, last = pictures.slider(frames, name, alt)
-                _picture(last, alt, slider)
+                    slider, self.figures[anchor] = interactive.slider(frames, name, alt)
+                _picture(self.figures[anchor], alt, slider, reflow=False)
                 self._exhibit(anchor, runs, caption, numbers, alt=alt)
 
         return show
 
     def table(
         self, anchor: str, runs: Runs | None = None, *, caption: str
-    ) -> Callable[[Callable[[], pd.DataFrame]], None]:
-        """Decorate a function that returns a table, and show it."""
+    ) -> Callable[[Callable[[], pd.DataFrame | tuple[pd.DataFrame, pd.DataFrame]]], None]:
+        """Decorate a function that returns a table, and show it.
 
-        def show(make: Callable[[], pd.DataFrame]) -> None:
+        If its cells are formatted text, return the plain numbers too, for the download.
+        """
+
+        def show(make: Callable[[], pd.DataFrame | tuple[pd.DataFrame, pd.DataFrame]]) -> None:
             if self._ready(anchor, runs, caption):
                 with self._computing(anchor):
-                    frame = make()
-                rows = (
+                    made = make()
+                frame, numbers = made if isinstance(made, tuple) else (made, made)
+                header, cells = list(map(str, frame.columns)), frame.astype(object).fillna("")
+                rows = [
                     [cell if isinstance(cell, str) else markdown.number(cell) for cell in row]
-                    for row in frame.itertuples(index=False)
-                )
-                body = markdown.table(list(map(str, frame.columns)), rows)
-                self._exhibit(anchor, runs, caption, frame, body=body)
+                    for row in cells.itertuples(index=False)
+                ]
+                forms = {"body": markdown.table(header, rows), "tex": exports.latex(header, rows)}
+                self._exhibit(anchor, runs, caption, numbers, **forms)
 
         return show
 
@@ -232,18 +258,28 @@ class Chapter:
             "chapter": self.name,
         }
         criterion = claim.criterion[0].upper() + claim.criterion[1:]
-        body = "\n\n".join(
-            [
-                f"**Claim ({claim.source}).** {markdown.prose(claim.statement)}",
-                f"**Found.** {markdown.prose(found.text)}",
-                f"**Criterion.** {markdown.prose(criterion)}.",
-                *([f"**Evidence.** {basis}."] if (basis := markdown.backing(entry)) else []),
-                *([] if kernel.published_only() else _beside_published(entry)),
-            ]
+        said = [
+            f"**Claim ({claim.source}).** {markdown.prose(claim.statement)}",
+            f"**Found.** {markdown.prose(found.said)}",
+            *([] if kernel.published_only() else _beside_published(entry)),
+        ]
+        basis = [
+            f"**Criterion.** {markdown.prose(criterion)}.",
+            *([f"**Evidence.** {seeds}."] if (seeds := markdown.backing(entry)) else []),
+            markdown.measurements(entry),
+        ]
+        _show(
+            "\n\n".join(
+                [f"**{claim.id}: {markdown.prose(markdown.verdict(entry))}**", *said, *basis]
+            ),
+            "claim",
+            entry=entry,
+            anchor=claim.anchor,
+            finding=found.said,
+            gauges=[vars(gauge) for gauge in found.gauges],
+            body="\n\n".join(said),
+            basis="\n\n".join(basis),
         )
-        heading = f"**{claim.id}: {markdown.prose(markdown.verdict(entry))}**"
-        details = {"entry": entry, "anchor": claim.anchor, "finding": found.text, "body": body}
-        _show(f"{heading}\n\n{body}", "claim", **details)
 
 
 def _dissent(ours: Finding, others: dict[str, Finding]) -> list[str]:

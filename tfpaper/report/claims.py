@@ -1,9 +1,9 @@
 """A claim: what a paper says, the criterion set for it, and the code that judges it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +18,31 @@ SLIP, HYPOTHESIS, WEAKER = (
     "a missing hypothesis",
     "a weaker result",
 )
+ANSWERS = {
+    "reproduced": "Yes.",
+    "holds": "Yes.",
+    "partly": "In part.",
+    "holds after repair": "Yes, after a repair.",
+    "vacuous here": "It holds, but says nothing here.",
+    "inconclusive": "Too close to call.",
+    "not reproduced": "Not in our runs.",
+    "fails as printed": "Not as printed.",
+    "not tested": "We cannot say.",
+}
+
+
+@dataclass
+class Gauge:
+    """One part of a criterion, for the scoreboard's plot: values `relation` threshold."""
+
+    label: str
+    values: Any
+    relation: Literal["<", "≤", ">", "≥"]
+    threshold: float
+    weaker: float | None = None
+
+    def __post_init__(self) -> None:
+        self.values = np.ravel(np.asarray(self.values, float)).tolist()
 
 
 @dataclass(frozen=True)
@@ -32,10 +57,25 @@ class Finding:
     measured: dict[str, Any] = field(default_factory=dict)
     support: float | None = None
     notes: tuple[str, ...] = ()
+    gauges: Sequence[Gauge] = ()
+
+    @property
+    def said(self) -> str:
+        """The answer, and then the sentence."""
+        return (
+            f"{ANSWERS.get(self.verdict, '')} {self.text}".strip() if self.measured else self.text
+        )
 
     def noting(self, *notes: str) -> "Finding":
         """The same finding with further caveats."""
         return replace(self, notes=(*self.notes, *filter(None, notes)))
+
+
+def near(label: str, value: float, stated: float, repaired: float, within: float) -> list[Gauge]:
+    """How far a value is from the stated one, and from that after a repair."""
+    return [
+        Gauge(f"{label}, off {x:g} by", abs(value - x), "<", within) for x in (stated, repaired)
+    ]
 
 
 def graded(holds: bool, weaker: bool) -> str:
@@ -44,13 +84,17 @@ def graded(holds: bool, weaker: bool) -> str:
 
 
 def weighed(
-    grade: Callable[..., str], *by_seed: Array, text: str, measured: dict[str, Any]
+    grade: Callable[..., str],
+    *by_seed: Array,
+    text: str,
+    measured: dict[str, Any],
+    gauges: Sequence[Gauge] = (),
 ) -> Finding:
     """The finding of an experiment. `grade` takes the mean over seeds of each table."""
     verdict, support = supported(grade, *by_seed)
     if support is not None and support < ENOUGH:
-        return Finding("inconclusive", text, measured, support, (f"leans {verdict}",))
-    return Finding(verdict, text, measured, support)
+        return Finding("inconclusive", text, measured, support, (f"leans {verdict}",), gauges)
+    return Finding(verdict, text, measured, support, gauges=gauges)
 
 
 def checked(as_printed: bool, repaired: bool = False) -> str:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
+from IPython.core.getipython import get_ipython
+from IPython.core.pylabtools import select_figure_formats
 from IPython.display import clear_output
 
 from tfpaper import locations, plans
@@ -28,6 +30,17 @@ PAPERMILLS_CELL = re.compile(r"# Parameters(\n(\w+ = .+|[ \])}].*))+")
 def published_only() -> bool:
     """Whether this is a plain build, which shows the published runs and trains none."""
     return os.environ.get(locations.PUBLISHED_ONLY) == "1"
+
+
+def for_site() -> bool:
+    """Whether a command of ours runs this kernel, and will make a page of it."""
+    return locations.PUBLISHED_ONLY in os.environ
+
+
+def show_figures_inline() -> None:
+    """Let a cell that ends in a figure show it. Only pyplot would see to that, and we use none."""
+    if shell := get_ipython():
+        select_figure_formats(shell, {"png"})
 
 
 def read_plan(chapter: str, namespace: Mapping[str, Any]) -> Plan:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from tfpaper.markdown import listing, number
-from tfpaper.report.claims import Finding, claim, graded, not_tested, summary, weighed
+from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
 from tfpaper.report.results import Runs
 from tfpaper.report.uncertainty import Array
 from tfpaper.runs.record import Record
@@ -44,9 +44,10 @@ def _trend(runs: Runs, label: str, metric: str, direction: int) -> Finding:
     return weighed(
         lambda x: graded(direction * _spearman(x) >= 0.8, direction * (x[-1] - x[0]) > 0),
         table,
-        text=f"At {label} = {listing(sizes)} the {metric} is {listing(table.mean(0))}. "
-        f"Spearman's coefficient is {number(rho)}.",
+        text=f"From {label} = {sizes[0]} to {sizes[-1]}, the {metric} goes from "
+        f"{number(table.mean(0)[0])} to {number(table.mean(0)[-1])}.",
         measured={label: sizes, **summary(metric, table), "spearman": rho},
+        gauges=[Gauge("rank correlation", rho, "≥" if direction > 0 else "≤", 0.8 * direction)],
     )
 
 
@@ -64,11 +65,11 @@ def P1(runs: Runs) -> Finding:
     return weighed(
         lambda error: graded(error.max() < 0.02, error.mean() < 0.02),
         table,
-        text=f"The errors run from {number(min(errors))} to {number(max(errors))}, with mean "
-        f"{number(np.mean(errors))}. The error is squared, so 0.02 is a typical miss of 14%. "
-        f"A constant has a mean error of {number(np.mean(constant))}, and a multiple of the "
-        f"trace {number(np.mean(trace))}.",
+        text=f"The worst of the ten has an error of {number(max(errors))}. Their mean is "
+        f"{number(np.mean(errors))}, where a multiple of the trace has "
+        f"{number(np.mean(trace))}.",
         measured={**summary("error", table), "constant": constant, "trace": trace},
+        gauges=[Gauge("errors", errors, "<", 0.02)],
     )
 
 
@@ -85,9 +86,10 @@ def P2(runs: Runs) -> Finding:
     return weighed(
         lambda rise: graded(rise > 0, False),
         last - first,
-        text=f"Ranks 1 to 5 have a mean error of {number(first.mean())}, and ranks 6 to 10 of "
-        f"{number(last.mean())}.",
+        text=f"The last five have a mean error of {number(last.mean())}, and the first five of "
+        f"{number(first.mean())}.",
         measured=summary("ranks_1_to_5", first) | summary("ranks_6_to_10", last),
+        gauges=[Gauge("rise in the error", last.mean() - first.mean(), ">", 0)],
     )
 
 
@@ -118,10 +120,10 @@ def P6(at_five: Runs) -> Finding:
     found = weighed(
         lambda cosine: graded(cosine >= 0.95, cosine >= 0.9),
         signed,
-        text=f"At D = 5 the cosine is {number(signed.mean())} and its absolute value "
-        f"{number(unsigned)}. The longest sample alone has an absolute cosine of "
-        f"{number(longest)}.",
+        text=f"At D = 5 the cosine is {number(signed.mean())}, or {number(unsigned)} if the "
+        "sign is ignored.",
         measured={**summary("cosine", signed), "abs_cosine": unsigned, "longest_sample": longest},
+        gauges=[Gauge("cosine", signed.mean(), "≥", 0.95, 0.9)],
     )
     lost_on_sign = signed.mean() < 0.9 <= unsigned
     return found.noting(f"without the sign, the cosine is {unsigned:.2f}" * bool(lost_on_sign))
@@ -134,7 +136,7 @@ def P6(at_five: Runs) -> Finding:
     "that is the largest gain on every curve (partly: on most)",
 )
 def P7(runs: Runs) -> Finding:
-    depths, curves = sorted(runs.by("layers")), list(runs.by("curve"))
+    depths = sorted(runs.by("layers"))
     if depths[:2] != [1, 2] or len(depths) < 3:
         return not_tested("it needs one layer, two layers and more")
     gains = np.diff(runs.rising("layers").by_seed("cosine", "layers", "curve"), axis=1)
@@ -147,9 +149,12 @@ def P7(runs: Runs) -> Finding:
     return weighed(
         grade,
         gains,
-        text=f"The second layer adds {listing(gains.mean(0)[0])} to the cosine "
-        f"({'; '.join(curves)}). The largest later gains are {listing(later)}.",
+        text=f"The second layer adds up to {number(gains.mean(0)[0].max())} to the cosine, and "
+        f"a later one up to {number(later.max())}.",
         measured={**summary("first_gain", gains[:, 0]), "largest_later_gain": later},
+        gauges=[
+            Gauge("first gain less the largest later one", gains.mean(0)[0] - later.clip(0), ">", 0)
+        ],
     )
 
 
@@ -170,10 +175,9 @@ def P8(runs: Runs) -> Finding:
     return weighed(
         lambda lead: graded((lead > 0).all(), lead.mean() > 0),
         leads := eight - two,
-        text=f"At {listing(depths)} layers, eight heads less two heads is "
-        f"{listing(leads.mean(0))}, or {number(leads.mean())} on average. Each further layer adds "
-        f"{number(slopes[0])} with two heads, {number(slopes[1])} with eight.",
+        text=f"On average over depths, eight heads change the cosine by {number(leads.mean())}.",
         measured={**summary("lead", leads), "slope_2_heads": slopes[0], "slope_8_heads": slopes[1]},
+        gauges=[Gauge("lead of eight heads", leads.mean(0), ">", 0)],
     )
 
 
@@ -195,14 +199,22 @@ def P9(runs: Runs) -> Finding:
         return graded(bool(falling and ordered), bool(falling or ordered))
 
     measured = summary("cosine", np.stack([row.mean(1) for row in rows.values()], 1))
-    spread, last = measured.get("cosine_sd"), rows[max(rows)].mean(0)
+    last = rows[max(rows)].mean(0)
     return weighed(
         grade,
         *rows.values(),
-        text=f"At k = {listing(rows)} the mean cosine is {listing(measured['cosine'])}"
-        + (f", with deviations over seeds of {listing(spread)}" if spread else "")
-        + f". At k = {max(rows)} the vectors score {listing(last)}.",
+        text=f"The mean cosine is {number(measured['cosine'][0])} at k = {min(rows)}, and "
+        f"{number(measured['cosine'][-1])} at k = {max(rows)}.",
         measured={**measured, "last_row": last},
+        gauges=[
+            Gauge("change with k", np.diff(measured["cosine"]), "<", 0),
+            Gauge(
+                "change with rank",
+                np.concatenate([np.diff(r.mean(0)) for r in rows.values()]),
+                "<",
+                0,
+            ),
+        ],
     )
 
 
@@ -221,6 +233,7 @@ def P10(one: Runs, four: Runs) -> Finding:
         text=f"The first vector's cosine is {number(alone.mean())} at k = 1 and "
         f"{number(among.mean())} at k = 4.",
         measured=summary("at_k_1", alone) | summary("at_k_4", among),
+        gauges=[Gauge("drop in the cosine", alone.mean() - among.mean(), "≤", 0.02, 0.05)],
     )
 
 
@@ -244,16 +257,20 @@ def P11(values: Runs, vectors: Runs) -> Finding:
         met = [error[1:].max() <= 2 * error[0], cosine[1:].min() >= cosine[0] - 0.05]
         return graded(all(met), any(met))
 
+    factor = errors.mean(0)[1:].max() / errors.mean(0)[0]
+    change = cosines.mean(0)[1:] - cosines.mean(0)[0]
     found = weighed(
         grade,
         errors,
         cosines,
-        text=f"On synthetic data, MNIST and Fashion-MNIST the mean eigenvalue error is "
-        f"{listing(errors.mean(0))}, and the mean eigenvector cosine is "
-        f"{listing(cosines.mean(0))}.",
+        text=f"On images the eigenvalue error is up to {number(factor)} times that on "
+        f"synthetic data, and the cosine changes by {listing(change)}.",
         measured=summary("error", errors) | summary("cosine", cosines),
+        gauges=[
+            Gauge("error on images, as a factor", factor, "≤", 2),
+            Gauge("change in the cosine", change, "≥", -0.05),
+        ],
     )
-    factor = errors.mean(0)[1:].max() / errors.mean(0)[0]
     return found.noting(
         f"on images the eigenvalue error is up to {factor:.2g} times as high" * bool(factor > 2)
     )
@@ -275,9 +292,10 @@ def P12(runs: Runs) -> Finding:
     return weighed(
         lambda gap: graded((gap > 0).all(), (gap > 0).any()),
         softmax - relu,
-        text=f"At D = {listing(sizes)} the test loss is {listing(relu.mean(0))} with ReLU, and "
-        f"{listing(softmax.mean(0))} with softmax.",
+        text=f"At D = {sizes[0]} the test loss is {number(relu.mean(0)[0])} with ReLU, and "
+        f"{number(softmax.mean(0)[0])} with softmax.",
         measured={"D": sizes, **summary("relu", relu), **summary("softmax", softmax)},
+        gauges=[Gauge("lead of ReLU", (softmax - relu).mean(0), ">", 0)],
     )
 
 
@@ -294,8 +312,10 @@ def P13(runs: Runs) -> Finding:
     return weighed(
         lambda gap: graded(gap[-1] > gap[0], False),
         gaps := softmax - relu,
-        text=f"Softmax's loss less ReLU's is {listing(gaps.mean(0))} at D = {listing(sizes)}.",
+        text=f"ReLU leads by {number(gaps.mean(0)[0])} at D = {sizes[0]}, and by "
+        f"{number(gaps.mean(0)[-1])} at D = {sizes[-1]}.",
         measured={"D": sizes, **summary("gap", gaps)},
+        gauges=[Gauge("growth of the lead", gaps.mean(0)[-1] - gaps.mean(0)[0], ">", 0)],
     )
 
 
@@ -315,12 +335,13 @@ def B1(runs: Runs) -> Finding:
     return weighed(
         lambda x: graded(small and x.min() >= 0.99, small and all(x[:3] >= [0.99, 0.98, 0.95])),
         cosines,
-        text=f"On held-out data the four vectors have a mean |cos| of {listing(cosines.mean(0))}, "
-        f"with {number(parameters)} parameters and {minutes:.1f} minutes of training.",
+        text=f"The worst of four vectors has a mean |cos| of {number(cosines.mean(0).min())}, "
+        f"from a model of {number(parameters)} parameters.",
         measured={
             **summary("abs_cosine", cosines),
             "lowest_seed": cosines.min(),
             "parameters": parameters,
             "minutes": minutes,
         },
+        gauges=[Gauge("|cos|", cosines.mean(0), "≥", 0.99)],
     )

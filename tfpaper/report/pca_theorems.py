@@ -3,15 +3,17 @@
 import numpy as np
 import pandas as pd
 
-from tfpaper.markdown import listing, number
+from tfpaper.markdown import number
 from tfpaper.pca.bounds import generalisation_bound
 from tfpaper.report.claims import (
     HYPOTHESIS,
     SLIP,
     WEAKER,
     Finding,
+    Gauge,
     checked,
     claim,
+    near,
     not_tested,
     slope,
 )
@@ -28,9 +30,9 @@ def PT1(errors: pd.DataFrame) -> Finding:
     worst = float(errors.error.max(skipna=False))
     return Finding(
         checked(worst < 1e-9),
-        f"Over {len(errors)} matrices, with d up to {errors.d.max()}, the largest error of any "
-        f"vector is {number(worst)}.",
+        f"Over {len(errors)} matrices, no vector is off by more than {number(worst)}.",
         {"largest_error": worst, "matrices": len(errors)},
+        gauges=[Gauge("error", worst, "<", 1e-9)],
     )
 
 
@@ -46,19 +48,17 @@ def PT2(depths: pd.DataFrame, k: int) -> Finding:
     too_deep = depths.tau[depths.squaring > depths.stated]
     enough = depths.tau[depths.tau > max(too_deep, default=0)]
     last, per_step = depths.iloc[-1], float((depths.power.diff() / depths.tau.diff()).max())
-    ours = f" Repeated squaring, which is our own, meets the count from τ = {enough.min()} on."
     return Finding(
         checked(per_step <= 2, per_step <= 2 * k),
-        f"At k = {k}, raising τ by one adds {number(per_step)} layers. At τ = {last.tau:,} the "
-        f"theorem allows {last.stated:,}, and power steps take {last.power:,}."
-        + ours
-        * (len(enough) > 0),
+        f"At k = {k}, each further power step adds {number(per_step)} layers, where the "
+        "theorem counts 2.",
         {
             **last.to_dict(),
             "k": k,
             "layers_per_step": per_step,
             "squaring_suffices_from": enough.min(),
         },
+        gauges=[Gauge("layers for each step", per_step, "≤", 2, 2 * k)],
     )
 
 
@@ -76,16 +76,19 @@ def PT3(example: pd.Series, cases: pd.DataFrame) -> Finding:
     empty = float((cases[cases["rank"] > 1].repaired > np.sqrt(2)).mean())
     return Finding(
         checked(printed == 0, repaired == 0),
-        f"The counterexample has an error of {number(example.error)} against a bound of "
-        f"{number(example.printed)}. With the gap included, {repaired} of {len(both):,} vectors "
-        f"break the bound, but it is above √2, and so says nothing, for {empty:.0%} of the "
-        "vectors after the first.",
+        f"A counterexample has an error of {number(example.error)} against a bound of "
+        f"{number(example.printed)}. The repaired bound is broken {repaired} times, but "
+        f"says nothing for {empty:.0%} of the later vectors.",
         {
             "example_error": example.error,
             "example_bound": example.printed,
             "violations_after_repair": repaired,
             "share_vacuous": empty,
         },
+        gauges=[
+            Gauge("violations as printed", printed, "≤", 0),
+            Gauge("violations after repair", repaired, "≤", 0),
+        ],
     )
 
 
@@ -104,11 +107,14 @@ def PT4(first: pd.DataFrame, second: dict[str, float]) -> Finding:
             ratio <= 1 and second["signed"] <= second["bound"],
             ratio <= 1 and second["absolute"] <= second["bound"],
         ),
-        f"In the first display, the exact probability is at most {number(ratio)} of the bound. "
-        f"The second bounds a probability by {number(second['bound'])}. As printed that "
-        f"probability is {number(second['signed'])}, and with an absolute value it is "
-        f"{number(second['absolute'])}.",
+        f"The second display bounds a probability by {number(second['bound'])}. It is "
+        f"{number(second['signed'])} as printed, and {number(second['absolute'])} with an "
+        "absolute value.",
         {"first_largest_ratio": ratio, **{f"second_{name}": p for name, p in second.items()}},
+        gauges=[
+            Gauge("probability as printed", second["signed"], "≤", second["bound"]),
+            Gauge("after repair", second["absolute"], "≤", second["bound"]),
+        ],
     )
 
 
@@ -126,10 +132,8 @@ def PT5(example: pd.Series, cases: pd.DataFrame) -> Finding:
     printed, repaired = (both.error > both.printed).sum(), (telling.error > telling.repaired).sum()
     return Finding(
         checked(printed == 0, repaired == 0 and len(telling) > 0),
-        f"The counterexample has an error of {number(example.error)} against a bound of "
-        f"{number(example.printed)}. In all, {printed:,} of {len(both):,} cases break the bound "
-        f"as printed, and {repaired} of {len(telling):,} break the repaired one, "
-        "where that is below 1.",
+        f"Of {len(both):,} cases, {printed:,} break the bound as printed, and {repaired} "
+        "the repaired one.",
         {
             "example_error": example.error,
             "example_bound": example.printed,
@@ -137,6 +141,10 @@ def PT5(example: pd.Series, cases: pd.DataFrame) -> Finding:
             "violations_after_repair": repaired,
             "cases": len(both),
         },
+        gauges=[
+            Gauge("violations as printed", printed, "≤", 0),
+            Gauge("violations after repair", repaired, "≤", 0),
+        ],
     )
 
 
@@ -153,9 +161,13 @@ def PT6(fits: pd.DataFrame) -> Finding:
     error = fits[fits.heads == heads].groupby("bias").error.mean()
     return Finding(
         checked(error[False] < 0.3, error[True] < 0.3),
-        f"With {heads:,} heads the worst error is {number(error[False])} with no bias, and "
+        f"The worst error is {number(error[False])} with no bias, and "
         f"{number(error[True])} with one.",
         {"heads": heads, "without_bias": error[False], "with_bias": error[True]},
+        gauges=[
+            Gauge("error as printed", error[False], "<", 0.3),
+            Gauge("after repair", error[True], "<", 0.3),
+        ],
     )
 
 
@@ -171,9 +183,10 @@ def PT7(optima: pd.DataFrame) -> Finding:
     growing, fixed = slope(optima.n, optima.growing), slope(optima.n, optima.fixed)
     return Finding(
         checked(abs(growing + 0.2) < 0.02, abs(growing + 0.1) < 0.02),
-        f"The optimised bound has slope {number(growing)}. Even if τ is held fixed, the slope is "
-        f"{number(fixed)}. This is about the bound: the true error may well fall faster.",
+        f"At its best the bound falls with slope {number(growing)}. The true error may "
+        "well fall faster.",
         {"slope": growing, "slope_with_fixed_tau": fixed},
+        gauges=[*near("slope", growing, -0.2, -0.1, 0.02)],
     )
 
 
@@ -200,8 +213,11 @@ def PT8(runs: Runs) -> Finding:
     fitted, under = slope(means.index, means.gap), (means.gap <= means.bound).all()
     return Finding(
         "vacuous here" if under and fitted > -0.4 else checked(under),
-        f"At n = {listing(means.index)} the gap is {listing(means.gap)}, and the bound is "
-        f"{listing(means.bound)}. The fitted slope is {number(fitted)}, and between neighbouring "
-        f"sizes it is {listing(np.diff(np.log(means.gap)) / np.diff(np.log(means.index)))}.",
+        f"The gap falls with slope {number(fitted)}, and is at most "
+        f"{number((means.gap / means.bound).max())} of the bound.",
         {"n": means.index.tolist(), **means.to_dict("list"), "slope": fitted},
+        gauges=[
+            Gauge("slope", fitted, "≤", -0.4),
+            Gauge("gap over bound", means.gap / means.bound, "≤", 1),
+        ],
     )

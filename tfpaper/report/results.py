@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tfpaper.errors import ParameterError
 from tfpaper.plans.plan import Planned
+from tfpaper.recipes import recipes
 from tfpaper.runs.record import Record
 
 
@@ -130,6 +131,11 @@ class Runs:
     def mean_curve(self, name: str) -> pd.Series:
         """A curve averaged over the finished runs, indexed by step."""
         return self.curves(name).groupby("step")[name].mean()
+
+    def models(self) -> list[Any]:
+        """The trained models of the finished runs that have kept their weights."""
+        kept = [(run.spec, record.weights) for run, record in self.finished() if record.weights]
+        return [recipes().of(spec).trained_model(spec, weights) for spec, weights in kept]
 
     def array(self, name: str) -> NDArray[np.float64]:
         """A stored array, stacked over the finished runs."""

@@ -6,7 +6,7 @@ Each criterion is applied to the mean over seeds, and must hold in every setting
 import numpy as np
 
 from tfpaper.markdown import listing, number
-from tfpaper.report.claims import Finding, claim, graded, not_tested, summary, weighed
+from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
 from tfpaper.report.results import Runs
 from tfpaper.report.uncertainty import Array
 from tfpaper.runs.record import Record
@@ -42,13 +42,16 @@ def S1(runs: Runs) -> Finding:
         grade,
         early,
         late,
-        text=f"The loss is {listing(late.mean(0))} at step 400, after {listing(early.mean(0))} at "
-        "step 300.",
+        text=f"The loss is {listing(late.mean(0))} at step 400.",
         measured={
             "loss_at_300": early.mean(0),
             "loss_at_400": late.mean(0),
             **summary("train_loss", runs.by_seed("train_loss", "setting")),
         },
+        gauges=[
+            Gauge("loss", late.mean(0), "<", 0.15),
+            Gauge("change since step 300", (late - early).mean(0), "<", 0),
+        ],
     )
 
 
@@ -66,9 +69,13 @@ def S2(runs: Runs) -> Finding:
         lambda a, b: graded(b.min() >= 0.99 and a.min() >= 0.95, b.min() >= 0.99),
         early,
         late,
-        text=f"The cosine is {listing(early.mean(0))} at step 40, and ends at "
-        f"{listing(late.mean(0))}.",
+        text=f"The cosine is at least {number(early.mean(0).min())} by step 40, and ends at "
+        f"{number(late.mean(0).min())} or more.",
         measured={"cosine_at_40": early.mean(0), **summary("cosine", late)},
+        gauges=[
+            Gauge("cosine at step 40", early.mean(0), "≥", 0.95),
+            Gauge("final cosine", late.mean(0), "≥", 0.99),
+        ],
     )
 
 
@@ -82,9 +89,9 @@ def S3(runs: Runs) -> Finding:
     return weighed(
         lambda ratio: graded(ratio.min() >= 10, ratio.min() >= 3),
         ratios := runs.by_seed("norm_ratio", "setting"),
-        text=f"‖v₁‖/‖v₂‖ ends at {listing(ratios.mean(0))}. The lowest single run has "
-        f"{number(ratios.min())}.",
+        text=f"At the end v₁ is {listing(ratios.mean(0))} times as long as v₂.",
         measured={**summary("norm_ratio", ratios), "lowest_run": ratios.min()},
+        gauges=[Gauge("ratio of lengths", ratios.mean(0), "≥", 10, 3)],
     )
 
 
@@ -99,9 +106,9 @@ def S4(runs: Runs) -> Finding:
     return weighed(
         lambda share: graded(share.min() >= 0.9, share.min() >= 0.5),
         shares := runs.by_seed("attention", "setting"),
-        text=f"Group {runs.spec.j_star} gets {listing(shares.mean(0))} of the attention, "
-        f"where uniform attention gives {listing(uniform)}.",
+        text=f"Group {runs.spec.j_star} gets {listing(shares.mean(0))} of the attention.",
         measured={**summary("attention", shares), "uniform": uniform},
+        gauges=[Gauge("attention", shares.mean(0), "≥", 0.9, 0.5)],
     )
 
 
@@ -119,9 +126,11 @@ def S5(runs: Runs) -> Finding:
     return weighed(
         lambda accuracy: graded(accuracy.min() >= 0.99, accuracy.min() >= 0.95),
         own,
-        text=f"After {runs.spec.n:,} samples the test accuracy is {listing(own.mean(0))}. "
-        f"From W = 0 it is {listing(control.mean(0))}.",
+        text=f"After {runs.spec.n:,} examples the accuracy is at least "
+        f"{number(own.mean(0).min())}. Without pretraining it is at most "
+        f"{number(control.mean(0).max())}.",
         measured={**summary("test_accuracy", own), "from_zero": control.mean(0)},
+        gauges=[Gauge("accuracy", own.mean(0), "≥", 0.99, 0.95)],
     )
 
 
@@ -144,10 +153,14 @@ def S6(runs: Runs) -> Finding:
         grade,
         tables["train_loss"],
         tables["cosine"],
-        text=f"The training loss ends at {listing(measured['train_loss'])} and the cosine at "
-        f"{listing(measured['cosine'])}. Accuracy on new examples, which the paper does not "
-        f"report, is {listing(measured['test_accuracy'])}.",
+        text=f"The training loss ends at {number(max(measured['train_loss']))} or less. "
+        "Accuracy on new examples, which the paper does not report, is "
+        f"{number(np.mean(measured['test_accuracy']))}.",
         measured=measured,
+        gauges=[
+            Gauge("loss", measured["train_loss"], "<", 0.01),
+            Gauge("cosine", measured["cosine"], "≥", 0.99),
+        ],
     )
 
 
@@ -166,10 +179,10 @@ def _leading_row(runs: Runs) -> Finding:
         grade,
         shares,
         rows,
-        text=f"With j* = {listing(positions)}, the largest row is {listing(largest)}. Row j* holds "
-        f"{listing(shares.mean(0))} of the attention, where uniform attention gives "
-        f"{number(1 / D)}.",
+        text=f"The right group gets {number(shares.mean())} of the attention, where uniform "
+        f"attention gives {number(1 / D)}.",
         measured={**summary("attention", shares), "largest_row": largest, "uniform": 1 / D},
+        gauges=[Gauge("attention", shares.mean(0), "≥", 0.5, 2 / D)],
     )
 
 
@@ -193,15 +206,15 @@ def S8(runs: Runs) -> Finding:
     return weighed(
         lambda gap: graded(round(gap.max(), 9) <= 0.03, round(gap.max(), 9) <= 0.10),
         clean - own,
-        text=f"Test accuracy is {listing(own.mean(0))}. Logistic regression reaches "
-        f"{number(clean.mean())} on the clean images, and {listing(noisy.mean(0))} on the same "
-        "noisy grids.",
+        text=f"Test accuracy is {number(own.mean())}, against {number(clean.mean())} for "
+        "logistic regression on the clean images.",
         measured={
             **summary("test_accuracy", own),
             "clean_logistic": clean.mean(),
             "noisy_logistic": noisy.mean(0),
             "largest_gap": round((clean - own).mean(0).max(), 9),
         },
+        gauges=[Gauge("gap in accuracy", (clean - own).mean(0).round(9), "≤", 0.03, 0.1)],
     )
 
 
@@ -235,20 +248,18 @@ def S10(runs: Runs) -> Finding:
     def worst(means: Array) -> float:
         return max((own[1:] / own[:-1]).max(initial=0) for own in map(counted, means))
 
-    measured, texts, above = {}, [], (losses.mean(0) > np.log(2)).sum(1)
+    measured, above = {}, (losses.mean(0) > np.log(2)).sum(1)
     for j_star, means, count in zip(runs.by("j_star"), blocks.mean(0), above, strict=True):
         measured[f"means_at_{j_star}"] = counted(means)[:40]
         measured[f"epochs_above_guessing_at_{j_star}"] = count
-        texts.append(
-            f"At j* = {j_star} the 10-epoch means begin {number(counted(means)[:8])}, and {count} "
-            "epochs are worse than guessing."
-        )
     ratio = worst(blocks.mean(0))
     found = weighed(
         lambda means: graded(worst(means) <= 0.95, worst(means) <= 1),
         blocks,
-        text=f"{' '.join(texts)} The largest ratio of a mean to the one before is {number(ratio)}.",
+        text=f"Averaged over ten epochs, the loss is at most {number(ratio)} times that of the "
+        "ten before.",
         measured={**measured, "largest_ratio": ratio},
+        gauges=[Gauge("largest ratio", ratio, "≤", 0.95, 1)],
     )
     span = " to ".join(map(str, sorted({above.min(), above.max()})))
     return found.noting(f"{span} of {len(ends)} epochs are worse than guessing" * bool(above.any()))
@@ -274,11 +285,11 @@ def S11(runs: Runs) -> Finding:
     return weighed(
         grade,
         *tables,
-        text=f"In the last epoch the transformer's loss is {listing(own[:, -1])}, and logistic "
-        f"regression's is {number(clean[0, -1])}. They are up to {listing(factor)} times apart.",
+        text=f"The two losses are up to {number(factor.max())} times apart.",
         measured={
             "last_loss": own[:, -1],
             "clean_last_loss": clean[0, -1],
             "largest_factor": factor,
         },
+        gauges=[Gauge("largest factor", factor, "≤", 2)],
     )

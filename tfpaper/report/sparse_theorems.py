@@ -7,7 +7,17 @@ import numpy as np
 import pandas as pd
 
 from tfpaper.markdown import listing, number
-from tfpaper.report.claims import SLIP, WEAKER, Finding, checked, claim, not_tested, slope
+from tfpaper.report.claims import (
+    SLIP,
+    WEAKER,
+    Finding,
+    Gauge,
+    checked,
+    claim,
+    near,
+    not_tested,
+    slope,
+)
 from tfpaper.report.results import Runs
 from tfpaper.sparse.asymptotics import alpha_bounds, in_regime, late_descent
 
@@ -43,10 +53,9 @@ def ST1(share: float, drift: pd.DataFrame) -> Finding:
     stable, unstable = (slope(means[kind].index, means[kind]) for kind in (True, False))
     return Finding(
         checked(share < 1e-12),
-        f"Their share of the gradient is {number(share)}. On ordinary samples of size n their "
-        f"length after training has slope {number(stable)} in n at a stable step size, and "
-        f"{number(unstable)} at an unstable one.",
+        f"On a symmetric sample, their share of the gradient is {number(share)}.",
         {"gradient_share": share, "slope_stable": stable, "slope_unstable": unstable},
+        gauges=[Gauge("share of the gradient", share, "<", 1e-12)],
     )
 
 
@@ -64,9 +73,16 @@ def ST2(first: dict[str, float]) -> Finding:
             and abs(first["full_model"] - stated) < 4 * first["standard_error"]
             and first["largest_W"] == 0
         ),
-        f"The formula gives {stated:.5f} and quadrature {first['quadrature']:.5f}. The full model "
-        f"gives {first['full_model']:.5f} ± {first['standard_error']:.5f} on a large sample.",
+        f"The formula gives {stated:.4f}, and the full model {first['full_model']:.4f}.",
         first,
+        gauges=[
+            Gauge(
+                "standard errors apart",
+                abs(first["full_model"] - stated) / first["standard_error"],
+                "<",
+                4,
+            )
+        ],
     )
 
 
@@ -85,9 +101,10 @@ def ST3(second: pd.DataFrame) -> Finding:
     turn = float(second.D[second.alpha < 0].min())
     return Finding(
         checked(abs(last.exponent - 1) < 0.05, abs(last.exponent - 0.5) < 0.05),
-        f"It is negative from about D = {number(turn)} on. At D = 10⁷ it is "
-        f"{number(last.alpha)}, with a local exponent of {number(last.exponent)}.",
+        f"It is negative from about D = {number(turn)} on, and grows as D to the power "
+        f"{number(last.exponent)}.",
         {"negative_from_D": turn, "alpha": last.alpha, "exponent": last.exponent},
+        gauges=[*near("exponent", last.exponent, 1, 0.5, 0.05)],
     )
 
 
@@ -105,9 +122,10 @@ def ST4(theorem: Runs, experiment: Runs) -> Finding:
     )
     return Finding(
         checked(min(inside) >= 0.99),
-        f"At D = {theorem.spec.D} the shares of W₁₁ and W₂₂ are {listing(inside)}. At "
-        f"D = {experiment.spec.D}, outside the theorem, they are {listing(outside)}.",
+        f"At D = {theorem.spec.D}, at least {number(min(inside))} of each block lies "
+        "along its matrix.",
         {"shares": inside, "shares_outside_the_regime": outside},
+        gauges=[Gauge("share", inside, "≥", 0.99)],
     )
 
 
@@ -143,9 +161,9 @@ def ST5(proof: Runs, long: Runs) -> Finding:
     outside = _inside(bounded_alpha(long, small, extend=False))
     return Finding(
         checked(min(inside) == 1),
-        f"At D = {listing(sizes)} it is inside at {listing(f'{s:.0%}' for s in inside)} of the "
-        f"steps examined. At D = {small}, outside the theorem, it is inside at {outside:.0%}.",
+        f"At D = {listing(sizes)} it is inside at {min(inside):.0%} of the steps examined.",
         {"D": sizes, "share_inside": inside, "share_inside_at_small_D": outside},
+        gauges=[Gauge("share of steps inside", inside, "≥", 1)],
     )
 
 
@@ -172,9 +190,8 @@ def ST6(proof: Runs, long: Runs, blocks: Runs) -> Finding:
     cosine = blocks.mean("cosine")
     return Finding(
         checked(exponent >= 0.8 and cosine >= 0.99 and abs(rate + 1 / 3) < 0.02),
-        f"At D = {listing(missed.index)}, 1 − S is {listing(missed)}: an exponent of "
-        f"{number(exponent)}. The cosine is {number(cosine)}. The late loss has slope "
-        f"{number(rate)}, and at D = {small.D.iloc[0]} the simulation has {number(early_rate)}.",
+        f"At D = {missed.index[-1]:,}, attention misses j* by {number(missed.iloc[-1])}, "
+        f"and the late loss has slope {number(rate)}.",
         {
             "missed": missed.tolist(),
             "exponent": exponent,
@@ -182,6 +199,11 @@ def ST6(proof: Runs, long: Runs, blocks: Runs) -> Finding:
             "loss_slope": rate,
             "loss_slope_at_small_D": early_rate,
         },
+        gauges=[
+            Gauge("exponent", exponent, "≥", 0.8),
+            Gauge("cosine", cosine, "≥", 0.99),
+            Gauge("slope, off −1/3 by", abs(rate + 1 / 3), "<", 0.02),
+        ],
     )
 
 
@@ -210,17 +232,10 @@ def ST7(runs: Runs) -> Finding:
     if len(reached) < 2 or not np.isfinite(own).all() or own.min() <= 1:
         return not_tested("it needs two sizes at which both models reach the target")
     exponents = slope(own.index, own), slope(reached.index, reached)
-
-    def said(count: float) -> str:
-        return number(round(count)) if np.isfinite(count) else f"over {runs.spec.limit:,}"
-
-    tuned = needed.tuned.xs(own.index[-1], level="size")
     return Finding(
         checked(exponents[0] < 1.5 < exponents[1]),
-        f"At d + D = {listing(own.index)} the pretrained model needs {listing(map(said, own))} "
-        f"examples, and logistic regression {listing(map(said, linear))}. Those grow with "
-        f"exponents of {listing(exponents)}. Tuned, at the largest "
-        f"size: {'; '.join(f'{name} {said(n)}' for name, n in tuned.sort_values().items())}.",
+        f"The examples needed grow with an exponent of {number(exponents[0])} after "
+        f"pretraining, and of {number(exponents[1])} for logistic regression.",
         {
             "size": own.index.tolist(),
             "pretrained": own.tolist(),
@@ -228,6 +243,10 @@ def ST7(runs: Runs) -> Finding:
             "exponent": exponents[0],
             "logistic_exponent": exponents[1],
         },
+        gauges=[
+            Gauge("exponent", exponents[0], "<", 1.5),
+            Gauge("for the linear model", exponents[1], ">", 1.5),
+        ],
     )
 
 
@@ -244,7 +263,7 @@ def ST8(times: pd.DataFrame) -> Finding:
     exponent = slope(times.D, times.steps)
     return Finding(
         checked(abs(exponent + 3) < 0.1, abs(exponent + 2) < 0.1),
-        f"From D = {times.D.min():,} to {times.D.max():,}, the steps needed have an exponent of "
-        f"{number(exponent)} in D.",
+        f"The steps needed go as D to the power {number(exponent)}.",
         {"D": times.D.tolist(), "steps": times.steps.tolist(), "exponent": exponent},
+        gauges=[*near("exponent", exponent, -3, -2, 0.1)],
     )

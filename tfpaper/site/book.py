@@ -9,17 +9,26 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from tfpaper.errors import TfpaperError
-from tfpaper.site import summaries
-from tfpaper.site.pages import Page
+from tfpaper.site import finishing, sharing, summaries
+from tfpaper.site.pages import ASSETS, Page
 
 STATIC = Path("book") / "_static"
+COLAB = "<!-- install in Colab -->"
+
+
+def _stage_config(book: Path, stage: Path) -> dict[str, Any]:
+    config = sharing.read_config(book)
+    (stage / "_config.yml").write_text(yaml.safe_dump(config))
+    return config
 
 
 def stage_book(book: Path, stage: Path, pages: Sequence[Page]) -> None:
     """Add a book's other files to its staged chapters."""
-    for name in ("_config.yml", "_toc.yml"):
-        shutil.copyfile(book / name, stage / name)
+    config = _stage_config(book, stage)
+    shutil.copyfile(book / "_toc.yml", stage / "_toc.yml")
     for source in (book / "book").rglob("*"):
         relative = source.relative_to(book)
         hidden = any(part.startswith(".") for part in relative.parts)
@@ -28,6 +37,8 @@ def stage_book(book: Path, stage: Path, pages: Sequence[Page]) -> None:
         (target := stage / relative).parent.mkdir(parents=True, exist_ok=True)
         if source.suffix == ".md":
             text = summaries.fill(source.read_text(encoding="utf-8-sig"), pages)
+            if COLAB in text:
+                text = text.replace(COLAB, sharing.how_to_install(config, stage))
             target.write_text(text, encoding="utf-8")
         else:
             shutil.copyfile(source, target)
@@ -35,7 +46,9 @@ def stage_book(book: Path, stage: Path, pages: Sequence[Page]) -> None:
 
 def stage_alone(book: Path, stage: Path, page: Page) -> None:
     """Make a book of one staged chapter. Its links to other pages become plain text."""
-    shutil.copyfile(book / "_config.yml", stage / "_config.yml")
+    _stage_config(book, stage)
+    for references in (book / "book").glob("*.bib"):
+        shutil.copyfile(references, stage / "book" / references.name)
     (stage / "_toc.yml").write_text(json.dumps({"format": "jb-book", "root": f"book/{page.name}"}))
     if (book / STATIC).is_dir():
         shutil.copytree(book / STATIC, stage / STATIC, copy_function=shutil.copyfile)
@@ -45,6 +58,8 @@ def stage_alone(book: Path, stage: Path, page: Page) -> None:
     for cell in notebook["cells"]:
         if cell["cell_type"] == "markdown":
             cell["source"] = link.sub(r"\1", cell["source"])
+    if any("{cite" in cell["source"] for cell in notebook["cells"]):
+        notebook["cells"][-1]["source"] += "\n\n```{bibliography}\n```"
     path.write_text(json.dumps(notebook))
 
 
@@ -66,6 +81,7 @@ def render(stage: Path, pages: Sequence[Page], beside: Sequence[dict[str, Any]] 
         raise TfpaperError(f"Jupyter Book failed:\n{report}")
     (built := stage / "_built").mkdir()
     site = (stage / "_build" / "html").rename(built / "html")
+    finishing.finish(site, stage / ASSETS)
     (site / "claims.json").write_text(claims_json(pages, beside), encoding="utf-8")
     (site / ".nojekyll").touch()
     return built

@@ -1,6 +1,7 @@
 """Turning an executed chapter into a page: anchors, captions, stamps, downloads and verdicts."""
 
 import base64
+import html
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -55,7 +56,7 @@ class Page:
     runs: dict[str, dict[str, Any]] = field(default_factory=dict)
     _opening: list[str] = field(default_factory=list)
     _answers: list[str] = field(default_factory=list)
-    _picture: dict[str, str] = field(default_factory=dict)
+    _picture: dict[str, Any] = field(default_factory=dict)
 
     def write(self, notebook: dict[str, Any], source: Path) -> None:
         """Write the page. The outputs of `report.Chapter` become Markdown cells."""
@@ -74,7 +75,7 @@ class Page:
                 cells.append(_markdown_cell(text))
         download = self._asset(source.name, source.read_bytes(), "Download this chapter")
         cells[1:1] = [_markdown_cell("\n\n".join([*self._opening, self._answer()]))]
-        cells.append(_markdown_cell(f"{download} as a notebook."))
+        cells.append(_markdown_cell(directive("container", "offer", f"{download} as a notebook.")))
         for index, cell in enumerate(cells):
             cell["id"] = f"cell-{index}"
         page = {**notebook, "cells": cells, "nbformat_minor": 5}
@@ -95,9 +96,13 @@ class Page:
     def _render(self, output: dict[str, Any]) -> str:
         details, text = output["metadata"]["tfpaper"], output["data"].get("text/markdown", "")
         match details["kind"]:
-            case "picture":
+            case "picture" | "drawing":
                 self._picture = {mime: "".join(part) for mime, part in output["data"].items()}
+                self._picture["files"] = details.pop("files", {})  # the notebook need not keep them
                 return ""
+            case "diagram":
+                drawn = directive("raw", "html", self._picture["text/html"])
+                return directive("container", "exhibit diagram", f"{drawn}\n\n{''.join(text)}")
             case "note":
                 box = directive(
                     "admonition", details["title"], details["text"], {"class": "warning"}
@@ -118,19 +123,33 @@ class Page:
                     "name": f"claim-{entry['id'].lower()}",
                 }
                 title = f"{entry['id']}: {markdown.prose(markdown.verdict(entry))}"
-                return directive("admonition", title, details["body"], options)
+                basis = directive("dropdown", "Criterion and measurements", details["basis"])
+                return directive("admonition", title, f"{details['body']}\n\n{basis}", options)
         return "".join(text)
 
+    def _figure(self, anchor: str, alt: str) -> tuple[str, list[str]]:
+        """A figure's HTML, and the links to its files."""
+        files = {".png": self._picture["image/png"], **self._picture["files"]}
+        links = [
+            self._asset(anchor + suffix, base64.b64decode(content), suffix[1:].upper())
+            for suffix, content in files.items()
+        ]
+        path = html.escape("../" * (self.name.count("/") + 1) + f"_images/{anchor}")
+        phone = f'<source media="screen and (max-width: 600px)" srcset="{path}-narrow.png">'
+        image = f'<img src="{path}.png" alt="{html.escape(alt)}" style="max-width: 100%">'
+        shown = f"<picture>{phone * ('-narrow.png' in files)}{image}</picture>"
+        if moving := self._picture.get("text/html"):
+            still = f'<div class="still" style="display: none">{shown}</div>'
+            shown = f'<div class="interactive">{moving}</div>{still}'
+        return directive("raw", "html", shown), [x for x in links if "-narrow.png" not in x]
+
     def _exhibit(self, details: dict[str, Any]) -> str:
-        anchor, links = details["anchor"], []
+        anchor = details["anchor"]
         if "alt" in details:
-            png = base64.b64decode(self._picture["image/png"])
-            links.append(self._asset(f"{anchor}.png", png, "picture"))
-            options = {"alt": details["alt"], "width": "100%"}
-            image = directive("image", f"/{ASSETS}/{anchor}.png", "", options)
-            slider = self._picture.get("text/html")
-            parts = [directive("raw", "html", slider) if slider else image, details["caption"]]
+            figure, links = self._figure(anchor, details["alt"])
+            parts = [figure, details["caption"]]
         else:
+            links = [self._asset(f"{anchor}.tex", details["tex"].encode(), "LaTeX")]
             parts = [details["caption"], details["body"]]
         links.append(self._asset(f"{anchor}.csv", details["csv"].encode(), "numbers"))
         if details["runs"]:
@@ -138,8 +157,8 @@ class Page:
             runs = json.dumps(details["runs"], indent=1).encode()
             links.append(self._asset(f"{anchor}-runs.json", runs, "runs"))
         stamp = (
-            f"{details['stamp']}\n\nDownload the {markdown.listing(links)}. "
-            f"Rerun: {markdown.code(details['command'])}"
+            f"{details['stamp']}\n\nRerun: {markdown.code(details['command'])}\n\n"
+            f"Download: {' · '.join(links)}"
         )
         return _anchored(anchor, "\n\n".join([*parts, directive("container", "stamp", stamp)]))
 

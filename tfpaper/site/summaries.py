@@ -2,7 +2,7 @@
 
 import platform
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
@@ -10,20 +10,38 @@ from typing import Any
 from tfpaper import markdown
 from tfpaper.runs import machine
 from tfpaper.runs.progress import duration
-from tfpaper.site.pages import Page, badge, headline, link
+from tfpaper.site.pages import Page, headline, link
+from tfpaper.site.scoreboard import PAPERS, scoreboard, series
 
-PAPERS = {"pca": "The PCA paper", "sparse": "The group-sparse paper"}
 BEYOND = "B"  # the series of claims that are the book's own
+HELD = ("reproduced", "holds")
+FAILED = ("not reproduced", "fails as printed")
+OUTCOMES = {
+    "Held:": HELD,
+    "Held after a repair:": ("holds after repair",),
+    "Held in part:": ("partly", "vacuous here"),
+    "Did not hold in our runs:": FAILED,
+    "Still open:": ("inconclusive", "not tested", "pending"),
+}
+HEADLINES = (
+    "PT1",
+    "PT2",
+    "P1",
+    "ST6",
+    "S4",
+    "S7",
+    "S8",
+)  # the README adds our own, and all that fail
 PACKAGES = ("tfpaper", "torch", "torchvision", "numpy", "jupyter-book", "papermill")
 
 
 def claims_of(pages: Sequence[Page]) -> list[dict[str, Any]]:
     """The pages' claims: by paper, experiments before theorems, then by number."""
 
-    def order(claim: dict[str, Any]) -> tuple[str, bool, str, int]:
-        entry = claim["entry"]
-        series = entry["id"].rstrip("0123456789")
-        return entry["paper"], series == BEYOND, series, int(entry["id"].removeprefix(series) or 0)
+    def order(claim: dict[str, Any]) -> tuple[bool, str, bool, str, int]:
+        paper, letters = claim["entry"]["paper"], series(claim["entry"])
+        place = int(claim["entry"]["id"].removeprefix(letters) or 0)
+        return paper not in PAPERS, paper, letters == BEYOND, letters, place
 
     return sorted((claim for page in pages for claim in page.claims), key=order)
 
@@ -34,29 +52,21 @@ def tally(entries: Sequence[dict[str, Any]]) -> str:
     return markdown.listing(f"*{name}* ({count})" for name, count in counts.most_common())
 
 
-def _scoreboard(claims: Sequence[dict[str, Any]]) -> Iterator[str]:
-    for paper, heading in PAPERS.items():
-        rows = []
-        for claim in (claim for claim in claims if claim["entry"]["paper"] == paper):
-            entry = claim["entry"]
-            numbers = "; ".join(
-                f"{name.replace('_', ' ')} = {markdown.number(value)}"
-                for name, value in entry["measured"].items()
-                if name != "seeds"
-            )
-            rows.append(
-                [
-                    link(entry),
-                    f"{markdown.prose(entry['statement'])} "
-                    f"([{entry['source']}](#{claim['anchor']}))"
-                    f"<br><small>**Criterion:** {markdown.prose(entry['criterion'])}."
-                    f"<br>**Measured:** {numbers or 'nothing yet'}.</small>",
-                    f"{badge(entry)}<br><small>scale: {entry['scale']}"
-                    f"<br>{markdown.backing(entry)}</small>",
-                ]
-            )
-        if rows:
-            yield f"## {heading}\n\n{markdown.table(['', 'Claim', 'Verdict'], rows)}"
+def _named(entry: dict[str, Any]) -> str:
+    return link(entry) + "†" * bool(markdown.caveats(entry) and entry["verdict"] in HELD)
+
+
+def _overview(entries: Sequence[dict[str, Any]]) -> str:
+    """A paper's claims by outcome. Those that failed are stated, and the rest only named."""
+    lines = []
+    for outcome, verdicts in OUTCOMES.items():
+        own = [entry for entry in entries if entry["verdict"] in verdicts]
+        if own and verdicts == FAILED:
+            stated = [f"- {headline(entry)}" for entry in own]
+            lines.append("\n".join([f"**{outcome}**", "", *stated]))
+        elif own:
+            lines.append(f"**{outcome}** {' '.join(map(_named, own))}")
+    return "\n\n".join(lines)
 
 
 def _status(pages: Sequence[Page]) -> str:
@@ -80,12 +90,14 @@ def _status(pages: Sequence[Page]) -> str:
 def fill(text: str, pages: Sequence[Page]) -> str:
     """A Markdown page with its comments replaced by this build's results."""
     claims = claims_of(pages)
-    parts = {"scoreboard": "\n\n".join(_scoreboard(claims)), "status": _status(pages)}
-    of_papers = [c["entry"] for c in claims if not c["entry"]["id"].startswith(BEYOND)]
+    parts = {"scoreboard": "\n\n".join(scoreboard(claims)), "status": _status(pages)}
+    of_papers = [c["entry"] for c in claims if series(c["entry"]) != BEYOND]
     for paper in PAPERS:
         entries = [e for e in of_papers if e["paper"] == paper]
         parts[f"tally {paper}"] = f"Its claims: {tally(entries)}." if entries else ""
+        parts[f"overview {paper}"] = _overview([e for e in of_papers if e["paper"] == paper])
     for claim in claims:
+        parts[f"headline {claim['entry']['id']}"] = headline(claim["entry"])
         found = f"{headline(claim['entry'])} {markdown.prose(claim['finding'])}"
         parts[f"finding {claim['entry']['id']}"] = found
     for name, part in parts.items():
@@ -99,6 +111,7 @@ def readme_findings(entries: Sequence[dict[str, Any]]) -> str:
         [entry["id"], *map(markdown.prose, [entry["statement"], markdown.verdict(entry)])]
         for entry in entries
         if entry["verdict"] != "pending"
+        and (entry["id"] in HEADLINES or series(entry) == BEYOND or entry["verdict"] in FAILED)
     ]
     parts = ["<!-- findings -->", markdown.table(["", "Claim", "Verdict"], rows)]
     if pending := [entry["id"] for entry in entries if entry["verdict"] == "pending"]:

@@ -1,0 +1,54 @@
+// What the site does beyond its theme: it fits narrow screens, tidies search, and saves files offline.
+
+function fitFormulas() {
+  for (const box of document.querySelectorAll("div.math")) {
+    box.style.fontSize = "";
+    const formula = box.querySelector("mjx-math"), width = formula?.getBoundingClientRect().width;
+    if (width > box.clientWidth) box.style.fontSize = `${Math.max(70, (98 * box.clientWidth) / width)}%`;
+  }
+}
+
+// A table that is too wide becomes a list of its rows, in which each cell names its column.
+function fitTables() {
+  for (const table of document.querySelectorAll("article table.table")) {
+    table.classList.remove("stacked");
+    if (table.offsetWidth <= table.parentElement.clientWidth + 1) continue;
+    const names = [...table.querySelectorAll("th")].map((cell) => cell.innerText);
+    for (const cell of table.querySelectorAll("td")) cell.dataset.column = names[cell.cellIndex] ?? "";
+    table.classList.add("stacked");
+  }
+}
+
+function fit() {
+  fitFormulas();
+  fitTables();
+}
+
+addEventListener("load", () => Promise.resolve(window.MathJax?.startup?.promise).then(fit));
+addEventListener("resize", fit);
+addEventListener("toggle", fit, true);
+
+// This must run before the search page's own listener, which begins the search.
+document.addEventListener("readystatechange", () => {
+  if (typeof Search === "undefined" || Search.usualText) return;
+  Search.usualText = Search.htmlToText;
+  Search.htmlToText = (html, anchor) => {
+    const page = new DOMParser().parseFromString(html, "text/html");
+    page.querySelectorAll("div.math, details.hide, .stamp, .onlyprint").forEach((part) => part.remove());
+    page.querySelectorAll("[data-plain]").forEach((formula) => formula.replaceWith(formula.dataset.plain));
+    return Search.usualText(page.documentElement.outerHTML, anchor);
+  };
+});
+
+// From file://, each download has a twin that is a script, and hands over its bytes.
+addEventListener("click", (event) => {
+  const link = event.target.closest?.("a.download");
+  if (!link || location.protocol !== "file:" || link.pathname.endsWith(".whl")) return;
+  event.preventDefault();
+  const save = (content) => {
+    const bytes = Uint8Array.from(atob(content), (character) => character.charCodeAt(0));
+    const download = decodeURIComponent(link.pathname.split("/").pop());
+    Object.assign(document.createElement("a"), { href: URL.createObjectURL(new Blob([bytes])), download }).click();
+  };
+  document.head.append(Object.assign(document.createElement("script"), { src: `${link.href}.js`, save }));
+});

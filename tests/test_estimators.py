@@ -1,0 +1,160 @@
+"""The scikit-learn estimators, against the SVD and against known groups."""
+
+import re
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.linalg
+import torch
+from conftest import ROOT
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.datasets import load_digits, load_linnerud
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
+
+from tfpaper.estimators import GroupAttentionClassifier, TransformerPCA
+from tfpaper.pca import tables
+
+seeds, both = st.integers(0, 10**6), pytest.mark.parametrize("weights", ["learned", "constructed"])
+
+
+def with_values(values, N, D, rng):
+    """A centred table with these singular values, and its components."""
+    U = np.linalg.qr(np.c_[np.ones(N), rng.normal(size=(N, len(values)))])[0][:, 1:]
+    V = np.linalg.qr(rng.normal(size=(D, len(values))))[0].T
+    return U * values @ V, V
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "estimator", [TransformerPCA(), TransformerPCA(2, "constructed"), GroupAttentionClassifier()]
+)
+def test_scikit_learn_accepts_it(estimator):
+    outcomes = [check["status"] for check in check_estimator(estimator)]
+    assert outcomes.count("passed") > 40
+
+
+def test_the_readme_example_prints_what_it_says(capsys):
+    code = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+    exec(code, {})
+    said, printed = re.findall(r"# (.*)", code), capsys.readouterr().out.splitlines()
+    assert [re.findall(r"[\w.]+", line) for line in printed] == [
+        re.findall(r"[\w.]+", line) for line in said
+    ]
+
+
+@both
+@pytest.mark.parametrize("X", [load_linnerud().data, load_digits().data[:40], np.eye(9) * range(9)])
+def test_it_equals_pca_with_no_solver(weights, X, monkeypatch):
+    exact = PCA(3, svd_solver="full").fit(X)
+    for library in (np.linalg, scipy.linalg, torch.linalg):
+        for solver in ("eig", "eigh", "eigvalsh", "svd"):
+            monkeypatch.delattr(library, solver)
+    ours = TransformerPCA(3, weights).fit(X)
+    assert ours.reliable_.all()
+    for name in ("components_", "explained_variance_", "explained_variance_ratio_", "mean_"):
+        np.testing.assert_allclose(getattr(ours, name), getattr(exact, name), 1e-7, 1e-7)
+    scores = exact.transform(X)
+    np.testing.assert_allclose(ours.transform(X), scores, atol=1e-5)
+    np.testing.assert_allclose(
+        ours.inverse_transform(scores), exact.inverse_transform(scores), 0, 1e-5
+    )
+
+
+@given(seeds, st.sampled_from([(40, 9), (9, 40), (300, 30)]), st.integers(-150, 150))
+def test_eight_vectors_of_any_steepness_and_scale_are_right_and_vouched_for(seed, shape, power):
+    rng = np.random.default_rng(seed)
+    values = np.exp(-np.cumsum(10 ** rng.uniform(-4, 0.3, 8)))
+    X, V = with_values(values * 10.0**power, *shape, rng)
+    fitted = TransformerPCA(8).fit(X)
+    assert fitted.reliable_.all() and np.abs((fitted.components_ * V).sum(1)).min() > 0.999999
+    variances = (values * 10.0**power) ** 2 / (len(X) - 1)
+    np.testing.assert_allclose(fitted.explained_variance_, variances, rtol=1e-7)
+
+
+@given(seeds, st.floats(-4, 0.5), st.booleans())
+def test_the_check_never_vouches_for_a_wrong_vector(seed, noise, shuffled):
+    rng = np.random.default_rng(seed)
+    X, V = with_values(np.exp(-np.cumsum(10 ** rng.uniform(-3, 0, 6))), 20, 6, rng)
+    guess = (rng.permutation(V) if shuffled else V) + 10**noise * rng.normal(size=V.shape)
+    guess = np.linalg.qr(guess.T)[0].T
+    sure = tables.checked(tables.core(X)[0], guess, 6)[1]
+    assert (np.abs((guess * V).sum(1))[sure] >= 0.99).all()
+    assert tables.checked(tables.core(X)[0], V, 6)[1].all()
+
+
+@both
+@pytest.mark.parametrize(
+    ("values", "flags"), [([3, 2, 2, 1], [1, 0, 0, 1]), ([3, 2, 0, 0], [1, 1, 0, 0])]
+)
+def test_ties_and_empty_directions_are_flagged(weights, values, flags):
+    X = with_values(np.array(values), 30, 4, np.random.default_rng(0))[0]
+    with pytest.warns(RuntimeWarning, match="cannot vouch for component . and ."):
+        fitted = TransformerPCA(4, weights).fit(X)
+    assert fitted.reliable_.tolist() == flags
+    np.testing.assert_allclose(fitted.components_ @ fitted.components_.T, np.eye(4), atol=1e-12)
+    np.testing.assert_allclose(29 * fitted.explained_variance_, np.square(values), atol=1e-9)
+
+
+@both
+def test_one_constant_column_is_the_last_component(weights):
+    frame = pd.DataFrame(load_linnerud().data, columns=list("abc")).assign(d=0.1)
+    with warnings.catch_warnings(action="error"):
+        fitted = TransformerPCA(4, weights).set_output(transform="pandas").fit(frame)
+    np.testing.assert_allclose(fitted.components_[3], [0, 0, 0, 1], atol=1e-12)
+    assert fitted.transform(frame).columns[0] == "transformerpca0"
+
+
+@pytest.mark.parametrize(
+    ("estimator", "X", "message"),
+    [
+        (TransformerPCA(1), [[1, np.nan], [2, 3]], "NaN"),
+        (TransformerPCA(1), [[1, 2]], "minimum of 2"),
+        (TransformerPCA(1), np.full((5, 2), 0.1), "constant"),
+        (TransformerPCA(3), np.eye(3), "from 1 to 2"),
+        (TransformerPCA(0.5), np.eye(3), "whole number"),
+        (TransformerPCA(1, "best"), np.eye(3), "learned"),
+        (TransformerPCA(1, "constructed"), np.eye(70), "at most 64"),
+        (GroupAttentionClassifier([1, 2]), np.eye(4), "each of the 4 columns"),
+        (GroupAttentionClassifier([1, "a", 1, 1]), np.eye(4), "sortable"),
+        (GroupAttentionClassifier([1, None, 1, 1]), np.eye(4), "no group for column 1"),
+        (GroupAttentionClassifier(eta=0), np.eye(4), "above 0"),
+        (GroupAttentionClassifier(eta=1e4), np.vander([1, 2, 2, 1]), "above that of guessing"),
+        (GroupAttentionClassifier(), np.eye(1), "1 class"),
+    ],
+)
+def test_bad_input_names_its_cause(estimator, X, message):
+    with pytest.raises(ValueError, match=message):
+        estimator.fit(X, np.arange(len(X)) % 2 * (np.arange(len(X)) < 3))
+
+
+def test_pca_in_a_pipeline_on_many_rows():
+    X = np.random.default_rng(0).normal(size=(200_000, 4)) * [1, 5, 2, 3]
+    y = X[:, 1] > 0
+    assert make_pipeline(TransformerPCA(1), LogisticRegression()).fit(X, y).score(X, y) > 0.99
+
+
+@pytest.mark.parametrize("target", ["ant", "moth", "zebra"])
+def test_it_finds_the_group_among_uneven_unscaled_columns(target):
+    rng, groups = (
+        np.random.default_rng(0),
+        ["zebra", "ant", "moth", "zebra", "bee", "moth", "zebra"],
+    )
+    plain = rng.normal(size=(600, 7))
+    y = np.where(plain[:, np.equal(groups, target)].sum(1) > 0.5, "yes", "no")
+    X = pd.DataFrame(plain * 10.0 ** np.arange(-3, 4) + 500, columns=list("abcdefg"))
+    by_name = dict(sorted(zip(X.columns, groups, strict=True), reverse=True))
+    fitted = make_pipeline(GroupAttentionClassifier(by_name)).fit(X[:300], y[:300])[0]
+    assert fitted.groups_.tolist() == ["ant", "bee", "moth", "zebra"]
+    assert fitted.groups_[fitted.group_scores_.argmax()] == target
+    assert fitted.group_scores_.sum() == pytest.approx(1) and fitted.score(X[300:], y[300:]) > 0.93
+    assert (np.diff(fitted.loss_curve_) <= 0).all()
+    listed = GroupAttentionClassifier(groups).fit(X[:300].to_numpy(), y[:300])
+    np.testing.assert_allclose(
+        listed.predict_proba(X.to_numpy()), fitted.predict_proba(X), atol=1e-4
+    )

@@ -1,0 +1,67 @@
+"""What a reader takes away: figures, tables and the package."""
+
+import base64
+import io
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from pypdf import PdfReader
+
+from tfpaper.errors import TfpaperError
+from tfpaper.report import exports, style
+from tfpaper.site import sharing
+
+
+def three_panels():
+    figure, axes = style.panels(1, 3, sharey=True)
+    for ax in axes[0]:
+        ax.plot([0, 1], label="a line")
+    axes[0, 0].set_ylabel(r"$\alpha$")
+    axes[0, 1].set_title("a setting")
+    style.legend(figure)
+    return figure
+
+
+def test_a_pdf_has_no_type_3_font():
+    page = PdfReader(io.BytesIO(base64.b64decode(exports.encoded(three_panels(), "pdf")))).pages[0]
+    fonts = page["/Resources"]["/Font"]
+    assert {fonts[name]["/Subtype"] for name in fonts} == {"/Type0"}
+
+
+def test_a_phone_gets_one_column_with_every_label():
+    narrow = exports.narrow(wide := three_panels())
+    narrow.draw_without_rendering()
+    assert wide.get_figwidth() == 8 and not wide.axes[2].get_ylabel()
+    assert len({round(ax.get_position().x0, 3) for ax in narrow.axes}) == 1
+    for ax in narrow.axes:
+        assert (ax.get_title(), ax.get_ylabel()) == ("a setting", r"$\alpha$")
+        pixels = ax.get_yticklabels()[0].get_fontsize() / 72 * 358 / narrow.get_figwidth()
+        assert pixels > 10.5
+
+
+def test_the_offered_wheel_installs_and_holds_the_book(tmp_path):
+    assert sharing.WHEEL in sharing.how_to_install({}, tmp_path)
+    (wheel,) = tmp_path.rglob("*.whl")
+    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "-t", "lib", wheel]
+    subprocess.run(pip, check=True, capture_output=True)
+    assert "tfpaper/report/scripts/tied.js" in zipfile.ZipFile(wheel).namelist()
+    code = (
+        "import tfpaper, tfpaper.estimators as e; X = [[0, 1], [2, 1], [1, 5]];"
+        "print(tfpaper.__file__, e.TransformerPCA(1).fit(X).reliable_,"
+        "tfpaper.load(tfpaper.results('pca/real-tables').key[0])(X).shape)"
+    )
+    said = subprocess.check_output([sys.executable, "-c", code], text=True, cwd="lib")
+    assert said.startswith(str(tmp_path)) and said.endswith("[ True] torch.Size([4, 2])\n")
+
+
+def test_the_repository_takes_the_place_of_the_download(tmp_path):
+    (tmp_path / "_config.yml").write_text("repository:\n  url: https://example.org/a/b/\n")
+    text = sharing.how_to_install(sharing.read_config(tmp_path), tmp_path)
+    assert "%pip install git+https://example.org/a/b\n" in text and not list(
+        tmp_path.rglob("*.whl")
+    )
+    (tmp_path / "_config.yml").write_text("repository:\n  url: a/b\n")
+    with pytest.raises(TfpaperError, match="must be https"):
+        sharing.read_config(tmp_path)

@@ -1,0 +1,82 @@
+"""A figure or table in the forms that a reader takes away, and a figure laid out for a phone."""
+
+import base64
+import io
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.figure import Figure
+from pylatexenc.latexencode import unicode_to_latex
+
+NARROW_INCHES = 4.0  # on a phone, text is then about 12 pixels high
+_UNDATED: dict[str, dict[str, Any]] = {
+    "png": {"Software": None},
+    "pdf": {"CreationDate": None},
+    "svg": {"Date": None},
+}
+
+
+def encoded(figure: Figure, kind: str = "png") -> str:
+    """A figure as PNG, PDF or SVG, in base 64. Journals refuse Matplotlib's usual Type 3 fonts."""
+    with mpl.rc_context({"pdf.fonttype": 42, "svg.hashsalt": "tfpaper"}):
+        figure.savefig(buffer := io.BytesIO(), format=kind, dpi=170, metadata=_UNDATED[kind])
+    return base64.b64encode(buffer.getvalue()).decode()
+
+
+def _entries(legend: Any) -> tuple[list[Any], list[str]]:
+    return legend.legend_handles, [text.get_text() for text in legend.get_texts()]
+
+
+def narrow(wide: Figure) -> Figure:
+    """A copy with its panels in one column, each with the labels that it used to share."""
+    figure = deepcopy(wide)
+    places = {ax: place for ax in figure.axes if (place := ax.get_subplotspec())}
+    grid = figure.add_gridspec(len(places), 1)
+    for index, (ax, place) in enumerate(places.items()):
+        row = [other for other in places if places[other].rowspan == place.rowspan]
+        column = [other for other in places if places[other].colspan == place.colspan]
+        if len(titles := {other.get_title() for other in row} - {""}) == 1:
+            ax.set_title(titles.pop())
+        ax.set_ylabel(ax.get_ylabel() or row[0].get_ylabel())
+        ax.set_xlabel(ax.get_xlabel() or column[-1].get_xlabel())
+        ax.tick_params(which="both", labelleft=True, labelbottom=True)
+        if (legend := ax.get_legend()) and max(map(len, _entries(legend)[1]), default=0) > 12:
+            ax.legend(*_entries(legend), loc="upper center", bbox_to_anchor=(0.5, -0.3))
+        ax.set_subplotspec(grid[index])
+    height = 2.5 * len(places) if len(places) > 1 else wide.get_figheight() - 0.3
+    legends, figure.legends = figure.legends, []
+    for handles, labels in map(_entries, legends):
+        columns = 1 if max(map(len, labels), default=0) > 20 else 2
+        figure.legend(handles, labels, loc="outside lower center", ncols=columns)
+        height += 0.2 * len(labels) / columns
+    figure.set_size_inches(NARROW_INCHES, height + sum(bool(ax.get_legend()) for ax in places) / 2)
+    return figure
+
+
+def figure_files(figure: Figure, *, reflow: bool) -> dict[str, str]:
+    """What the site offers beside the PNG of a figure that has been drawn once, by suffix."""
+    files = {"-narrow.png": encoded(narrow(figure))} if reflow else {}
+    engine = figure.get_layout_engine()
+    figure.set_layout_engine("none")  # it is laid out already, which is most of the time
+    files |= {f".{kind}": encoded(figure, kind) for kind in ("pdf", "svg")}
+    figure.set_layout_engine(engine)
+    return files
+
+
+def latex(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    r"""A table of plain text as a tabular for the booktabs package.
+
+    >>> print(latex(["|cos|", "a_b"], [["1 ± 2", "5%"]]).splitlines()[5])
+    1 \ensuremath{\pm} 2 & 5\% \\
+    """
+
+    def line(cells: Sequence[str]) -> str:
+        options = {"replacement_latex_protection": "braces", "unknown_char_warning": False}
+        texts = (unicode_to_latex(cell, **options).replace("|", "$|$") for cell in cells)
+        return " & ".join(texts) + r" \\"
+
+    top = [r"% needs \usepackage{booktabs}", rf"\begin{{tabular}}{{{'l' * len(header)}}}"]
+    body = [r"\toprule", line(header), r"\midrule", *map(line, rows), r"\bottomrule"]
+    return "\n".join([*top, *body, "\\end{tabular}\n"])

@@ -1,0 +1,38 @@
+"""What a built site gets that Sphinx does not give it. `book.js` makes use of the last two."""
+
+import base64
+import html
+import re
+import shutil
+from pathlib import Path
+
+from pylatexenc.latex2text import LatexNodes2Text
+
+INLINE_MATH = re.compile(r'<span class="math notranslate nohighlight">\\\((.*?)\\\)</span>', re.S)
+
+
+def plain(tex: str) -> str:
+    r"""A formula as plain text.
+
+    >>> plain(r"\lambda_1 \le \|X^\top v\|")
+    'λ_1 ≤‖X^⊤ v‖'
+    """
+    return str(LatexNodes2Text().latex_to_text(tex.replace(r"\|", "‖").replace(r"\top", "⊤")))
+
+
+def finish(site: Path, assets: Path) -> None:
+    """Add the pictures, formulas as text for search results, and downloads that work offline."""
+    (site / "_images").mkdir(exist_ok=True)
+    for picture in assets.glob("*.png"):
+        shutil.copyfile(picture, site / "_images" / picture.name)
+
+    def with_text(formula: re.Match[str]) -> str:
+        text = html.escape(plain(html.unescape(formula[1])))
+        return formula[0].replace("<span", f'<span data-plain="{text}"', 1)
+
+    for page in site.glob("book/**/*.html"):
+        page.write_text(INLINE_MATH.sub(with_text, page.read_text("utf-8")), "utf-8")
+    # From file://, a browser would open these and not save them. A page can read only scripts.
+    for file in [path for path in site.glob("_downloads/*/*") if path.suffix != ".whl"]:
+        content = base64.b64encode(file.read_bytes()).decode()
+        Path(f"{file}.js").write_text(f'document.currentScript.save("{content}");')
