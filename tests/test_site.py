@@ -10,15 +10,26 @@ import threading
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import numpy as np
+import pandas as pd
 import pytest
+import torch
 from bs4 import BeautifulSoup
 from conftest import ROOT
+from pypdf import PdfReader
+
+from tfpaper.estimators.pca import _learned
+from tfpaper.pca.spectra import Solver
 
 pytestmark = pytest.mark.site
 SITE = ROOT / "_build/html"
 PAGES = sorted(path.relative_to(SITE).as_posix() for path in SITE.glob("book/**/*.html"))
 ANCHORS = [f"pca-figure-{i}" for i in range(1, 8)] + ["pca-table-1", "pca-table-2"]
 ANCHORS += [f"sparse-figure-{i}" for i in range(1, 7)]
+SCROLLED = """[...document.querySelectorAll('article *')]
+    .filter(e => e.checkVisibility() && e.scrollWidth > e.clientWidth + 2)
+    .filter(e => /auto|scroll/.test(getComputedStyle(e).overflowX)).map(e => e.textContent)"""
+WEIGHT = "performance.getEntries().reduce((sum, e) => sum + (e.encodedBodySize ?? 0), 0)"
 
 
 class Quiet(http.server.SimpleHTTPRequestHandler):
@@ -48,9 +59,9 @@ def visit():
         threading.Thread(target=server.serve_forever, daemon=True).start()
         home, faults = f"http://127.0.0.1:{server.server_port}/", []
         browser = p.chromium.launch(executable_path=chromium, args=flags)
-        page = browser.new_page(viewport={"width": 390, "height": 800})
+        page = browser.new_page(viewport={"width": 390, "height": 800}, has_touch=True)
         page.route(
-            lambda url: not url.startswith(home),
+            lambda url: not url.startswith((home, "file:", "blob:")),
             lambda route: (faults.append(route.request.url), route.abort()),
         )
         page.on("pageerror", lambda error: faults.append(error.message))
@@ -58,8 +69,8 @@ def visit():
 
         def open_page(name):
             faults.clear()
-            page.goto(home + name)
-            page.evaluate("() => window.MathJax?.startup?.promise?.then(() => null)")
+            page.goto(name if name.startswith("file:") else home + name)
+            page.evaluate("() => window.MathJax?.startup?.promise?.then(() => fit())")
             return page, faults
 
         yield open_page
@@ -72,6 +83,10 @@ def test_a_page_is_whole(visit, name):
     assert not faults
     assert page.evaluate("[...document.images].every(i => i.naturalWidth > 0 && i.alt)")
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert page.evaluate(SCROLLED) == []
+    assert page.evaluate(WEIGHT) < 3e6
+    for picture in page.locator(".exhibit picture img:visible").all():
+        assert picture.evaluate("image => image.currentSrc").endswith("-narrow.png")
     assert not page.locator("mjx-merror, .math:not(:has(mjx-container)), .stderr").count()
     page.evaluate(
         "document.querySelectorAll('.cell_input, .highlight-bash').forEach(e => e.remove())"
@@ -122,6 +137,163 @@ def test_folded_code_and_solutions_open(visit):
         assert content.is_visible()
 
 
+def test_the_theme_and_search_buttons_work(visit):
+    page, faults = visit("book/primer.html")
+    page.locator(".theme-switch-button:visible").click()
+    if (choice := page.locator("[data-mode=dark]:visible").filter(has_text="Dark")).count():
+        choice.click()
+    assert page.locator("html").get_attribute("data-theme") == "dark"
+    page.evaluate("localStorage.clear()")
+    page.locator(".search-button__button:visible").first.click()
+    page.keyboard.type("deflation\n")
+    page.wait_for_url("**/search.html?q=deflation")
+    assert not faults
+
+
+@pytest.mark.parametrize("word", ["eigenvalues", "overlap", "gap"])
+def test_search_results_hold_no_latex(visit, word):
+    page, _ = visit(f"search.html?q={word}")
+    page.get_by_text("Search finished").wait_for()
+    page.wait_for_load_state("networkidle")
+    found = page.locator("ul.search").inner_text()
+    assert page.locator("ul.search .context").count() > 2 and not re.search(r"[\\$]", found)
+
+
+@pytest.mark.parametrize("label", ["PNG", "PDF", "SVG", "numbers", "runs", "LaTeX", "this chapter"])
+def test_a_download_is_saved_from_a_local_file(visit, label):
+    page, _ = visit((SITE / "book/pca/eigenvalues.html").as_uri())
+    link = page.locator("a.download").filter(has_text=label).first
+    with page.expect_download() as saved:
+        link.click()
+    source = (SITE / "book/pca" / link.get_attribute("href")).resolve()
+    assert saved.value.suggested_filename == source.name
+    assert Path(saved.value.path()).read_bytes() == source.read_bytes()
+
+
+def download(name):
+    (path,) = SITE.glob(f"_downloads/*/{name}")
+    return path
+
+
+def test_downloads_are_fit_for_another_paper():
+    for path in SITE.glob("_downloads/*/*.csv"):
+        texts = pd.read_csv(path).select_dtypes(exclude=["number", "bool"]).astype(str).stack()
+        assert not texts.str.fullmatch(r"[-\d.,e ±()%]+").any(), path
+    assert "test_loss" in pd.read_csv(download("pca-figure-7.csv"))
+    for anchor in ANCHORS:
+        if "table" in anchor:
+            assert download(f"{anchor}.tex").read_text().isascii()
+        else:
+            assert b"/Type3" not in download(f"{anchor}.pdf").read_bytes()
+    labels = re.findall("<!-- (.*) -->", download("pca-figure-4.svg").read_text())
+    assert {"transformer", "transformer, signed", "best constant, signed"} <= set(labels)
+    assert "frog at patch 1" in download("sparse-figure-5.svg").read_text()
+
+
+def test_a_caveat_is_in_the_title_and_the_colour():
+    for claim in json.loads((SITE / "claims.json").read_bytes()):
+        box = soup(SITE / f"book/{claim['chapter']}.html").find(id=f"claim-{claim['id'].lower()}")
+        assert ("(" in box.p.text) >= bool(claim["notes"])
+        assert not (claim["notes"] and {"good", "bad"} & set(box["class"]))
+
+
+def test_the_guide_offers_the_package():
+    guide = soup(SITE / "book/guide/install.html").article
+    assert "REPOSITORY_ADDRESS" not in guide.text
+    assert guide.select("a[href$='.whl']") or "git+https://" in guide.text
+
+
+def test_the_front_page_fits_what_failed_and_what_is_ours_on_one_screen(visit):
+    page, _ = visit("book/index.html")
+    page.set_viewport_size({"width": 1280, "height": 800})
+    ours = page.locator(".ours").bounding_box()
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert (
+        ours["y"] + ours["height"] < 800 and "B1" not in page.locator(".papers").first.inner_text()
+    )
+    for claim in json.loads((SITE / "claims.json").read_bytes()):
+        if claim["verdict"] == "not reproduced":
+            assert claim["statement"] in page.locator("article").inner_text()
+
+
+def test_the_scoreboard_plots_each_claim_and_folds_its_details(visit):
+    page, _ = visit("book/scoreboard.html")
+    claims = json.loads((SITE / "claims.json").read_bytes())
+    assert page.locator(".score:has(.gauge circle)").count() == len(claims)
+    criterion = page.get_by_text("Criterion:").first
+    assert not criterion.is_visible()
+    page.locator(".score summary").first.click()
+    assert criterion.is_visible()
+
+
+def test_the_model_in_the_page_is_pythons_whatever_the_reader_does(visit):
+    page, faults = visit("book/pca/real-tables.html")
+    live, seen = page.locator(".live-tied"), []
+    point = live.locator("circle[tabindex]").first
+
+    def drag():
+        point.scroll_into_view_if_needed()
+        box, touch = point.bounding_box(), page.context.new_cdp_session(page)
+        x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+        for kind, shift in [
+            ("touchStart", 0),
+            ("touchMove", 30),
+            ("touchMove", 60),
+            ("touchEnd", 0),
+        ]:
+            points = [{"x": x + shift, "y": y - shift}] * (kind != "touchEnd")
+            touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+
+    ratio = live.get_by_label("Ratio")
+    for act in (lambda: None, drag, lambda: point.press("ArrowLeft"), lambda: ratio.press("End")):
+        act()
+        seen.append(state := live.evaluate("root => root.state"))
+        X = torch.tensor(state["points"], dtype=torch.float64)
+        for passes in (1, 2, 3):
+            expected = Solver(_learned().block, passes, 1)(X - X.mean(0))[0]
+            assert abs(np.linalg.det([state["found"][4 * passes], expected])) < 1e-9
+    assert len({str(state["points"]) for state in seen}) == 4
+    values = torch.linalg.svdvals(X - X.mean(0))
+    assert float(values[1] / values[0]) ** 2 == pytest.approx(0.99)
+    live.get_by_label("Layer", exact=False).last.press("End")
+    assert "After layer 12" in live.locator("output").inner_text() and not faults
+
+
+def test_the_map_shows_the_trajectory_of_the_chosen_cell(visit):
+    page, faults = visit("book/sparse/dynamics.html")
+    live, classes = page.locator(".live-regimes"), pd.read_csv(download("sparse-regimes.csv"))
+    first = classes.sort_values(["eta", "D"]).iloc[0]
+    curves = []
+    for act, (D, eta) in [
+        (lambda: live.locator(".cell").first.tap(), (first["D"], first.eta)),
+        (lambda: live.get_by_label("Groups D").press("End"), (classes["D"].max(), first.eta)),
+        (lambda: live.get_by_label("Step size").press("End"), classes[["D", "eta"]].max()),
+    ]:
+        act()
+        regime = classes[(classes["D"] == D) & (classes.eta == eta)].regime.mode()[0]
+        assert live.locator("output").inner_text().startswith(f"D = {D:g}, η = {eta:g}: {regime}")
+        curves.append(live.locator("polyline").last.get_attribute("points"))
+    assert len(set(curves)) == 3 and not faults
+    page.emulate_media(media="print")
+    still = page.locator("#sparse-regimes img").is_visible() and not live.is_visible()
+    page.emulate_media(media="screen")
+    assert still
+
+
+def test_the_pdf_has_every_page_where_its_contents_say():
+    if not (SITE / "tfpaper.pdf").exists():
+        pytest.skip("needs `tfpaper build --pdf`")
+    book = PdfReader(SITE / "tfpaper.pdf")
+    entries = re.findall(r"^(.+?) ?(\d+)$", book.pages[0].extract_text(), re.M)
+    assert len(entries) == len(PAGES) - 1
+    for title, number in entries:
+        text = book.pages[int(number) - 1].extract_text()
+        assert "".join(title.split()) in "".join(text.split()) and "\\(" not in text
+    assert sum(len(page.images) for page in book.pages) >= len(
+        list(SITE.glob("_downloads/*/*.png"))
+    )
+
+
 def test_there_is_one_search_box():
     assert len(soup(SITE / "book/primer.html").select(".search-button-field")) == 1
 
@@ -146,5 +318,5 @@ def test_the_built_verdicts_are_the_published_ones():
         for p in (SITE / "claims.json", ROOT / "book/records/claims.json")
     )
     assert built == published
-    for series, last in (("S", 11), ("P", 13), ("ST", 8), ("PT", 8), ("B", 1)):
+    for series, last in (("S", 11), ("P", 13), ("ST", 8), ("PT", 8), ("B", 3)):
         assert {f"{series}{number}" for number in range(1, last + 1)} <= set(built)

@@ -85,5 +85,6 @@ def B3(runs: Runs) -> Finding:
         gauges=[Gauge("lead in accuracy", lead, ">", 0)],
     )
     return found.noting(
-        "it beats the lasso that is not refitted" * bool(lead.mean() < 0 < (own - plain).mean())
+        "a refitted lasso wins; on average attention beats the plain one"
+        * bool(lead.mean() < 0 < (own - plain).mean())
     )

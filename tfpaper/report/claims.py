@@ -184,10 +184,12 @@ def _borne_by(runs: Runs, found: Finding) -> Finding:
     if idle := _idle(runs):
         why = f"But with {listing(idle)} the model does not beat a blind guess by 5% of its loss."
         notes = ("a model learned nothing",)
-        return Finding("not tested", f"{found.text} {why}", found.measured, notes=notes)
+        return replace(
+            found, verdict="not tested", text=f"{found.text} {why}", support=None, notes=notes
+        )
     if runs.reduced and found.verdict == "not reproduced":
         why = "The small model misses it, but the claim is about the large one."
-        found = Finding("not tested", f"{found.text} {why}", found.measured, None, found.notes)
+        found = replace(found, verdict="not tested", text=f"{found.text} {why}", support=None)
     return found.noting("a smaller model stands in" * runs.reduced)
 
 

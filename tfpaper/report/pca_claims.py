@@ -44,8 +44,8 @@ def _trend(runs: Runs, label: str, metric: str, direction: int) -> Finding:
     return weighed(
         lambda x: graded(direction * _spearman(x) >= 0.8, direction * (x[-1] - x[0]) > 0),
         table,
-        text=f"From {label} = {sizes[0]} to {sizes[-1]}, the {metric} goes from "
-        f"{number(table.mean(0)[0])} to {number(table.mean(0)[-1])}.",
+        text=f"The {metric} is {number(table.mean(0)[0])} at {label} = {sizes[0]} and "
+        f"{number(table.mean(0)[-1])} at {sizes[-1]}, with a rank correlation of {number(rho)}.",
         measured={label: sizes, **summary(metric, table), "spearman": rho},
         gauges=[Gauge("rank correlation", rho, "≥" if direction > 0 else "≤", 0.8 * direction)],
     )

@@ -126,9 +126,8 @@ def S5(runs: Runs) -> Finding:
     return weighed(
         lambda accuracy: graded(accuracy.min() >= 0.99, accuracy.min() >= 0.95),
         own,
-        text=f"After {runs.spec.n:,} examples the accuracy is at least "
-        f"{number(own.mean(0).min())}. Without pretraining it is at most "
-        f"{number(control.mean(0).max())}.",
+        text=f"After {runs.spec.n:,} examples the accuracy is {listing(own.mean(0))}. Without "
+        f"pretraining it is {listing(control.mean(0))}.",
         measured={**summary("test_accuracy", own), "from_zero": control.mean(0)},
         gauges=[Gauge("accuracy", own.mean(0), "≥", 0.99, 0.95)],
     )
@@ -206,8 +205,8 @@ def S8(runs: Runs) -> Finding:
     return weighed(
         lambda gap: graded(round(gap.max(), 9) <= 0.03, round(gap.max(), 9) <= 0.10),
         clean - own,
-        text=f"Test accuracy is {number(own.mean())}, against {number(clean.mean())} for "
-        "logistic regression on the clean images.",
+        text=f"Test accuracy is {number(own.mean())}. Logistic regression reaches "
+        f"{number(clean.mean())} on the clean images, and {number(noisy.mean())} on the grids.",
         measured={
             **summary("test_accuracy", own),
             "clean_logistic": clean.mean(),

@@ -70,6 +70,8 @@ class Page:
             for tag in PROMPTS.keys() & cell["metadata"]["tags"]:
                 prompt = {"code_prompt_show": PROMPTS[tag]}
                 cell["metadata"] = {"tags": ["hide-input"], "mystnb": prompt}
+            if "hide-input" in cell["metadata"]["tags"] and "= Chapter(" in cell["source"]:
+                cell["metadata"]["mystnb"] = {"code_prompt_show": "Show the imports"}
             cells.append(cell)
             if text := "\n\n".join(filter(None, map(self._render, ours))):
                 cells.append(_markdown_cell(text))
@@ -148,6 +150,10 @@ class Page:
         if "alt" in details:
             figure, links = self._figure(anchor, details["alt"])
             parts = [figure, details["caption"]]
+            if "Left:" in details["caption"]:
+                parts.append(
+                    '<p class="on-phones" style="display: none">Here the left panel is on top.</p>'
+                )
         else:
             links = [self._asset(f"{anchor}.tex", details["tex"].encode(), "LaTeX")]
             parts = [details["caption"], details["body"]]

@@ -23,15 +23,7 @@ OUTCOMES = {
     "Did not hold in our runs:": FAILED,
     "Still open:": ("inconclusive", "not tested", "pending"),
 }
-HEADLINES = (
-    "PT1",
-    "PT2",
-    "P1",
-    "ST6",
-    "S4",
-    "S7",
-    "S8",
-)  # the README adds our own, and all that fail
+MAIN = ("PT1", "PT2", "P1", "P5", "ST6", "S4", "S5", "S7")  # for the front page and the README
 PACKAGES = ("tfpaper", "torch", "torchvision", "numpy", "jupyter-book", "papermill")
 
 
@@ -57,15 +49,17 @@ def _named(entry: dict[str, Any]) -> str:
 
 
 def _overview(entries: Sequence[dict[str, Any]]) -> str:
-    """A paper's claims by outcome. Those that failed are stated, and the rest only named."""
+    """A paper's claims by outcome. The main ones and those that failed are stated in full."""
     lines = []
     for outcome, verdicts in OUTCOMES.items():
         own = [entry for entry in entries if entry["verdict"] in verdicts]
-        if own and verdicts == FAILED:
-            stated = [f"- {headline(entry)}" for entry in own]
-            lines.append("\n".join([f"**{outcome}**", "", *stated]))
-        elif own:
-            lines.append(f"**{outcome}** {' '.join(map(_named, own))}")
+        stated = [e for e in own if verdicts == FAILED or (verdicts == HELD and e["id"] in MAIN)]
+        said = [f"{_named(e)} {markdown.prose(e['statement'])}" for e in stated]
+        if verdicts == FAILED:
+            said = list(map(headline, stated))
+        if others := " ".join(_named(entry) for entry in own if entry not in stated):
+            said.append("Also " * bool(stated) + others)
+        lines += [f"**{outcome}** {' '.join(said)}"] * bool(own)
     return "\n\n".join(lines)
 
 
@@ -111,7 +105,7 @@ def readme_findings(entries: Sequence[dict[str, Any]]) -> str:
         [entry["id"], *map(markdown.prose, [entry["statement"], markdown.verdict(entry)])]
         for entry in entries
         if entry["verdict"] != "pending"
-        and (entry["id"] in HEADLINES or series(entry) == BEYOND or entry["verdict"] in FAILED)
+        and (entry["id"] in MAIN or series(entry) == BEYOND or entry["verdict"] in FAILED)
     ]
     parts = ["<!-- findings -->", markdown.table(["", "Claim", "Verdict"], rows)]
     if pending := [entry["id"] for entry in entries if entry["verdict"] == "pending"]:

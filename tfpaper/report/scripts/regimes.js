@@ -39,11 +39,12 @@ function draw() {
   for (const [name, value] of Object.entries(place(i, j))) frame.setAttribute(name, value);
   chart.replaceChildren();
   const steps = { title: "step", range: [0, last], ticks: [0, 2, last >> 1, last].map((t) => [t, t]) };
-  const low = Math.min(...cell.alpha.flat()), high = Math.max(...cell.alpha.flat());
+  // alpha is drawn through asinh, so that a small dip below 0 shows beside a large leap.
+  const squeezed = cell.alpha.map((path) => path.map(Math.asinh)), low = Math.min(...squeezed.flat()), high = Math.max(...squeezed.flat());
   const marks = [high, ...(low < -0.15 * high ? [low] : []), ...(high > -0.15 * low ? [0] : [])];
-  const alpha = axes(chart, 10, 135, steps, { title: "α", range: [low, high || 1], ticks: marks.map((a) => [a, +a.toPrecision(2)]) });
+  const alpha = axes(chart, 10, 135, steps, { title: "α, log-like scale", range: [low, high || 1], ticks: marks.map((a) => [a, +Math.sinh(a).toPrecision(2)]) });
   const share = axes(chart, 185, 310, steps, { title: "attention on j*", range: [0, 1], ticks: [0, 0.5, 1].map((s) => [s, s]) });
-  for (const [where, paths, level] of [[alpha, cell.alpha, 0], [share, cell.attention, 1 / data.D[j]]]) {
+  for (const [where, paths, level] of [[alpha, squeezed, 0], [share, cell.attention, 1 / data.D[j]]]) {
     where.line([[0, level], [last, level]], { stroke: GREY, "stroke-width": 1, "stroke-dasharray": "2 3" });
     for (const path of paths) where.line(path.map((value, t) => [t, value]), { opacity: 0.7 });
   }
