@@ -104,7 +104,7 @@ def test_a_build_shows_published_runs_only(tmp_path):
     marks = "<!-- findings -->\n<!-- end of findings -->"
     (book / "README.md").write_text(f"![Errors](book/records/pca-figure-2.png)\n{marks}")
     assert "3 of the book's 3" in cli("--book", book, "publish").output
-    assert "| P3 | The eigenvalue error grows" in (book / "README.md").read_text()
+    assert "| P1 | Each of ten eigenvalues" in (book / "README.md").read_text()
     assert (book / "book/records/pca-figure-2.png").read_bytes().startswith(b"\x89PNG")
     published = json.loads((book / "book/records/claims.json").read_text())
     assert published[2]["id"] == "P3" and len(published[2]["measured"]["error"]) == 3

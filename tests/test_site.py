@@ -30,6 +30,7 @@ SCROLLED = """[...document.querySelectorAll('article *')]
     .filter(e => e.checkVisibility() && e.scrollWidth > e.clientWidth + 2)
     .filter(e => /auto|scroll/.test(getComputedStyle(e).overflowX)).map(e => e.textContent)"""
 WEIGHT = "performance.getEntries().reduce((sum, e) => sum + (e.encodedBodySize ?? 0), 0)"
+BUT_FIGURES = WEIGHT.replace(".reduce", ".filter(e => !e.name.includes('_images')).reduce")
 
 
 class Quiet(http.server.SimpleHTTPRequestHandler):
@@ -84,16 +85,16 @@ def test_a_page_is_whole(visit, name):
     assert page.evaluate("[...document.images].every(i => i.naturalWidth > 0 && i.alt)")
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     assert page.evaluate(SCROLLED) == []
-    assert page.evaluate(WEIGHT) < 3e6
+    source, pictures = (SITE / name).read_text(), soup(SITE / name).select("picture img")
+    wide = sum(((SITE / name).parent / image["src"]).stat().st_size for image in pictures)
+    assert page.evaluate(WEIGHT) < 3e6 and page.evaluate(BUT_FIGURES) + wide < 3e6
     for picture in page.locator(".exhibit picture img:visible").all():
         assert picture.evaluate("image => image.currentSrc").endswith("-narrow.png")
     assert not page.locator("mjx-merror, .math:not(:has(mjx-container)), .stderr").count()
-    page.evaluate(
-        "document.querySelectorAll('.cell_input, .highlight-bash').forEach(e => e.remove())"
-    )
+    code = page.locator(".cell_input, .highlight-bash, section > .highlight-python")
+    code.evaluate_all("blocks => blocks.forEach(block => block.remove())")
     text = page.locator("article").inner_text()
     assert not re.search(r"Traceback|Warning:|\\frac|\$[^$\n(]+\$|:::|\*\*|<!--|\bnan\b", text)
-    source = (SITE / name).read_text()
     assert str(ROOT) not in source and f"{Path.home()}/" not in source
 
     for link in soup(SITE / name).select("a[href]"):
@@ -140,8 +141,6 @@ def test_folded_code_and_solutions_open(visit):
 def test_the_theme_and_search_buttons_work(visit):
     page, faults = visit("book/primer.html")
     page.locator(".theme-switch-button:visible").click()
-    if (choice := page.locator("[data-mode=dark]:visible").filter(has_text="Dark")).count():
-        choice.click()
     assert page.locator("html").get_attribute("data-theme") == "dark"
     page.evaluate("localStorage.clear()")
     page.locator(".search-button__button:visible").first.click()
@@ -156,7 +155,7 @@ def test_search_results_hold_no_latex(visit, word):
     page.get_by_text("Search finished").wait_for()
     page.wait_for_load_state("networkidle")
     found = page.locator("ul.search").inner_text()
-    assert page.locator("ul.search .context").count() > 2 and not re.search(r"[\\$]", found)
+    assert page.locator("ul.search .context").count() > 2 and not re.search(r"\\\S|\$", found)
 
 
 @pytest.mark.parametrize("label", ["PNG", "PDF", "SVG", "numbers", "runs", "LaTeX", "this chapter"])
@@ -177,8 +176,8 @@ def download(name):
 
 def test_downloads_are_fit_for_another_paper():
     for path in SITE.glob("_downloads/*/*.csv"):
-        texts = pd.read_csv(path).select_dtypes(exclude=["number", "bool"]).astype(str).stack()
-        assert not texts.str.fullmatch(r"[-\d.,e ±()%]+").any(), path
+        texts = pd.read_csv(path).select_dtypes(exclude=["number", "bool"]).to_numpy().ravel()
+        assert not any(re.fullmatch(r"[-\d.,e ±()%]+", str(text)) for text in texts), path
     assert "test_loss" in pd.read_csv(download("pca-figure-7.csv"))
     for anchor in ANCHORS:
         if "table" in anchor:

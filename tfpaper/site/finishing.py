@@ -3,12 +3,14 @@
 import base64
 import html
 import re
-import shutil
 from pathlib import Path
 
+from PIL import Image
 from pylatexenc.latex2text import LatexNodes2Text
 
 INLINE_MATH = re.compile(r'<span class="math notranslate nohighlight">\\\((.*?)\\\)</span>', re.S)
+# It weighs 1.5 MB, and only redraws as SVG the icons that the theme's font has already.
+ICON_SCRIPT = re.compile(r"<script[^>]*scripts/fontawesome\.js[^>]*></script>")
 
 
 def plain(tex: str) -> str:
@@ -24,14 +26,17 @@ def finish(site: Path, assets: Path) -> None:
     """Add the pictures, formulas as text for search results, and downloads that work offline."""
     (site / "_images").mkdir(exist_ok=True)
     for picture in assets.glob("*.png"):
-        shutil.copyfile(picture, site / "_images" / picture.name)
+        with Image.open(picture) as full:  # a page shows it with a palette, at a third of the bytes
+            few_colours = full.convert("RGB").quantize(256, Image.Quantize.FASTOCTREE)
+        few_colours.save(site / "_images" / picture.name)
 
     def with_text(formula: re.Match[str]) -> str:
         text = html.escape(plain(html.unescape(formula[1])))
         return formula[0].replace("<span", f'<span data-plain="{text}"', 1)
 
-    for page in site.glob("book/**/*.html"):
-        page.write_text(INLINE_MATH.sub(with_text, page.read_text("utf-8")), "utf-8")
+    for page in [*site.glob("*.html"), *site.glob("book/**/*.html")]:
+        text = ICON_SCRIPT.sub("", page.read_text("utf-8"))
+        page.write_text(INLINE_MATH.sub(with_text, text), "utf-8")
     # From file://, a browser would open these and not save them. A page can read only scripts.
     for file in [path for path in site.glob("_downloads/*/*") if path.suffix != ".whl"]:
         content = base64.b64encode(file.read_bytes()).decode()
