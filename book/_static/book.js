@@ -8,11 +8,12 @@ function fitFormulas() {
   }
 }
 
-// A table that is too wide becomes a list of its rows, in which each cell names its column.
+// A table that is too wide or too cramped becomes a list of its rows, in which each cell names its column.
 function fitTables() {
   for (const table of document.querySelectorAll("article table.table")) {
     table.classList.remove("stacked");
-    if (table.offsetWidth <= table.parentElement.clientWidth + 1) continue;
+    const cramped = innerWidth <= 600 && [...table.rows].some((row) => row.offsetHeight > 170);
+    if (!cramped && table.offsetWidth <= table.parentElement.clientWidth + 1) continue;
     const names = [...table.querySelectorAll("th")].map((cell) => cell.innerText);
     for (const cell of table.querySelectorAll("td")) cell.dataset.column = names[cell.cellIndex] ?? "";
     table.classList.add("stacked");

@@ -275,7 +275,7 @@ class Chapter:
             "claim",
             entry=entry,
             anchor=claim.anchor,
-            finding=found.said,
+            finding=found.text,
             gauges=[vars(gauge) for gauge in found.gauges],
             body="\n\n".join(said),
             basis="\n\n".join(basis),
