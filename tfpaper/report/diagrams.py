@@ -10,7 +10,7 @@ CELL = 11
 STYLE = """<style>
 .flow { display: flex; flex-wrap: wrap; align-items: center; justify-content: center;
   gap: .6em .4em; font-size: .82em; line-height: 1.3; margin: .6em 0; text-align: center; }
-.flow .step { max-width: 6.8em; }
+.flow .step { max-width: 6.8em; min-width: min-content; }
 .flow .step > * { display: block; margin: auto; }
 .flow .box { border: 1.5px solid #0173b2; border-radius: .4em; padding: .4em;
   background: #0173b222; }
