@@ -120,6 +120,14 @@ def test_a_stand_in_model_cannot_refute_a_claim(drop, verdict):
     assert pca_claims.P10(runs.where(k=1), runs.where(k=4)).verdict == verdict
 
 
+def test_a_stand_in_model_cannot_lean_against_a_claim():
+    runs = made_up(VECTORS, lambda r: {"cosine_1": 0.9 - 0.06 * r.seed * (r.k == 4)}, panel="count")
+    evidence = runs.where(k=1), runs.where(k=4)
+    assert pca_claims.P10.judge(*evidence).notes == ("leans not reproduced",)
+    found = pca_claims.P10(*evidence)
+    assert (found.verdict, found.notes) == ("not tested", ("a smaller model stands in",))
+
+
 @pytest.mark.parametrize(
     ("real", "verdict"), list(zip([(1.9, 0.86), (2.1, 0.86), (2.1, 0.84)], VERDICTS, strict=True))
 )

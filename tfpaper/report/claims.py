@@ -183,13 +183,14 @@ def _borne_by(runs: Runs, found: Finding) -> Finding:
     """A model that learned nothing tests no claim, and a stand-in can support but not refute."""
     if idle := _idle(runs):
         why = f"But with {listing(idle)} the model does not beat a blind guess by 5% of its loss."
-        notes = ("a model learned nothing",)
+        idly = ("a model learned nothing",)
         return replace(
-            found, verdict="not tested", text=f"{found.text} {why}", support=None, notes=notes
+            found, verdict="not tested", text=f"{found.text} {why}", support=None, notes=idly
         )
-    if runs.reduced and found.verdict == "not reproduced":
-        why = "The small model misses it, but the claim is about the large one."
-        found = replace(found, verdict="not tested", text=f"{found.text} {why}", support=None)
+    notes = tuple(note for note in found.notes if note != "leans not reproduced")
+    if runs.reduced and (found.verdict == "not reproduced" or notes != found.notes):
+        text = f"{found.text} The small model misses it, but the claim is about the large one."
+        found = replace(found, verdict="not tested", text=text, support=None, notes=notes)
     return found.noting("a smaller model stands in" * runs.reduced)
 
 
