@@ -52,3 +52,10 @@ def test_bfloat16_rounds_alike_with_and_without_the_instructions(monkeypatch):
     rounding = (found[0] - exact).norm()
     assert 1e-4 < rounding / exact.norm() < 0.05
     assert (found[0] - found[1]).norm() < 0.2 * rounding
+
+
+@pytest.mark.parametrize("instructions", [True, False])
+def test_avx512_alone_does_not_count_as_fast_bfloat16(monkeypatch, instructions):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: instructions)
+    assert products.has_bfloat16.__wrapped__() is instructions

@@ -16,7 +16,9 @@ from torch.overrides import TorchFunctionMode
 
 @cache
 def has_bfloat16() -> bool:
-    """Whether torch has fast bfloat16 products on this CPU."""
+    """Whether torch has fast bfloat16 products on this CPU. On plain AVX-512 it emulates them."""
+    if torch.backends.cpu.get_cpu_capability() == "AVX512":
+        return torch.cpu._is_avx512_bf16_supported()
     return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
