@@ -9,10 +9,12 @@ import subprocess
 import sys
 from contextlib import suppress
 
+import dask.config
 import psutil
 import pytest
 import torch
 from conftest import cli, finish, gone, results, start, tiny_pca, wait_for
+from distributed import Client
 
 from tfpaper import plans
 from tfpaper.commands import training
@@ -96,7 +98,7 @@ def test_dask_gives_the_serial_results_though_a_worker_is_killed(reference, tmp_
     book, expected, _ = reference
     elsewhere = os.environ | {"TFPAPER_CACHE": str(tmp_path / "unused")}
 
-    def dask(*words):
+    def launch(*words):
         command = [sys.executable, "-m", "dask", *words, "--host", "127.0.0.1", "--no-dashboard"]
         command += ["--dashboard-address", "127.0.0.1:0"]
         return subprocess.Popen(command, env=elsewhere, stderr=subprocess.DEVNULL)
@@ -105,12 +107,10 @@ def test_dask_gives_the_serial_results_though_a_worker_is_killed(reference, tmp_
         with suppress(OSError, ValueError):
             return json.loads((tmp_path / "scheduler.json").read_text())["address"]
 
-    cluster = [dask("scheduler", "--port", "0", "--scheduler-file", "scheduler.json")]
+    cluster = [launch("scheduler", "--port", "0", "--scheduler-file", "scheduler.json")]
     try:
         where = wait_for(address)
-        cluster += [dask("worker", where, "--nthreads", "1", "--no-nanny") for _ in range(2)]
-        from distributed import Client
-
+        cluster += [launch("worker", where, "--nthreads", "1", "--no-nanny") for _ in range(2)]
         with Client(where) as client:
             client.wait_for_workers(2, timeout=120)
             process = start("--book", book, "train", "--scheduler", where, *CPU)
@@ -125,8 +125,6 @@ def test_dask_gives_the_serial_results_though_a_worker_is_killed(reference, tmp_
 
 
 def test_a_scheduler_that_is_not_there(tmp_path):
-    import dask
-
     book = tiny_pca(tmp_path / "copy")
     with dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
         result = cli("--book", book, "train", "--scheduler", "tcp://127.0.0.1:1")
