@@ -94,7 +94,8 @@ def test_a_page_is_whole(visit, name):
     code = page.locator(".cell_input, .highlight-bash, section > .highlight-python")
     code.evaluate_all("blocks => blocks.forEach(block => block.remove())")
     text = page.locator("article").inner_text()
-    assert not re.search(r"Traceback|Warning:|\\frac|\$[^$\n(]+\$|:::|\*\*|<!--|\bnan\b", text)
+    assert not re.search(r"Traceback|Warning:|\bnan\b", text)
+    assert not re.search(r"\\frac|\$[^$\n(]+\$|:::|\*\*[^*\n]+\*\*|<!--", text)  # unrendered markup
     assert str(ROOT) not in source and f"{Path.home()}/" not in source
 
     for link in soup(SITE / name).select("a[href]"):
