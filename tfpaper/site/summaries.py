@@ -59,7 +59,7 @@ def _overview(entries: Sequence[dict[str, Any]]) -> str:
             said = list(map(headline, stated))
         if others := " ".join(_named(entry) for entry in own if entry not in stated):
             said.append("Also " * bool(stated) + others)
-        lines += [f"**{outcome}** {' '.join(said)}"] * bool(own)
+        lines += [f"**{outcome}** {'<br>'.join(said)}"] * bool(own)
     return "\n\n".join(lines)
 
 
@@ -92,7 +92,7 @@ def fill(text: str, pages: Sequence[Page]) -> str:
         parts[f"overview {paper}"] = _overview([e for e in of_papers if e["paper"] == paper])
     for claim in claims:
         parts[f"headline {claim['entry']['id']}"] = headline(claim["entry"])
-        found = f"{headline(claim['entry'])} {markdown.prose(claim['finding'])}"
+        found = f"{headline(claim['entry'])}<br>{markdown.prose(claim['finding'])}"
         parts[f"finding {claim['entry']['id']}"] = found
     for name, part in parts.items():
         text = text.replace(f"<!-- {name} -->", part)
