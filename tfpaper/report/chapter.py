@@ -258,15 +258,16 @@ class Chapter:
             "chapter": self.name,
         }
         criterion = claim.criterion[0].upper() + claim.criterion[1:]
+        beside = [] if kernel.published_only() else list(_beside_published(entry))
         said = [
             f"**Claim ({claim.source}).** {markdown.prose(claim.statement)}",
             f"**Found.** {markdown.prose(found.said)}",
-            *([] if kernel.published_only() else _beside_published(entry)),
+            *beside,
         ]
         basis = [
             f"**Criterion.** {markdown.prose(criterion)}.",
             *([f"**Evidence.** {seeds}."] if (seeds := markdown.backing(entry)) else []),
-            markdown.measurements(entry),
+            *([] if beside else [markdown.measurements(entry)]),
         ]
         _show(
             "\n\n".join(
