@@ -19,6 +19,8 @@ from tfpaper.errors import TfpaperError
 from tfpaper.plans import notebooks
 
 LONGEST_SOCKET_PATH = 100
+# torch and Matplotlib make millions of objects, which the collector would scan again and again.
+FEWER_COLLECTIONS = "import atexit, gc; gc.set_threshold(100_000); atexit.register(gc.freeze)"
 
 
 def _environment(scratch: Path, *, published_only: bool) -> dict[str, str]:
@@ -43,6 +45,7 @@ def _manager(scratch: Path, **launch: Any) -> type:
     from jupyter_client.manager import AsyncKernelManager
 
     argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    argv += [f"--IPKernelApp.exec_lines=exec({FEWER_COLLECTIONS!r}, {{}})"]
 
     class Manager(AsyncKernelManager):
         kernel_spec = KernelSpec(argv=argv, language="python")
