@@ -1,6 +1,7 @@
 """Chapters through papermill and Jupyter Book, for real."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -125,7 +126,8 @@ def test_without_data_the_cifar_page_has_its_photographs_and_the_recorded_figure
 
 def papermill(*words):
     command = [sys.executable, "-m", "papermill", "in.ipynb", "out.ipynb", *map(str, words)]
-    return subprocess.run(command, capture_output=True, text=True)
+    one_thread = os.environ | {"OMP_NUM_THREADS": "1"}  # other tests keep the cores busy
+    return subprocess.run(command, capture_output=True, text=True, env=one_thread)
 
 
 def test_a_downloaded_chapter_trains_under_plain_papermill(tmp_path):
