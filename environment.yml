@@ -11,7 +11,6 @@ dependencies:
   - scipy
   - scikit-learn
   - matplotlib-base
-  - seaborn-base=0.13
   - pandas
   - pip
   - pip:

@@ -46,15 +46,16 @@ def _execute_all(
         return page, notebook
 
     pool = ThreadPoolExecutor(min(options.jobs or machine.cores(), MOST_KERNELS))
-    others, futures = set(psutil.Process().children()), []
-    try:
-        futures += [pool.submit(one, name) for name in planned]
-        for future in as_completed(futures):
+    others, futures = set(psutil.Process().children()), {}
+    try:  # long chapters first, so that no core waits long for the last
+        for name in sorted(planned, key=lambda name: -sources[name].stat().st_size):
+            futures[name] = pool.submit(one, name)
+        for future in as_completed(futures.values()):
             future.result()
-        return [future.result() for future in futures]
+        return [futures[name].result() for name in planned]
     finally:  # after a failure or an interruption, the other kernels need not finish
         pool.shutdown(wait=False, cancel_futures=True)
-        while running := [future for future in futures if not future.done()]:
+        while running := [future for future in futures.values() if not future.done()]:
             for kernel in set(psutil.Process().children()) - others:
                 with suppress(psutil.NoSuchProcess):
                     kernel.kill()

@@ -30,8 +30,9 @@ def _show(text: str, kind: str, /, **details: Any) -> None:
 
 def _picture(figure: Figure, alt: str, moving: str | None, *, reflow: bool = True) -> None:
     """Show a figure, or in its place the HTML of its `moving` form."""
-    data = {"image/png": exports.encoded(figure), **({"text/html": moving} if moving else {})}
-    files = exports.figure_files(figure, reflow=reflow) if kernel.for_site() else {}
+    kinds = ("png", "pdf", "svg") if (for_site := kernel.for_site()) else ("png",)
+    files = exports.figure_files(figure, kinds, reflow=reflow and for_site)
+    data = {"image/png": files.pop(".png"), **({"text/html": moving} if moving else {})}
     ours = {"kind": "picture", "files": files}
     display(data, metadata={"tfpaper": ours, "image/png": {"width": 760, "alt": alt}}, raw=True)
 

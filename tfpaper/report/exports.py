@@ -2,14 +2,17 @@
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any
 
 import matplotlib as mpl
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from pylatexenc.latexencode import unicode_to_latex
 
+DPI = 170
 NARROW_INCHES = 4.0  # on a phone, text is then about 12 pixels high
 _UNDATED: dict[str, dict[str, Any]] = {
     "png": {"Software": None},
@@ -18,10 +21,26 @@ _UNDATED: dict[str, dict[str, Any]] = {
 }
 
 
+@contextmanager
+def laid_out(figure: Figure, dpi: float = DPI) -> Iterator[Figure]:
+    """Lay a figure out once. While it has a layout engine, each save draws it twice."""
+    engine, usual = figure.get_layout_engine(), figure.dpi
+    FigureCanvasAgg(figure)  # it keeps its renderer, and with that the sizes of all texts
+    figure.set_dpi(dpi)
+    try:
+        if engine:
+            engine.execute(figure)
+        figure.set_layout_engine(None)
+        yield figure
+    finally:
+        figure.set_layout_engine(engine)
+        figure.set_dpi(usual)
+
+
 def encoded(figure: Figure, kind: str = "png") -> str:
     """A figure as PNG, PDF or SVG, in base 64. Journals refuse Matplotlib's usual Type 3 fonts."""
     with mpl.rc_context({"pdf.fonttype": 42, "svg.hashsalt": "tfpaper"}):
-        figure.savefig(buffer := io.BytesIO(), format=kind, dpi=170, metadata=_UNDATED[kind])
+        figure.savefig(buffer := io.BytesIO(), format=kind, dpi=DPI, metadata=_UNDATED[kind])
     return base64.b64encode(buffer.getvalue()).decode()
 
 
@@ -59,13 +78,13 @@ def narrow(wide: Figure) -> Figure:
     return figure
 
 
-def figure_files(figure: Figure, *, reflow: bool) -> dict[str, str]:
-    """What the site offers beside the PNG of a figure that has been drawn once, by suffix."""
-    files = {"-narrow.png": encoded(narrow(figure))} if reflow else {}
-    engine = figure.get_layout_engine()
-    figure.set_layout_engine("none")  # it is laid out already, which is most of the time
-    files |= {f".{kind}": encoded(figure, kind) for kind in ("pdf", "svg")}
-    figure.set_layout_engine(engine)
+def figure_files(figure: Figure, kinds: Sequence[str], *, reflow: bool) -> dict[str, str]:
+    """A figure in each kind of file, and with `reflow` as a PNG for a phone, by suffix."""
+    with laid_out(figure):
+        files = {f".{kind}": encoded(figure, kind) for kind in kinds}
+    if reflow:
+        with laid_out(narrow(figure)) as column:
+            files["-narrow.png"] = encoded(column)
     return files
 
 

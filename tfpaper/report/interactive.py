@@ -24,7 +24,7 @@ _MOVE = (
 
 def _small_png(figure: Figure) -> str:
     figure.savefig(raw := io.BytesIO(), format="png", dpi=130, pil_kwargs={"compress_level": 0})
-    figure.set_layout_engine("none")  # so that the axes stay put from frame to frame
+    figure.set_layout_engine(None)  # so that the axes stay put from frame to frame
     few_colours = Image.open(raw).convert("RGB").quantize(64, Image.Quantize.FASTOCTREE)
     few_colours.save(buffer := io.BytesIO(), "png")
     return base64.b64encode(buffer.getvalue()).decode()

@@ -6,7 +6,6 @@ Each criterion is applied to the mean over seeds. "Cosine" is the signed one.
 from collections.abc import Callable
 
 import numpy as np
-from scipy.stats import rankdata
 
 from tfpaper.markdown import listing, number
 from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
@@ -32,7 +31,7 @@ def by_rank(runs: Runs, metric: str) -> list[float]:
 
 def _spearman(values: Array) -> float:
     """The correlation of the values' ranks with their order."""
-    ranks = rankdata(values)
+    ranks = np.sign(np.subtract.outer(values, values)).sum(1)  # centred, doubled, ties averaged
     return round(float(np.corrcoef(ranks, range(len(ranks)))[0, 1]), 6) if ranks.std() else 0.0
 
 

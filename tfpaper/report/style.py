@@ -6,31 +6,37 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from numpy.typing import NDArray
 
-BLUE, ORANGE, GREEN, RED, PURPLE, BROWN, PINK, GREY, _, SKY = sns.color_palette("colorblind")
+# seaborn's "colorblind" palette
+BLUE, ORANGE, GREEN, RED = map(to_rgb, ("#0173b2", "#de8f05", "#029e73", "#d55e00"))
+PURPLE, BROWN, PINK = map(to_rgb, ("#cc78bc", "#ca9161", "#fbafe4"))
+GREY, SKY = map(to_rgb, ("#949494", "#56b4e9"))
 COLOURS = [BLUE, ORANGE, GREEN, RED, PURPLE, BROWN, SKY, PINK]
+INK = "0.15"
 REFERENCE: dict[str, Any] = {"color": "0.35", "linestyle": ":", "linewidth": 1.2}
 
 
 def use() -> None:
     """Apply the style. Figures keep a white ground, so that they read on a dark page too."""
-    sns.set_theme(context="paper", style="ticks", palette=COLOURS, font_scale=1.1)
-    mpl.rcParams.update(
-        {
-            "axes.spines.top": False,
-            "axes.spines.right": False,
-            "axes.titlesize": "medium",
-            "font.family": "DejaVu Sans",
-            "legend.frameon": False,
-            "lines.linewidth": 1.6,
-            "lines.markersize": 4.5,
-        }
-    )
+    mpl.rc("axes", axisbelow=True, edgecolor=INK, labelcolor=INK, linewidth=1, titlesize="medium")
+    mpl.rc("axes", prop_cycle=cycler(color=COLOURS))
+    mpl.rc("axes.spines", top=False, right=False)
+    mpl.rc("font", family="DejaVu Sans", size=10.56)
+    mpl.rc("grid", color="0.8")
+    mpl.rc("legend", fontsize=9.68, frameon=False)
+    mpl.rc("lines", linewidth=1.6, markersize=4.5, solid_capstyle="round")
+    mpl.rc("patch", edgecolor="white", force_edgecolor=True, linewidth=0.8)
+    mpl.rc("text", color=INK)
+    for tick in ("xtick", "ytick"):
+        mpl.rc(tick, color=INK, labelsize=9.68)
+        mpl.rc(f"{tick}.major", size=4.8, width=1)
+        mpl.rc(f"{tick}.minor", size=3.2, width=0.8)
 
 
 def panels(rows: int = 1, columns: int = 1, *, height: float = 2.6, **shared: Any) -> Any:

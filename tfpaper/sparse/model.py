@@ -25,6 +25,13 @@ def _product(A: Tensor, B: Tensor) -> Tensor:
         return torch.from_numpy(A.numpy() @ B.numpy())
 
 
+def _softmax(scores: Tensor) -> Tensor:
+    """Along the last axis. On a CPU, torch is twice as fast with so short an axis put first."""
+    if scores.is_cpu and scores.shape[-1] < 8:
+        return scores.movedim(-1, 0).softmax(0).movedim(0, -1).contiguous()
+    return scores.softmax(-1)
+
+
 class Model(ABC):
     """A classifier of batches (n, D, d). Its public calls take arrays of any real type."""
 
@@ -93,7 +100,7 @@ class Transformer(Model):
         queries = _product(rows, W11.T).view(X.shape).add_(P @ W12.T)  # upper part of W z_j
         scores = _product(queries, X.mT)  # (n, query, key)
         scores += _product(rows, W21.T @ P).view(scores.shape)
-        return scores.add_(P @ W22.T @ P).softmax(-1).mT
+        return _softmax(scores.add_(P @ W22.T @ P)).mT
 
     def _values(self, X: Tensor) -> Tensor:
         return X @ self.v[: self.d] + self.P @ self.v[self.d :]  # (n, D): v^T z_j
