@@ -2,10 +2,13 @@
 
 from types import SimpleNamespace
 
+import hypothesis
 import numpy as np
 import pandas as pd
 import pytest
 from conftest import ROOT
+from hypothesis import strategies
+from scipy.stats import spearmanr
 
 from tfpaper import plans
 from tfpaper.report import kernel, pca_claims, pca_theorems, sparse_claims, sparse_theorems, stamps
@@ -118,6 +121,12 @@ def test_the_spread_of_a_difference_is_taken_seed_by_seed():
 def test_a_stand_in_model_cannot_refute_a_claim(drop, verdict):
     runs = made_up(VECTORS, lambda r: {"cosine_1": 0.9 - drop * (r.k == 4)}, panel="count")
     assert pca_claims.P10(runs.where(k=1), runs.where(k=4)).verdict == verdict
+
+
+@hypothesis.given(strategies.lists(strategies.integers(0, 4), min_size=3, max_size=8))
+def test_the_rank_correlation_is_scipy_s_even_with_ties(values):
+    expected = spearmanr(values, range(len(values)))[0] if len(set(values)) > 1 else 0
+    assert pca_claims._spearman(np.array(values, float)) == pytest.approx(expected, abs=1e-6)
 
 
 def test_a_stand_in_model_cannot_lean_against_a_claim():

@@ -68,7 +68,7 @@ def test_nothing_is_defined_and_never_used():
     sources = [path.read_text() for path in [*MODULES.values(), *CHAPTERS.values()]]
     words = re.findall(r"\w+", " ".join(sources).replace("\\n", " "))
     called_by_libraries = {"list_", "forward", "construct_mapping", "_check_integrity"}
-    called_by_libraries |= {"predict_proba", "inverse_transform"}
+    called_by_libraries |= {"predict_proba", "inverse_transform", "poll"}
     for name, path in MODULES.items():
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.FunctionDef | ast.ClassDef) and "__" not in node.name:

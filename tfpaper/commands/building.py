@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed, wait
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ from tfpaper.runs.progress import duration
 from tfpaper.runs.spec import digest
 from tfpaper.runs.store import read_claims
 from tfpaper.site import book, output, pdf, sharing, summaries
-from tfpaper.site.execute import execute
+from tfpaper.site.execute import execute, forks
 from tfpaper.site.pages import ASSETS, Page
 
 MOST_KERNELS = 4
@@ -39,15 +39,21 @@ def _execute_all(
         given = dict(plan.given) if (plan := planned[name]) else {}
         if options.scheduler and plan:
             given["device"] = "auto"  # the flag was meant for the cluster's workers
-        notebook, seconds = execute(name, sources[name], given, published_only=published_only)
+        notebook, seconds = execute(
+            name, sources[name], given, published_only=published_only, fork=fork
+        )
         page = Page(name, stage, seconds)
         page.write(notebook, sources[name])
         notify(f"executed {name} in {duration(seconds)}")
         return page, notebook
 
-    pool = ThreadPoolExecutor(min(options.jobs or machine.cores(), MOST_KERNELS))
-    others, futures = set(psutil.Process().children()), {}
-    try:  # long chapters first, so that no core waits long for the last
+    kernels = min(options.jobs or machine.cores(), MOST_KERNELS)
+    pool, stack, fork = ThreadPoolExecutor(kernels), ExitStack(), None
+    others, futures = set(psutil.Process().children(recursive=True)), {}
+    try:
+        if len(planned) > kernels:
+            fork = stack.enter_context(forks(published_only=published_only))
+        # Long chapters go first, so that no core waits long for the last.
         for name in sorted(planned, key=lambda name: -sources[name].stat().st_size):
             futures[name] = pool.submit(one, name)
         for future in as_completed(futures.values()):
@@ -56,10 +62,11 @@ def _execute_all(
     finally:  # after a failure or an interruption, the other kernels need not finish
         pool.shutdown(wait=False, cancel_futures=True)
         while running := [future for future in futures.values() if not future.done()]:
-            for kernel in set(psutil.Process().children()) - others:
+            for kernel in set(psutil.Process().children(recursive=True)) - others:
                 with suppress(psutil.NoSuchProcess):
                     kernel.kill()
             wait(running, timeout=0.2)
+        stack.close()
 
 
 def build(options: Options, out: Path, *, as_pdf: bool = False) -> None:

@@ -1,5 +1,7 @@
 """What the PCA chapters' figures share: how a model and its controls are drawn."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -10,12 +12,12 @@ from tfpaper.report import style
 from tfpaper.report.results import Runs
 
 MODEL = {"label": "transformer", "color": style.BLUE, "marker": "o"}
-ERROR_LINES = {
+ERROR_LINES: dict[str, dict[str, Any]] = {
     "error": MODEL,
     "constant/error": {"label": "best constant", "color": style.GREY, "linestyle": ":"},
     "trace/error": {"label": "best multiple of the trace", "color": style.ORANGE, "ls": "--"},
 }
-COSINE_LINES = {
+COSINE_LINES: dict[str, dict[str, Any]] = {
     "cosine": {**MODEL, "label": "transformer, signed"},
     "abs_cosine": {"label": "transformer, |cos|", "color": style.SKY, "marker": "s"},
     "constant/cosine": {"label": "best constant, signed", "color": style.GREY, "linestyle": ":"},

@@ -33,10 +33,12 @@ def use() -> None:
     mpl.rc("lines", linewidth=1.6, markersize=4.5, solid_capstyle="round")
     mpl.rc("patch", edgecolor="white", force_edgecolor=True, linewidth=0.8)
     mpl.rc("text", color=INK)
-    for tick in ("xtick", "ytick"):
-        mpl.rc(tick, color=INK, labelsize=9.68)
-        mpl.rc(f"{tick}.major", size=4.8, width=1)
-        mpl.rc(f"{tick}.minor", size=3.2, width=0.8)
+    mpl.rc("xtick", color=INK, labelsize=9.68)
+    mpl.rc("ytick", color=INK, labelsize=9.68)
+    mpl.rc("xtick.major", size=4.8, width=1)
+    mpl.rc("ytick.major", size=4.8, width=1)
+    mpl.rc("xtick.minor", size=3.2, width=0.8)
+    mpl.rc("ytick.minor", size=3.2, width=0.8)
 
 
 def panels(rows: int = 1, columns: int = 1, *, height: float = 2.6, **shared: Any) -> Any:
