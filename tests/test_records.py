@@ -274,7 +274,7 @@ def test_after_an_edit_to_the_model_a_stale_record_is_not_reused(tmp_path):
     assert "1 to train" in run()
     model.write_text(model.read_text() + "\n# a harmless edit\n")
     assert "1 stored" in run()
-    model.write_text(model.read_text().replace(".softmax(-1)", ".mul(0.5).softmax(-1)"))
+    model.write_text(model.read_text().replace("return _softmax(", "return _softmax(0.5 * "))
     output = run()
     assert "Stale" in output and "1 to train" in output
     assert len(list(tmp_path.glob("cache/set-aside/*"))) == 1
