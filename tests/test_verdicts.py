@@ -9,9 +9,10 @@ from scipy import stats
 from test_claims import ATTENTION, DEPTH, DIMENSION, VALUES, VECTORS, made_up, published
 
 from tfpaper import markdown, plans
-from tfpaper.report import kernel, pca_claims, sparse_claims, stamps, uncertainty
+from tfpaper.report import kernel, pca_claims, pca_plots, sparse_claims, stamps, uncertainty
 from tfpaper.report.claims import graded, weighed
 from tfpaper.report.results import Runs
+from tfpaper.runs.record import Record
 from tfpaper.site.pages import badge
 
 
@@ -61,6 +62,28 @@ def test_a_claim_has_the_scale_and_seeds_of_its_weakest_run():
     assert (found.measured["seeds"], found.support) == (1, None)
     assert found.notes == ("a smaller model stands in",)
     assert stamps.scale(plans.make_plan("pca/real-data", {}, {}), runs) == "reduced"
+
+
+def test_the_large_model_takes_over_only_with_every_row():
+    planned = plans.make_plan(VECTORS, {"panels": "count"}, {}).runs()
+    count = Runs([(run, Record(run.spec.described(), "finished")) for run in planned])
+    count = count.where(panel="count")
+    small, large = count.where(reduced=True), count.where(reduced=False, seed=0)
+    assert pca_plots.at_one_size(small + large) == large
+    beside = pca_plots.small_beside_large(small + large)
+    assert beside.records == small.records and small.reduced and not beside.reduced
+    lacking = small + large.where(k=[1, 2, 4])
+    assert pca_plots.at_one_size(lacking) == small and not pca_plots.small_beside_large(lacking)
+
+
+@pytest.mark.parametrize("chapter", [VECTORS, "pca/real-data", "pca/convergence"])
+def test_the_large_model_never_hides_a_size_that_the_reader_set(chapter):
+    def sizes(**given):
+        runs = plans.make_plan(chapter, given, {}).runs()
+        return {run.labels["reduced"] for run in runs if "reduced" in run.labels}
+
+    assert sizes() == sizes(layers=3) == {True, False}
+    assert sizes(layers=2) == sizes(heads=4) == sizes(width=32) == {True}
 
 
 def trained(chapter, **given):

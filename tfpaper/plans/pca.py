@@ -137,6 +137,10 @@ class Training(Plan):
         tuned = {"precision": precision} if self.model == "gpt2" else {}
         return {**LARGE, "rate": self.rate or LARGE_RATE, **tuned}
 
+    def shows_large(self) -> bool:
+        """Stored runs of the 12-layer model must not hide a model whose size the reader has set."""
+        return getattr(self, "large", False) or not LARGE.keys() & self.changed.keys()
+
     def other_readings(self, target: str, N: int, dims: Several[Count]) -> Runs:
         """The dimension panel under the other readings, so far as those runs are stored."""
         for reading, changes in ALL_READINGS.items():
@@ -204,9 +208,9 @@ class EigenvectorsPlan(Training):
             yield from _labelled(runs, D=size, heads=heads, curve=f"D = {size}, {heads} heads")
         if not self.large:
             yield from _labelled(self.by_count("count", N, D, self.ks), reduced=True)
-        large = self.by_count("count", N, D, self.ks, **self.large_model())
-        yield from _labelled(large, optional=not self.large, reduced=False)
-        if "count" in self.panels:
+        if "count" in self.panels and self.shows_large():
+            large = self.by_count("count", N, D, self.ks, **self.large_model())
+            yield from _labelled(large, optional=not self.large, reduced=False)
             exact = self.large_model() | {"precision": "float32", "steps": COMPARED_STEPS}
             spec = self.spec(target, N, D, max(self.ks), self.seeds[0], **exact)
             yield Planned(spec, {"panel": "precision", "k": spec.k}, optional=True)
@@ -268,8 +272,9 @@ class RealDataPlan(Training):
             task = panel, self.N, self.D, self.vectors, seed
             if not self.large:
                 yield from self._tested(self.spec(*task), False, reduced=True)
-            large = self.spec(*task, **self.large_model())
-            yield from self._tested(large, not self.large, reduced=False)
+            if self.shows_large():
+                large = self.spec(*task, **self.large_model())
+                yield from self._tested(large, not self.large, reduced=False)
 
 
 class ConvergencePlan(Training):
@@ -297,8 +302,9 @@ class ConvergencePlan(Training):
         yield from self.by_dimension("dimension", "eigenvectors", N, self.dims)
         yield from self.by_depth("depth", "eigenvectors", (self.depth_N, D, 1), self.depths)
         yield from _labelled(self.by_count("count", N, D, self.ks), reduced=True)
-        large = self.by_count("count", N, D, self.ks, **self.large_model())
-        yield from _labelled(large, optional=True, reduced=False)
+        if self.shows_large():
+            large = self.by_count("count", N, D, self.ks, **self.large_model())
+            yield from _labelled(large, optional=True, reduced=False)
 
 
 class ReluSoftmaxPlan(Training):

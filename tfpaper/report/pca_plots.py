@@ -1,5 +1,6 @@
 """What the PCA chapters' figures share: how a model and its controls are drawn."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -82,3 +83,9 @@ def at_one_size(runs: Runs) -> Runs:
     small, large = runs.where(reduced=True), runs.where(reduced=False)
     wanted = [run.labels | {"reduced": False} for run, _ in small.pairs]
     return large if all(large.where(**labels).pairs for labels in wanted) else small
+
+
+def small_beside_large(runs: Runs) -> Runs:
+    """The small model's runs, if the large one is shown. They then stand in for nothing."""
+    small = [] if at_one_size(runs).reduced else runs.where(reduced=True).pairs
+    return Runs([(replace(run, labels=run.labels | {"reduced": False}), r) for run, r in small])
