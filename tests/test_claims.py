@@ -142,12 +142,16 @@ def test_a_stand_in_model_cannot_lean_against_a_claim():
 )
 def test_real_data_against_synthetic(real, verdict):
     def fill(r):
-        return dict(zip(("error", "cosine"), real if r.data == "mnist" else (1, 0.9), strict=True))
+        error, cosine = real if r.data == "mnist" else (1, 0.9)
+        return {"error": error, "cosine": cosine, "abs_cosine": 0.95}
 
     runs = made_up("pca/real-data", fill)
     for run, _ in runs.pairs:
         run.labels.pop("reduced", None)
-    assert pca_claims.P11(*runs.by("panel").values()).verdict == verdict
+    found = pca_claims.P11(*runs.by("panel").values())
+    assert found.verdict == verdict
+    about_sign = [note for note in found.notes if "sign" in note]
+    assert about_sign == ["without the sign: partly"] * (verdict == "not reproduced")
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,7 @@ def test_a_seed_that_lacks_a_setting_is_left_out():
 
 
 def test_a_claim_has_the_scale_and_seeds_of_its_weakest_run():
-    runs = made_up("pca/real-data", lambda r: {"error": 1, "cosine": 1})
+    runs = made_up("pca/real-data", lambda r: {"error": 1, "cosine": 1, "abs_cosine": 1})
     found = pca_claims.P11(*runs.by("panel").values())
     assert (found.measured["seeds"], found.support) == (1, None)
     assert found.notes == ("a smaller model stands in",)

@@ -137,9 +137,16 @@ class Training(Plan):
         tuned = {"precision": precision} if self.model == "gpt2" else {}
         return {**LARGE, "rate": self.rate or LARGE_RATE, **tuned}
 
-    def shows_large(self) -> bool:
-        """Stored runs of the 12-layer model must not hide a model whose size the reader has set."""
-        return getattr(self, "large", False) or not LARGE.keys() & self.changed.keys()
+    def sizes(self) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+        """The small model and the 12-layer one: the changes that make each, and its labels.
+
+        Stored runs of the large one must not hide a model whose size the reader has set.
+        """
+        asked = getattr(self, "large", False)
+        if not asked:
+            yield {}, {"reduced": True, "optional": False}
+        if asked or not LARGE.keys() & self.changed.keys():
+            yield self.large_model(), {"reduced": False, "optional": not asked}
 
     def other_readings(self, target: str, N: int, dims: Several[Count]) -> Runs:
         """The dimension panel under the other readings, so far as those runs are stored."""
@@ -206,14 +213,12 @@ class EigenvectorsPlan(Training):
         for size, heads in self.side_by_side("depth_dims", "depth_heads"):
             runs = self.by_depth("depth", target, (self.depth_N, size, 1), self.depths, heads=heads)
             yield from _labelled(runs, D=size, heads=heads, curve=f"D = {size}, {heads} heads")
-        if not self.large:
-            yield from _labelled(self.by_count("count", N, D, self.ks), reduced=True)
-        if "count" in self.panels and self.shows_large():
-            large = self.by_count("count", N, D, self.ks, **self.large_model())
-            yield from _labelled(large, optional=not self.large, reduced=False)
-            exact = self.large_model() | {"precision": "float32", "steps": COMPARED_STEPS}
-            spec = self.spec(target, N, D, max(self.ks), self.seeds[0], **exact)
-            yield Planned(spec, {"panel": "precision", "k": spec.k}, optional=True)
+        for changes, labels in self.sizes():
+            yield from _labelled(self.by_count("count", N, D, self.ks, **changes), **labels)
+            if "count" in self.panels and not labels["reduced"]:
+                exact = changes | {"precision": "float32", "steps": COMPARED_STEPS}
+                spec = self.spec(target, N, D, max(self.ks), self.seeds[0], **exact)
+                yield Planned(spec, {"panel": "precision", "k": spec.k}, optional=True)
         for reading, changes in READINGS.items():
             if "literal" in self.panels:
                 spec = self.spec(target, N, D, 1, self.seeds[0], **changes)
@@ -269,12 +274,9 @@ class RealDataPlan(Training):
                 source = self.spec(panel, self.many_N, self.many_D, self.k, seed)
                 yield from self._tested(source, seed != self.seeds[0] and "seeds" not in self.given)
                 continue
-            task = panel, self.N, self.D, self.vectors, seed
-            if not self.large:
-                yield from self._tested(self.spec(*task), False, reduced=True)
-            if self.shows_large():
-                large = self.spec(*task, **self.large_model())
-                yield from self._tested(large, not self.large, reduced=False)
+            for changes, labels in self.sizes():
+                source = self.spec(panel, self.N, self.D, self.vectors, seed, **changes)
+                yield from self._tested(source, **labels)
 
 
 class ConvergencePlan(Training):
@@ -301,10 +303,8 @@ class ConvergencePlan(Training):
         yield from self.by_depth("value-depth", "eigenvalues", many, self.value_depths)
         yield from self.by_dimension("dimension", "eigenvectors", N, self.dims)
         yield from self.by_depth("depth", "eigenvectors", (self.depth_N, D, 1), self.depths)
-        yield from _labelled(self.by_count("count", N, D, self.ks), reduced=True)
-        if self.shows_large():
-            large = self.by_count("count", N, D, self.ks, **self.large_model())
-            yield from _labelled(large, optional=True, reduced=False)
+        for changes, labels in self.sizes():
+            yield from _labelled(self.by_count("count", N, D, self.ks, **changes), **labels)
 
 
 class ReluSoftmaxPlan(Training):

@@ -247,9 +247,9 @@ def P11(values: Runs, vectors: Runs) -> Finding:
     sets = ["synthetic", "mnist", "fashion-mnist"]
     if not set(values.by("data")) == set(vectors.by("data")) == set(sets):
         return not_tested("it needs both image sets")
-    errors, cosines = (
+    errors, cosines, unsigned = (
         np.stack([runs.where(data=name).by_seed(metric) for name in sets], 1)
-        for runs, metric in ((values, "error"), (vectors, "cosine"))
+        for runs, metric in ((values, "error"), (vectors, "cosine"), (vectors, "abs_cosine"))
     )
 
     def grade(error: Array, cosine: Array) -> str:
@@ -270,8 +270,10 @@ def P11(values: Runs, vectors: Runs) -> Finding:
             Gauge("change in the cosine", change, "≥", -0.05),
         ],
     )
+    signless = grade(errors.mean(0), unsigned.mean(0))
     return found.noting(
-        f"on images the eigenvalue error is up to {factor:.2g} times as high" * bool(factor > 2)
+        f"on images the eigenvalue error is up to {factor:.2g} times as high" * bool(factor > 2),
+        f"without the sign: {signless}" * (signless != grade(errors.mean(0), cosines.mean(0))),
     )
 
 
