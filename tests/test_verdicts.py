@@ -104,7 +104,7 @@ def test_models_that_learned_nothing_confirm_nothing():
         *(claim(high) for claim in (sparse_claims.S6, sparse_claims.S7, sparse_claims.S10)),
         *(claim(small) for claim in (sparse_claims.S1, sparse_claims.S3, sparse_claims.S4)),
     ):
-        assert (found.verdict, found.notes) == ("not tested", ("a model learned nothing",))
+        assert (found.verdict, found.notes) == ("not tested", ("a model learned too little",))
 
 
 def test_the_run_that_never_learned_is_named():
@@ -144,3 +144,13 @@ def test_an_unknown_curve_or_metric_is_refused_with_the_known_ones():
         runs.mean("accuracy")
     with pytest.raises(ValueError, match="no finished run"):
         Runs([]).mean("error")
+
+
+def test_a_model_just_short_of_learning_is_told_from_one_that_learned_nothing():
+    def fill(r):
+        loss = 0.476 if (r.D, r.attention) == (50, "softmax") else 0.1
+        return {"test_loss": loss, "constant/cosine": 0.5}
+
+    found = pca_claims.P12(made_up("pca/relu-softmax", fill, panel="eigenvectors"))
+    assert found.verdict == "not tested"
+    assert "D = 50, attention = softmax the model's loss is 95.2% of a blind" in found.text

@@ -122,14 +122,15 @@ def summary(name: str, by_seed: Array) -> dict[str, Any]:
     return {name: by_seed.mean(0).tolist(), **spread}
 
 
-def _idle(runs: Runs) -> list[str]:
-    """The settings in which the model, on average over seeds, has learned nothing."""
+def _idle(runs: Runs) -> dict[str, float]:
+    """The settings in which the model learned too little, with its mean share of a blind loss."""
     shares: dict[str, list[float]] = defaultdict(list)
     for run, record in runs.finished():
         if (share := run.spec.share_of_blind_loss(record.metrics)) is not None:
             labels = (f"{k} = {v}" for k, v in run.labels.items() if k not in ("panel", "reduced"))
             shares[", ".join(labels).removeprefix("setting = ").replace("j_star", "j*")] += [share]
-    return [setting for setting, own in shares.items() if not np.mean(own) < LEARNED]
+    means = {setting: float(np.mean(own)) for setting, own in shares.items()}
+    return {setting: share for setting, share in means.items() if not share < LEARNED}
 
 
 @dataclass(frozen=True)
@@ -180,10 +181,13 @@ class Claim:
 
 
 def _borne_by(runs: Runs, found: Finding) -> Finding:
-    """A model that learned nothing tests no claim, and a stand-in can support but not refute."""
+    """A model that barely learned tests no claim, and a stand-in can support but not refute."""
     if idle := _idle(runs):
-        why = f"But with {listing(idle)} the model does not beat a blind guess by 5% of its loss."
-        idly = ("a model learned nothing",)
+        why = (
+            f"But with {listing(idle)} the model's loss is {'at least ' * (len(idle) > 1)}"
+            f"{min(idle.values()):.1%} of a blind guess's, and must be below {LEARNED:.0%}."
+        )
+        idly = ("a model learned too little",)
         return replace(
             found, verdict="not tested", text=f"{found.text} {why}", support=None, notes=idly
         )
