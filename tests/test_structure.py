@@ -140,3 +140,11 @@ def test_a_failed_first_install_leaves_no_environment_behind(tmp_path):
     (tmp_path / ".venv").mkdir()
     assert subprocess.run(command, capture_output=True).returncode
     assert (tmp_path / ".venv").exists()
+
+
+@pytest.mark.parametrize("name", CHAPTERS)
+def test_a_chapter_links_to_no_anchor_on_another_page(name):
+    """A rerun builds the chapter alone, and would fail on such a link."""
+    text = "\n".join(cell.source for cell in nbformat.read(CHAPTERS[name], 4).cells)
+    for anchor in re.findall(r"\]\(#([\w-]+)\)", text):
+        assert f'"{anchor}"' in text or f"({anchor})=" in text, anchor
