@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections import Counter
 from typing import Any
 
 from tfpaper.markdown import listing
@@ -33,6 +34,15 @@ def scale(plan: Plan, runs: Runs | None) -> str:
     return "reduced" if runs is not None and runs.reduced and plan.scale == "paper" else plan.scale
 
 
+def _seeds(runs: Runs) -> str:
+    """The seeds behind a figure, and how many of its settings do not have them all."""
+    stored = {(repr(run.labels), run.spec.seed) for run, record in runs.pairs if record is not None}
+    seeds, counts = sorted({seed for _, seed in stored}), Counter(labels for labels, _ in stored)
+    fewer = sum(count < len(seeds) for count in counts.values())
+    named = f"seed{'s' * (len(seeds) > 1)} {listing(map(str, seeds))}"
+    return f"{named} (fewer in {fewer} of {len(counts)} settings)" if fewer else named
+
+
 def stamp(plan: Plan, runs: Runs | None, live_seconds: float) -> str:
     """Scale, seeds, steps, device and compute time, and whether it is live or recorded."""
     parts = [f"Scale: **{scale(plan, runs)}**"]
@@ -41,7 +51,6 @@ def stamp(plan: Plan, runs: Runs | None, live_seconds: float) -> str:
         parts += [f"seed{'s' * (len(seeds) > 1)} {listing(map(str, seeds))}"] if seeds else []
         return " · ".join([*parts, "cpu", duration(live_seconds), "live"])
     records = runs.records
-    seeds = sorted({record.spec["seed"] for record in records})
     steps = sorted({count for run, _ in runs.pairs if (count := run.spec.training_steps)})
     where = sorted({f"{r.provenance['device']} ({r.provenance['hardware']})" for r in records})
     kinds = {"live" if run.spec.live else "recorded" for run, _ in runs.pairs}
@@ -49,7 +58,7 @@ def stamp(plan: Plan, runs: Runs | None, live_seconds: float) -> str:
     signed = [r for run, r in runs.finished() if run.spec.signed]
     libraries = sorted({r.provenance["lapack"] for r in signed if "lapack" in r.provenance})
     parts += [
-        f"seed{'s' * (len(seeds) > 1)} {listing(map(str, seeds))}",
+        _seeds(runs),
         *([f"{listing(f'{count:,}' for count in steps)} steps"] if steps else []),
         *sorted({run.spec.dataset for run, _ in runs.pairs if run.spec.dataset}),
         *[f"{len(rounded)} of {len(records)} runs in bfloat16"] * bool(rounded),
