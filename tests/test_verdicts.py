@@ -9,7 +9,15 @@ from scipy import stats
 from test_claims import ATTENTION, DEPTH, DIMENSION, VALUES, VECTORS, made_up, published
 
 from tfpaper import markdown, plans
-from tfpaper.report import kernel, pca_claims, pca_plots, sparse_claims, stamps, uncertainty
+from tfpaper.report import (
+    comparison,
+    kernel,
+    pca_claims,
+    pca_plots,
+    sparse_claims,
+    stamps,
+    uncertainty,
+)
 from tfpaper.report.claims import graded, weighed
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
@@ -124,6 +132,32 @@ def test_a_reading_needs_every_size():
         "ours": "reproduced",
         "literal": "not reproduced",
     }
+
+
+@pytest.mark.parametrize(
+    ("ours", "literal", "expected"),
+    [
+        ([1, 1.1, 0.9], [-1, -1.1, -0.9], "depends on the reading"),
+        ([1, 1.1, 0.9], [-1], "may be that of the seeds"),
+        ([1, -1, 0.1], [-1, -1.1, -0.9], "may be that of the seeds"),
+        ([1, -1, 0.1], [1], "may be that of the seeds"),
+        ([1, 1.1, 0.9], [1], "the same verdict"),
+    ],
+)
+def test_only_two_supported_verdicts_show_that_a_reading_matters(ours, literal, expected):
+    found = {"ours": above_zero(ours), "literal": above_zero(literal)}
+    assert expected in comparison.dependence(found)
+
+
+def test_a_stamp_counts_the_settings_that_lack_a_seed():
+    given = {"panels": "depth", "seeds": [0, 1, 2]}
+    plan = plans.make_plan("pca/eigenvalues", given, {})
+    runs = made_up("pca/eigenvalues", lambda r: {}, given=given)
+    for record in runs.records:
+        record.provenance = {"device": "cpu", "hardware": "any", "seconds": 1}
+    assert " · seeds 0, 1 and 2 · " in stamps.stamp(plan, runs, 0)
+    uneven = runs.where(seed=[0, 1]) + runs.where(seed=2, layers=1)
+    assert " · seeds 0, 1 and 2 (fewer in 3 of 4 settings) · " in stamps.stamp(plan, uneven, 0)
 
 
 def test_caveats_stand_beside_the_published_verdicts():

@@ -15,8 +15,8 @@ from matplotlib.figure import Figure
 
 from tfpaper import locations, markdown
 from tfpaper.errors import ParameterError
-from tfpaper.report import diagrams, exports, interactive, kernel, stamps, style
-from tfpaper.report.claims import Claim, Finding
+from tfpaper.report import comparison, diagrams, exports, interactive, kernel, stamps, style
+from tfpaper.report.claims import Claim
 from tfpaper.report.results import Runs
 from tfpaper.runs import machine
 from tfpaper.runs.record import strict_json
@@ -242,7 +242,7 @@ class Chapter:
             found = claim(*evidence)
         if readings is not None and found.measured:
             others = claim.under_readings(list(evidence[0].by("D")), readings)
-            found = found.noting(*_dissent(found, others))
+            found = found.noting(*comparison.dissent(found, others))
         pairs = [pair for item in evidence if isinstance(item, Runs) for pair in item.pairs]
         entry = {
             "id": claim.id,
@@ -282,18 +282,6 @@ class Chapter:
             body="\n\n".join(said),
             basis="\n\n".join(basis),
         )
-
-
-def _dissent(ours: Finding, others: dict[str, Finding]) -> list[str]:
-    """The readings that give another verdict than ours."""
-    if not others:
-        return ["under our reading alone"]
-    return [
-        f"the {name} reading gives: {found.verdict}"
-        + ", on one seed" * (found.measured.get("seeds") == 1)
-        for name, found in others.items()
-        if found.verdict != ours.verdict
-    ]
 
 
 def _beside_published(entry: dict[str, Any]) -> Iterator[str]:
