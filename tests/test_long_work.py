@@ -7,6 +7,7 @@ import resource
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import dask.config
@@ -18,6 +19,7 @@ from distributed import Client
 
 from tfpaper import plans
 from tfpaper.commands import training
+from tfpaper.report import kernel
 from tfpaper.runs import machine, progress, queue, workers
 from tfpaper.runs.record import Record
 
@@ -92,6 +94,15 @@ def test_two_commands_share_a_cache_and_train_each_run_once(reference, tmp_path)
     both = [start("--book", book, "train", "--jobs", 1, *CPU) for _ in range(2)]
     assert "".join(map(finish, both)).count("finished at step") == 2
     assert results(tmp_path / "cache") == expected
+
+
+def test_a_chapter_does_not_wait_for_an_optional_run_that_is_still_training():
+    given = {"panels": "dimension", "dims": 3, "steps": 2, "n_test": 8, "device": "cpu"}
+    plan = plans.make_plan("pca/eigenvalues", given, {})
+    busy = next(run.spec for run in plan.runs() if run.optional)
+    with ThreadPoolExecutor() as pool, training.stored_runs().checked_out(busy, fresh=False):
+        runs = pool.submit(kernel.gather, plan, print).result(timeout=120)
+    assert [run.spec.seed for run, _ in runs.pairs] == [0]
 
 
 def test_dask_gives_the_serial_results_though_a_worker_is_killed(reference, tmp_path):

@@ -45,6 +45,11 @@ class StoredRuns:
             return self._trusted(self.runs, spec) or self._trusted(self.published, spec)
         return None
 
+    def finished(self, spec: Spec) -> Record | None:
+        """As `find`, but a run that another command has yet to finish is not waited for."""
+        stores = (store for store in (self.runs, self.published) if store is not None)
+        return self.find(spec) if any((s.root / spec.key).exists() for s in stores) else None
+
     @contextmanager
     def checked_out(self, spec: Spec, *, fresh: bool) -> Iterator[Checkout]:
         """Take a run in hand. Raises `Timeout` if another command has it."""
