@@ -120,7 +120,8 @@ def test_without_data_the_cifar_page_has_its_photographs_and_the_recorded_figure
     assert "Krizhevsky" in soup.find(id="sparse-figure-5").text
     assert set(pd.read_csv(next(tmp_path.rglob("*figure-5.csv"))).picture) == {"frog", "airplane"}
     assert soup.find(id="sparse-figure-5").img and soup.find(id="sparse-figure-6").img
-    assert "paper · seeds 0, 1 and 2 · 1,600 steps" in soup.find(id="sparse-figure-6").text
+    stamp = "Scale: paper · seeds 0, 1 and 2 · 1,600 steps"
+    assert stamp in soup.find(id="sparse-figure-6").text
     assert not list(tmp_path.glob("cache/runs/*"))
 
 

@@ -66,8 +66,7 @@ def sweep(
     if options.scheduler is None:
         plans.check_memory(wanted)
     training.train(list(wanted), stored, options, grid[0].device)
-    for spec in (run.spec for run in runs if not records[run.spec.key]):
-        records[spec.key] = stored.find(spec) if spec in wanted else stored.finished(spec)
+    records |= {run.spec.key: stored.find(run.spec) for run in runs if not records[run.spec.key]}
     table = pd.json_normalize(list(_rows(runs, records)))
     for name in (name for name in varied if name not in table):
         values = {run.spec.key: getattr(plan, name) for plan in grid for run in plan.runs()}

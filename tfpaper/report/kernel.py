@@ -92,7 +92,7 @@ def gather(plan: Plan, notify: Callable[[str], None]) -> Runs:
             return Loop(spec, recipes(), Inputs(), machine.devices(plan.device)[0]).advance()
         if published_only():
             return Store(locations.published()).get(spec.key)
-        return stored.find(spec) if spec in required else stored.finished(spec)
+        return stored.find(spec)
 
     found = {spec.key: find(spec) for spec in queue.in_order(run.spec for run in planned)}
     pairs = [(run, found[run.spec.key]) for run in planned]

@@ -37,6 +37,10 @@ class Store:
     def _paths(self, key: str) -> tuple[Path, Path, Path]:
         return self.root / key, self.root / f".{key}.new", self.root / f".{key}.old"
 
+    def __contains__(self, key: str) -> bool:
+        path, _, old = self._paths(key)
+        return path.exists() or old.exists()
+
     def get(self, key: str) -> Record | None:
         """The record, or None. A damaged one raises `DamagedError`."""
         path, _, old = self._paths(key)

@@ -40,15 +40,15 @@ class StoredRuns:
         self._data: dict[str, Inputs] = {}
 
     def find(self, spec: Spec, *, wait: bool = True) -> Record | None:
-        """A whole record that today's code agrees with. `wait` for a command that holds it."""
+        """A whole record that today's code agrees with. `wait` for a command that holds it.
+
+        A run with no finished record is not waited for: it may be training for hours.
+        """
+        if not any(store and spec.key in store for store in (self.runs, self.published)):
+            return None
         with suppress(Timeout), self._lock(spec, blocking=wait):
             return self._trusted(self.runs, spec) or self._trusted(self.published, spec)
         return None
-
-    def finished(self, spec: Spec) -> Record | None:
-        """As `find`, but a run that another command has yet to finish is not waited for."""
-        stores = (store for store in (self.runs, self.published) if store is not None)
-        return self.find(spec) if any((s.root / spec.key).exists() for s in stores) else None
 
     @contextmanager
     def checked_out(self, spec: Spec, *, fresh: bool) -> Iterator[Checkout]:
