@@ -41,9 +41,16 @@ def test_k_above_the_rank_is_refused():
 
 
 @pytest.mark.parametrize("name", data.SAMPLERS)
-def test_every_distribution_has_unit_variance(name):
+def test_every_distribution_has_its_stated_variance(name):
     X = data.SAMPLERS[name](np.random.default_rng(0), 4000, 10, 6)
-    assert X.var() == pytest.approx(1, rel=0.05)
+    assert X.var() == pytest.approx(6.01 if name == "unscaled" else 1, rel=0.05)
+
+
+def test_the_unscaled_samples_have_a_tenth_of_the_identity_in_their_mixing_matrix():
+    X = data.unscaled(np.random.default_rng(0), 1, 4, 3)[0]
+    rng = np.random.default_rng(0)
+    Z, L = rng.standard_normal((4, 3)), rng.standard_normal((3, 3))
+    np.testing.assert_allclose(X, [L @ z + z / 10 for z in Z])
 
 
 def test_image_blocks_are_principal_scores():

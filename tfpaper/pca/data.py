@@ -30,10 +30,17 @@ def heavy_tailed(rng: np.random.Generator, count: int, N: int, D: int) -> Array:
     return gaussian(rng, count, N, D) * np.sqrt(3 / rng.chisquare(5, (count, N, 1)))
 
 
+def unscaled(rng: np.random.Generator, count: int, N: int, D: int) -> Array:
+    """X = Z (L + I/10)^T, with Z and L as in `gaussian`. Each entry has a variance near D."""
+    Z, L = rng.standard_normal((count, N, D)), rng.standard_normal((count, D, D))
+    return Z @ (L + np.eye(D) / 10).mT
+
+
 SAMPLERS: dict[str, Sampler] = {
     "gaussian": gaussian,
     "spiked": spiked,
     "heavy-tailed": heavy_tailed,
+    "unscaled": unscaled,
 }
 
 

@@ -7,10 +7,11 @@ from contextlib import nullcontext
 import torch
 from torch import Tensor, nn
 
+from tfpaper.errors import ParameterError
 from tfpaper.pca.data import Array
 from tfpaper.pca.metrics import loss
-from tfpaper.pca.model import Numbers, Transformer, as_tensor
-from tfpaper.pca.products import Products
+from tfpaper.pca.model import Numbers, as_tensor
+from tfpaper.pca.precision import Bfloat16
 
 
 class Batches:
@@ -47,10 +48,12 @@ class Batches:
 class Trainer:
     """A model with its optimiser: Adam at a constant rate.
 
-    `precision` is that of the `Transformer`'s linear layers in a step. Predictions never round.
+    `precision` is that of the model's linear layers in a step. Predictions never round.
     """
 
     def __init__(self, model: nn.Module, rate: float, precision: str = "float32") -> None:
+        if precision not in ("float32", "bfloat16"):
+            raise ParameterError(f'precision must be "float32" or "bfloat16", not {precision!r}')
         self.model, self.bfloat16 = model, precision == "bfloat16"
         self.optimiser = torch.optim.Adam(model.parameters(), rate, fused=True)
 
@@ -64,8 +67,7 @@ class Trainer:
 
     def loss(self, X: Tensor, labels: Tensor) -> Tensor:
         """What a step lowers: the paper's loss."""
-        tuned = type(self.model) is Transformer and (X.is_cpu or self.bfloat16)
-        with Products(self.bfloat16) if tuned else nullcontext():
+        with Bfloat16() if self.bfloat16 else nullcontext():
             predicted = self.model(X)
         return loss(predicted.to(labels.dtype), labels)
 

@@ -15,6 +15,7 @@ class Supervised(Spec):
     `distribution` and `model` may be import paths. `code` then holds a hash of their files.
     With a `train_size`, batches come from a fixed set of that many examples, and are not fresh.
     `precision` is that of the linear layers in training. Every metric is computed in float32.
+    With `labels_over_D`, the labels are the eigenvalues divided by D.
     """
 
     kind = "pca-supervised"
@@ -40,6 +41,7 @@ class Supervised(Spec):
     code: str = ""
     train_size: NonNegativeInt = 0
     precision: Literal["float32", "bfloat16"] = "float32"
+    labels_over_D: bool = False
 
     @property
     def total_steps(self) -> int:

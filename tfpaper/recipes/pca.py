@@ -23,6 +23,7 @@ from tfpaper.streams import stream
 BATCHES_AHEAD = 8  # on a GPU. On a CPU, a second thread would only take turns with the first.
 TINY = {"N": 5, "D": 4, "k": 2, "layers": 2, "heads": 2, "width": 8, "n_test": 8, "seed": 0}
 PLAIN = {"model": "gpt2", "distribution": "gaussian", "code": "", "train_size": 0}
+PLAIN |= {"labels_over_D": False}
 SIGNED = ("test_loss", "cosine", "constant/cosine", "constant/abs_cosine")
 TINY_RUN_STEPS = 24
 
@@ -127,6 +128,8 @@ class SupervisedRecipe(TrainerRecipe[Supervised]):
         """X with its labels, from NumPy on the CPU. A replay gives a named set its old signs."""
         label = data.eigenvalues if self.spec.target == "eigenvalues" else data.eigenvectors
         labels, stored = label(X, self.spec.k, self.spec.centre), self.recalled.get(f"signs/{name}")
+        if self.spec.labels_over_D:
+            labels = labels / self.spec.D
         return X, labels if stored is None else signs.restored(labels, stored)
 
     def _replayed_sets(self) -> dict[str, tuple[int, str, int]]:

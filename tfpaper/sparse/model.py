@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import softplus
@@ -15,14 +14,6 @@ from tfpaper.sparse.inputs import Numbers
 def logistic_loss(f: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     """The mean of log(1 + exp(-y f)), and its derivative in each output f."""
     return softplus(-y * f, threshold=40).mean(), -y * torch.sigmoid(-y * f) / len(y)
-
-
-def _product(A: Tensor, B: Tensor) -> Tensor:
-    """A @ B for the large products. On AMD processors NumPy's BLAS is faster than torch's."""
-    if A.device.type != "cpu" or A.requires_grad or B.requires_grad:
-        return A @ B
-    with np.errstate(all="ignore"):  # a diverging run shows in its loss
-        return torch.from_numpy(A.numpy() @ B.numpy())
 
 
 def _softmax(scores: Tensor) -> Tensor:
@@ -97,9 +88,9 @@ class Transformer(Model):
     def _attention(self, X: Tensor) -> Tensor:
         P, (W11, W12, W21, W22) = self.P, self._blocks(self.W)
         rows = X.reshape(-1, self.d)
-        queries = _product(rows, W11.T).view(X.shape).add_(P @ W12.T)  # upper part of W z_j
-        scores = _product(queries, X.mT)  # (n, query, key)
-        scores += _product(rows, W21.T @ P).view(scores.shape)
+        queries = (rows @ W11.T).view(X.shape).add_(P @ W12.T)  # upper part of W z_j
+        scores = queries @ X.mT  # (n, query, key)
+        scores += (rows @ (W21.T @ P)).view(scores.shape)
         return _softmax(scores.add_(P @ W22.T @ P)).mT
 
     def _values(self, X: Tensor) -> Tensor:
@@ -120,11 +111,11 @@ class Transformer(Model):
         # (C.2) is Z G^T Z^T, with G[j, i] = S[i, j] (u_i - sum_k S[k, j] u_k).
         u = (u * slope[:, None])[:, None, :]
         G = (u - u.bmm(A.mT).mT).mul_(A)  # (n, query, key)
-        keys = _product(G, X)  # (n, query, d)
+        keys = G @ X  # (n, query, d)
         dW = torch.empty_like(self.W)
         dW11, dW12, dW21, dW22 = self._blocks(dW)
-        dW11.copy_(_product(keys.view(-1, self.d).T, rows))
+        dW11.copy_(keys.view(-1, self.d).T @ rows)
         dW12.copy_(keys.sum(0).T @ P)
-        dW21.copy_(P @ _product(G.reshape(-1, self.D).T, rows))
+        dW21.copy_(P @ (G.reshape(-1, self.D).T @ rows))
         dW22.copy_(P @ G.sum(0).T @ P)
         return loss, {"v": dv, "W": dW}
