@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt
 
-.PHONY: book lab test install test-site test-released test-install bench
+.PHONY: book lab test install test-site test-install bench
 
 book: $(READY)
 	$(BIN)/tfpaper build
@@ -24,10 +24,6 @@ install: $(READY)
 # Reads the built book in Chromium, which must be on PATH or named by CHROMIUM.
 test-site: $(READY)
 	$(BIN)/pytest -q -m site
-
-# Builds the last release's book, taken from the git history, with today's library.
-test-released: $(READY)
-	$(BIN)/pytest -q -m released
 
 # Installs from a wheel, a git URL and environment.yml, then verifies and builds from each.
 test-install: $(READY)

@@ -19,6 +19,20 @@ html:
 repository:
   url: ""
 
+# How the scoreboard, the front page and the README lay out the claims.
+claims:
+  papers: # by the folder of their chapters
+    pca: The PCA paper
+    sparse: The group-sparse paper
+  series: # by the letters of their ids
+    P: Its experiments
+    S: Its experiments
+    PT: Its theorems
+    ST: Its theorems
+    B: Our own questions
+  ours: B
+  main: [PT1, PT2, P1, P5, ST6, S4, S5, S7]
+
 sphinx:
   config:
     # In place of Jupyter Book's own list, whose sphinx_thebe puts a script error on every page.

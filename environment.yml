@@ -12,6 +12,7 @@ dependencies:
   - scikit-learn
   - matplotlib-base
   - pandas
+  - seaborn-base
   - pip
   - pip:
       - jupyter-book==1.0.4.post1

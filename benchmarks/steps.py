@@ -12,6 +12,9 @@ from itertools import count
 
 import numpy as np
 import torch
+from tfpaper.book.pca.supervised import Supervised
+from tfpaper.plans.sparse_specs import PIXELS
+from tfpaper.runs.recipe import recipe_of
 from torch.nn.functional import softplus
 
 from tfpaper import plans
@@ -19,9 +22,6 @@ from tfpaper.pca import constructed_eigenvectors
 from tfpaper.pca.construction import build
 from tfpaper.pca.data import gaussian
 from tfpaper.pca.metrics import loss
-from tfpaper.plans.pca_specs import Supervised
-from tfpaper.plans.sparse_specs import PIXELS
-from tfpaper.recipes import recipes
 from tfpaper.runs import machine
 from tfpaper.runs.recipe import Inputs
 from tfpaper.runs.spec import Spec
@@ -49,7 +49,7 @@ def first_spec(chapter: str, **given: object) -> Spec:
 
 def our_step(spec: Spec, inputs: Inputs | None = None) -> Step:
     """The very step that a recorded run takes, with the making of its batch."""
-    recipe, steps = recipes().of(spec)(spec, inputs or Inputs(), "cpu"), count()
+    recipe, steps = recipe_of(spec)(spec, inputs or Inputs(), "cpu"), count()
     return lambda: recipe.step(next(steps))
 
 
@@ -57,7 +57,7 @@ def cifar() -> float:
     """Report the CIFAR-10 step, and return the peak in FLOP/s: the better of two BLAS libraries."""
     pixels = np.random.default_rng(0).integers(256, size=(1000, 3, 32, 32), dtype=np.uint8)
     spec = first_spec("sparse/cifar")
-    recipe = recipes().of(spec)(spec, Inputs({"train": pixels, "test": pixels}), "cpu")
+    recipe = recipe_of(spec)(spec, Inputs({"train": pixels, "test": pixels}), "cpu")
     recipe.observe(0)  # so that the test set is in memory, as in a real run
     A, steps = torch.randn(3072, 3072), count()
     step, *products = medians(

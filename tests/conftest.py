@@ -17,8 +17,9 @@ from click.testing import CliRunner
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
-from tfpaper import locations
+from tfpaper import locations, plans
 from tfpaper.cli import main
+from tfpaper.runs import sources
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -38,6 +39,29 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("TFPAPER_DATA", str(tmp_path / "data"))
     monkeypatch.setenv("TFPAPER_BOOK", "")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield
+    for name, module in list(sys.modules.items()):  # a test's own files go with it
+        if str(tmp_path) in str(getattr(module, "__dict__", {}).get("__file__")):
+            sources._forget({name})
+
+
+class Claims:
+    """Each claim of the book by its id, from the plan of the chapter that shows it."""
+
+    def __getattr__(self, name):
+        published = json.loads((ROOT / "book/records/claims.json").read_bytes())
+        chapter = next(entry["chapter"] for entry in published if entry["id"] == name)
+        return getattr(plans.module(chapter), name)
+
+
+claims = Claims()
+
+
+def edit(path, old, new):
+    text = path.read_text()
+    assert old in text
+    path.write_text(text.replace(old, new))
 
 
 @pytest.fixture
@@ -113,7 +137,7 @@ def add_chapter(book, code, name="mine"):
 
 
 def contents(folder):
-    files = (path for path in folder.rglob("*") if path.is_file())
+    files = (path for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc")
     return {path: hashlib.md5(path.read_bytes()).hexdigest() for path in files}
 
 

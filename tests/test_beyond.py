@@ -3,19 +3,18 @@
 import numpy as np
 import pytest
 import torch
+from conftest import claims
 from hypothesis import given
 from hypothesis import strategies as st
 from test_claims import VERDICTS, made_up
+from tfpaper.book.sparse import contest
 
 from tfpaper import plans
 from tfpaper.pca.learners import Tied
 from tfpaper.pca.power import power_method, repeated_squaring
 from tfpaper.pca.spectra import random_spectra
-from tfpaper.recipes import recipes
-from tfpaper.report import beyond_claims
 from tfpaper.runs.loop import Loop
-from tfpaper.runs.recipe import Inputs
-from tfpaper.sparse import contest
+from tfpaper.runs.recipe import Inputs, recipe_of
 from tfpaper.sparse.baselines import group_lasso
 
 seeds = st.integers(0, 10**6)
@@ -52,12 +51,12 @@ def test_squaring_takes_the_power_methods_steps(seed, squarings):
 def test_a_run_on_spectra_resumes_exactly_and_ends_at_its_best(monkeypatch):
     given = {"panels": "looped", "loop_steps": 60, "loop_rank": 6}
     spec = next(plans.make_plan("pca/real-tables", given, {}).runs()).spec
-    whole, record = Loop(spec, recipes(), Inputs(), "cpu").advance(), None
+    whole, record = Loop(spec, Inputs(), "cpu").advance(), None
     while record is None or record.status == "running":
-        record = Loop(spec, recipes(), Inputs(), "cpu").advance(record, seconds=0)
+        record = Loop(spec, Inputs(), "cpu").advance(record, seconds=0)
     assert record.metrics == whole.metrics
 
-    trainer = recipes().of(spec)(spec, Inputs(), "cpu").trainer
+    trainer = recipe_of(spec)(spec, Inputs(), "cpu").trainer
     best = trainer.model.qkv.detach().clone()
     for score in (1, 2):
         trainer.remember(score)
@@ -98,7 +97,7 @@ def test_real_tables_can_get_each_verdict(missed, verdict):
         metrics[f"{table}/abs_cosine_{rank + 1}"] = 0.989 if wrong else 0.991
         metrics[f"{table}/value_error_{rank + 1}"] = 0
     runs = made_up("pca/real-tables", lambda r: metrics, design="looped")
-    assert beyond_claims.B2(runs).verdict == verdict
+    assert claims.B2(runs).verdict == verdict
 
 
 @pytest.mark.parametrize(("once", "verdict"), list(zip([0.89, 0.91, 2], VERDICTS, strict=True)))
@@ -108,4 +107,4 @@ def test_the_contest_can_get_each_verdict(once, verdict):
         return {f"{k}/{name}": x for k, x in scores.items() for name in ("accuracy", "found")}
 
     runs = made_up("sparse/against-the-lasso", fill, panel=["n", "D", "d"])
-    assert beyond_claims.B3(runs).verdict == verdict
+    assert claims.B3(runs).verdict == verdict

@@ -87,7 +87,7 @@ def test_a_kernel_takes_no_port_unless_its_folder_is_too_long(folder, transport,
     with tempfile.TemporaryDirectory() as short:
         Path(short, folder).mkdir(exist_ok=True)
         monkeypatch.setattr(tempfile, "tempdir", str(Path(short, folder)))
-        notebook, _ = execute("mine", book / "book/mine.ipynb", {}, published_only=True)
+        notebook, _ = execute("mine", book / "book/mine.ipynb", {}, as_published=True)
     assert f"'transport': '{transport}'" in str(notebook["cells"][-1]["outputs"][0]["text"])
 
 

@@ -6,12 +6,13 @@ import hypothesis
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import ROOT
+from conftest import ROOT, claims
 from hypothesis import strategies
 from scipy.stats import spearmanr
+from tfpaper.book.pca import shared
 
 from tfpaper import plans
-from tfpaper.report import kernel, pca_claims, pca_theorems, sparse_claims, sparse_theorems, stamps
+from tfpaper.report import kernel, stamps
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
 from tfpaper.runs.store import Store
@@ -99,7 +100,7 @@ EXPERIMENTS = {
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_an_experiment_can_get_each_verdict(name):
     chapter, where, fill, levels = EXPERIMENTS[name]
-    claim = getattr(sparse_claims if name.startswith("S") else pca_claims, name)
+    claim = getattr(claims, name)
     for level, verdict in zip(levels, VERDICTS, strict=True):
         if level is not None:
             runs = made_up(chapter, lambda r, x=level: fill(r, x), **where)
@@ -110,9 +111,9 @@ def test_an_experiment_can_get_each_verdict(name):
 def test_the_spread_of_a_difference_is_taken_seed_by_seed():
     """Seeds 0, 1 and 2 have a deviation of 1. What a seed adds to every run must cancel."""
     runs = made_up(VECTORS, lambda r: {"cosine": r.seed * (100 + r.layers * r.heads)}, **DEPTH)
-    assert pca_claims.P7(runs).measured["first_gain_sd"] == pytest.approx([2, 2, 8])
-    assert pca_claims.P8(runs).measured["lead_sd"] == pytest.approx([12, 18, 24, 36])
-    assert "lead_sd" not in pca_claims.P8(runs.where(seed=1)).measured
+    assert claims.P7(runs).measured["first_gain_sd"] == pytest.approx([2, 2, 8])
+    assert claims.P8(runs).measured["lead_sd"] == pytest.approx([12, 18, 24, 36])
+    assert "lead_sd" not in claims.P8(runs.where(seed=1)).measured
 
 
 @pytest.mark.parametrize(
@@ -120,20 +121,20 @@ def test_the_spread_of_a_difference_is_taken_seed_by_seed():
 )
 def test_a_stand_in_model_cannot_refute_a_claim(drop, verdict):
     runs = made_up(VECTORS, lambda r: {"cosine_1": 0.9 - drop * (r.k == 4)}, panel="count")
-    assert pca_claims.P10(runs.where(k=1), runs.where(k=4)).verdict == verdict
+    assert claims.P10(runs.where(k=1), runs.where(k=4)).verdict == verdict
 
 
 @hypothesis.given(strategies.lists(strategies.integers(0, 4), min_size=3, max_size=8))
 def test_the_rank_correlation_is_scipy_s_even_with_ties(values):
     expected = spearmanr(values, range(len(values)))[0] if len(set(values)) > 1 else 0
-    assert pca_claims._spearman(np.array(values, float)) == pytest.approx(expected, abs=1e-6)
+    assert shared.spearman(np.array(values, float)) == pytest.approx(expected, abs=1e-6)
 
 
 def test_a_stand_in_model_cannot_lean_against_a_claim():
     runs = made_up(VECTORS, lambda r: {"cosine_1": 0.9 - 0.06 * r.seed * (r.k == 4)}, panel="count")
     evidence = runs.where(k=1), runs.where(k=4)
-    assert pca_claims.P10.judge(*evidence).notes == ("leans not reproduced",)
-    found = pca_claims.P10(*evidence)
+    assert claims.P10.judge(*evidence).notes == ("leans not reproduced",)
+    found = claims.P10(*evidence)
     assert (found.verdict, found.notes) == ("not tested", ("a smaller model stands in",))
 
 
@@ -148,7 +149,7 @@ def test_real_data_against_synthetic(real, verdict):
     runs = made_up("pca/real-data", fill)
     for run, _ in runs.pairs:
         run.labels.pop("reduced", None)
-    found = pca_claims.P11(*runs.by("panel").values())
+    found = claims.P11(*runs.by("panel").values())
     assert found.verdict == verdict
     about_sign = [note for note in found.notes if "sign" in note]
     assert about_sign == ["without the sign: partly"] * (verdict == "not reproduced")
@@ -163,17 +164,17 @@ def test_learning_pca(cosines, parameters, verdict):
     runs = made_up("pca/learning-pca", lambda r: metrics, panel="final")
     for record in runs.records:
         record.provenance["seconds"] = 1800
-    found = pca_claims.B1(runs)
+    found = claims.B1(runs)
     assert found.verdict == verdict and found.measured["abs_cosine"] == pytest.approx(cosines)
 
 
 def test_missing_diverged_and_absent_runs():
     (run, record), *others = made_up(SELECTION, lambda r: {"norm_ratio": 20}).pairs
-    assert sparse_claims.S3(Runs([(run, None), *others])).verdict == "pending"
-    assert sparse_claims.S3(Runs([(run, record)])).measured["seeds"] == 1
+    assert claims.S3(Runs([(run, None), *others])).verdict == "pending"
+    assert claims.S3(Runs([(run, record)])).measured["seeds"] == 1
     record.status = "diverged"
-    assert sparse_claims.S3(Runs([(run, record), *others])).verdict == "not tested"
-    assert sparse_claims.S3(Runs([])).verdict == "not tested"
+    assert claims.S3(Runs([(run, record), *others])).verdict == "not tested"
+    assert claims.S3(Runs([])).verdict == "not tested"
 
 
 def table(**columns):
@@ -206,7 +207,7 @@ THEOREMS = {
 @pytest.mark.parametrize("name", THEOREMS)
 def test_a_theorem_can_get_each_verdict(name):
     evidence, levels = THEOREMS[name]
-    claim = getattr(sparse_theorems if name.startswith("S") else pca_theorems, name)
+    claim = getattr(claims, name)
     for level, verdict in zip(levels, CHECKS, strict=True):
         if level is not None:
             found = claim(*evidence(level))
@@ -220,7 +221,7 @@ def test_a_theorem_can_get_each_verdict(name):
 )
 def test_the_generalisation_gap(size, power, verdict):
     runs = made_up("pca/bounds", lambda r: {"train_loss": 0, "test_loss": size * r.n**power})
-    assert pca_theorems.PT8(runs).verdict == verdict
+    assert claims.PT8(runs).verdict == verdict
 
 
 def published(chapter, **where):
@@ -230,12 +231,12 @@ def published(chapter, **where):
 
 def test_a_linear_model_fails_the_check_of_theorem_3_2():
     counted = published("sparse/transfer", panel="sample-size")
-    measured = sparse_theorems.ST7(counted).measured
+    measured = claims.ST7(counted).measured
     assert measured["exponent"] < 1.5 < measured["logistic_exponent"]
     own, linear = (counted.where(learner=name).records for name in ("pretrained", "logistic"))
     for record, other in zip(own, linear, strict=True):
         record.arrays["theorem"] = 0.5 * other.arrays["theorem"]
-    assert sparse_theorems.ST7(counted).verdict == "fails as printed"
+    assert claims.ST7(counted).verdict == "fails as printed"
 
 
 def test_the_simulated_theorems_fail_on_altered_records():
@@ -250,10 +251,10 @@ def test_the_simulated_theorems_fail_on_altered_records():
     for record in counted.where(learner="pretrained").records:
         record.arrays["theorem"] = np.array([1e2, 1e3, 1e4, 1e5])
     found = [
-        sparse_theorems.ST4(blocks, blocks),
-        sparse_theorems.ST5(proof, long),
-        sparse_theorems.ST6(proof, long, blocks),
-        sparse_theorems.ST7(counted),
+        claims.ST4(blocks, blocks),
+        claims.ST5(proof, long),
+        claims.ST6(proof, long, blocks),
+        claims.ST7(counted),
     ]
     assert {finding.verdict for finding in found} == {"fails as printed"}
 

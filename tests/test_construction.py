@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from tfpaper.book.pca import bounds
 
 from tfpaper import images
-from tfpaper.pca import bounds, constructed_eigenvectors, normaliser
-from tfpaper.pca.bounds import distances, with_spectrum
+from tfpaper.pca import constructed_eigenvectors, normaliser
 from tfpaper.pca.construction import build, embed
-from tfpaper.pca.data import image_blocks
+from tfpaper.pca.data import image_blocks, with_spectrum
 from tfpaper.pca.layers import Head, Layer
 from tfpaper.pca.pieces import Rows
-from tfpaper.pca.power import power_method, unit
+from tfpaper.pca.power import distances, power_method, unit
 
 pytestmark = pytest.mark.filterwarnings("error")
 seeds = st.integers(0, 10**6)

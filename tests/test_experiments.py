@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +13,7 @@ import pandas as pd
 import pytest
 import torch
 from bs4 import BeautifulSoup
-from conftest import ROOT, cli, finish, start, write_toc
+from conftest import ROOT, cli, edit, finish, start, write_toc
 
 import tfpaper
 from tfpaper import pca, plans, sparse
@@ -21,6 +22,15 @@ from tfpaper.pca.learning import SignFreeTrainer, sign_free_loss, standardised
 from tfpaper.plans import notebooks
 from tfpaper.runs.store import Store
 from tfpaper.streams import stream
+
+MOMENTUM = """\
+        loss, gradients = self.model.gradients(*self.batches[t])
+        velocity = vars(self).setdefault("velocity", dict.fromkeys(gradients, 0))
+        for name, weight in self.model.weights.items():
+            velocity[name] = self.spec.momentum * velocity[name] + gradients[name]
+            weight -= self.spec.eta * velocity[name]
+        return loss
+"""
 
 
 def test_importing_the_package_loads_nothing():
@@ -115,10 +125,12 @@ def test_the_public_path_has_no_traps(monkeypatch):
     assert SignFreeTrainer(tied, 0.1, 10).step(X, V).allclose(expected)
 
 
-def test_the_guides_experiment_works_in_a_copied_book():
-    guide = (ROOT / "book/guide/extending.md").read_text()
-    _, module, defaults, code = re.findall(r"```python\n(.*?)```", guide, re.S)
-    cli("copy", book := Path("my-book"))
+def guides_book(guide=ROOT / "book/guide/extending.md"):
+    """A copy of the book whose one chapter is the guide's own experiment."""
+    blocks = re.findall(r"```python\n(.*?)```", guide.read_text(), re.S)
+    first = next(index for index, block in enumerate(blocks) if "class LinePlan" in block)
+    module, defaults, code = blocks[first : first + 3]
+    cli("copy", book := Path("my-book").absolute())
     (book / "book/line_plan.py").write_text(module)
     cells = [
         nbformat.v4.new_markdown_cell("# A line"),
@@ -128,7 +140,12 @@ def test_the_guides_experiment_works_in_a_copied_book():
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
     nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), book / "book/line.ipynb")
     write_toc(book, "line")
-    subprocess.run(["rm", "-r", book / "book/records"], check=True)
+    shutil.rmtree(book / "book/records")
+    return book
+
+
+def test_the_guides_experiment_works_in_a_copied_book():
+    guide, book = (ROOT / "book/guide/extending.md").read_text(), guides_book()
     config = (book / "_config.yml").read_text()
     (book / "_config.yml").write_text(config.replace('""', "https://github.com/an/example.git"))
 
@@ -144,5 +161,36 @@ def test_the_guides_experiment_works_in_a_copied_book():
     colab = "https://colab.research.google.com/github/an/example/blob/main/book/line.ipynb"
     assert colab in (site / "line.html").read_text()
 
-    (book / "book/line_plan.py").write_text(module.replace("3 * x", "4 * x"))
-    assert "Stale" in finish(start("--book", book, "train", "--jobs", 1))
+
+def test_a_copy_can_change_what_a_run_does_and_how_a_claim_is_judged():
+    cli("copy", book := Path("my-book"))
+    descent, plan = book / "book/sparse/descent.py", book / "book/sparse/selection_plan.py"
+    edit(
+        descent,
+        """    made_by = "SelectionRecipe"\n""",
+        """    made_by = "SelectionRecipe"\n    momentum: float = 0\n""",
+    )
+    edit(descent, "        return descend(self.model, *self.batches[t], self.spec.eta)\n", MOMENTUM)
+    edit(plan, "    eta: Positive\n", "    eta: Positive\n    momentum: float\n")
+    edit(plan, "eta=self.eta,", "eta=self.eta, momentum=self.momentum,")
+    edit(plan, "enough: float = 0.9,", "enough: float = 0.9999,")
+    edit(book / "book/sparse/selection.ipynb", '"eta = 0.5 ', '"momentum = 0.5\\neta = 0.5 ')
+    shares = []
+    for momentum in (0, 0.5):
+        words = "-p", "momentum", momentum, "-p", "seeds", 0, "-p", "eta", 0.1, "--out", "out"
+        result = cli("--book", book, "run", "sparse/selection", *words)
+        assert "S4: partly" in result.output, result.output
+        *_, S4 = json.loads(Path("out/html/claims.json").read_bytes())
+        shares.append(min(S4["measured"]["attention"]))
+    assert shares[1] > shares[0] + 0.03
+    page = BeautifulSoup(Path("out/html/book/sparse/selection.html").read_text(), "html.parser")
+    assert "at least 0.9999" in page.text and "book/sparse/descent.py" in page.text
+
+
+def test_inside_a_copy_its_own_modules_run_and_are_not_stamped_as_the_papers(monkeypatch):
+    cli("copy", book := Path("my-book").absolute())
+    monkeypatch.chdir(book / "book/sparse")
+    assert plans.make_plan("sparse/selection", {}, {}).scale == "paper"
+    edit(book / "book/sparse/selection_plan.py", "enough: float = 0.9,", "enough: float = 0.8,")
+    assert "at least 0.8" in plans.module("sparse/selection").S4.criterion
+    assert plans.make_plan("sparse/selection", {}, {}).scale == "custom"

@@ -46,7 +46,7 @@ def test_the_offered_wheel_installs_and_holds_the_book(tmp_path):
     (wheel,) = tmp_path.rglob("*.whl")
     pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "-t", "lib", wheel]
     subprocess.run(pip, check=True, capture_output=True)
-    assert "tfpaper/report/scripts/tied.js" in zipfile.ZipFile(wheel).namelist()
+    assert "tfpaper/_book/book/pca/tied.js" in zipfile.ZipFile(wheel).namelist()
     code = (
         "import tfpaper, tfpaper.estimators as e; X = [[0, 1], [2, 1], [1, 5]];"
         "print(tfpaper.__file__, e.TransformerPCA(1).fit(X).reliable_,"

@@ -9,9 +9,8 @@ from tfpaper import plans
 from tfpaper.pca import data
 from tfpaper.pca.learners import Tied
 from tfpaper.pca.learning import answer, components, orthogonalised, sign_free_loss, standardised
-from tfpaper.recipes import recipes
 from tfpaper.runs.loop import Loop
-from tfpaper.runs.recipe import Inputs
+from tfpaper.runs.recipe import Inputs, recipe_of
 
 seeds = st.integers(0, 10**6)
 
@@ -60,14 +59,14 @@ def test_a_muon_run_resumes_exactly():
     spec = spec_of("component loss, Muon", steps=3, n_test=8, layers=1, width=8)
 
     def advance(*args, **options):
-        return Loop(spec, recipes(), Inputs(), "cpu").advance(*args, **options)
+        return Loop(spec, Inputs(), "cpu").advance(*args, **options)
 
     assert advance(advance(seconds=0)).metrics == advance().metrics
 
 
 def test_a_short_training_finds_the_top_vector_and_predicts_with_no_solver(monkeypatch):
     spec = spec_of("tied weights", steps=200, k=1, tied_layers=4, batch_size=8)
-    recipe = recipes().of(spec)(spec, Inputs(), "cpu")
+    recipe = recipe_of(spec)(spec, Inputs(), "cpu")
     for t in range(spec.steps):
         recipe.step(t)
     X, V = recipe.draw(256, "test")

@@ -18,10 +18,10 @@ from conftest import cli, finish, gone, results, start, tiny_pca, wait_for
 from distributed import Client
 
 from tfpaper import plans
-from tfpaper.commands import training
 from tfpaper.report import kernel
 from tfpaper.runs import machine, progress, queue, workers
 from tfpaper.runs.record import Record
+from tfpaper.runs.stored import StoredRuns
 
 CPU = "--device", "cpu"
 
@@ -63,7 +63,7 @@ def test_a_stopped_run_resumes_to_the_same_result(reference, how, jobs, tmp_path
 
 def test_however_long_a_run_is_it_is_saved_well_within_each_minute(tmp_path):
     spec, asked = next(plans.make_plan("pca/eigenvalues", {}, {}).runs()).spec, []
-    stored = training.stored_runs(published=False)
+    stored = StoredRuns(print, published=False)
 
     def worker(work):
         saved = stored.checkpoints.get(spec.key)
@@ -100,7 +100,7 @@ def test_a_chapter_does_not_wait_for_an_optional_run_that_is_still_training():
     given = {"panels": "dimension", "dims": 3, "steps": 2, "n_test": 8, "device": "cpu"}
     plan = plans.make_plan("pca/eigenvalues", given, {})
     busy = next(run.spec for run in plan.runs() if run.optional)
-    with ThreadPoolExecutor() as pool, training.stored_runs().checked_out(busy, fresh=False):
+    with ThreadPoolExecutor() as pool, StoredRuns(print).checked_out(busy, fresh=False):
         runs = pool.submit(kernel.gather, plan, print).result(timeout=120)
     assert [run.spec.seed for run, _ in runs.pairs] == [0]
 
@@ -202,6 +202,6 @@ def test_workers_are_spread_over_the_gpus(monkeypatch):
     pretend_gpus(monkeypatch, (8, 0), (8, 0))
     monkeypatch.setattr(workers.Loop, "advance", lambda self, *_: Record({}, self.device))
     spec = next(plans.make_plan("pca/eigenvalues", {}, {}).runs()).spec
-    work = workers.Slice(spec, None, None, None, 1, "auto")
+    work = workers.Slice(spec, StoredRuns(print).fingerprint(spec), None, None, 1, "auto")
     assert [workers.compute(work, n).status for n in range(3)] == ["cuda:0", "cuda:1", "cuda:0"]
     assert machine.devices("cpu") == ["cpu"]

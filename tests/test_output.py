@@ -22,7 +22,7 @@ def write(folder, files):
 def install(files, owner="A"):
     shutil.rmtree("built", ignore_errors=True)
     write(Path("built"), files)
-    output.install(Path("built"), OUT, owner, print)
+    output.install(Path("built"), OUT, owner)
 
 
 def held(folder=OUT):
@@ -62,13 +62,11 @@ def interrupt():
     raise KeyboardInterrupt
 
 
-def test_a_site_of_the_first_release_is_rebuilt_and_kept():
-    old = {"html/.buildinfo": "0", "html/.nojekyll": "", "html/claims.json": "[]", "html/a": "0"}
-    write(OUT, old | {"html/CNAME": "mine"})
-    output.check(OUT, output.WHOLE_BOOK)
-    install({"html/a": "1"}, output.WHOLE_BOOK)
-    assert held()["html/a"] == "1" and held()["html/CNAME"] == "mine"
-    assert held(*OUT.glob("replaced-*")) == {"html/a": "0"}
+def test_a_site_with_no_list_of_its_files_is_refused():
+    write(OUT, old := {"html/.buildinfo": "0", "html/.nojekyll": "", "html/claims.json": "[]"})
+    with pytest.raises(TfpaperError, match="would be overwritten"):
+        output.check(OUT, output.WHOLE_BOOK)
+    assert held() == old
 
 
 def test_no_folder_is_taken_for_a_site_by_mistake():

@@ -105,9 +105,7 @@ def test_a_misspelt_chapter_and_a_repeated_name():
     assert "set twice" in cli("run", "sparse/selection", "-p", "D", 4, "-p", "D", 5).output
 
 
-@pytest.mark.parametrize(
-    "words", [["--help"], ["list"], ["list", "pca/bounds"], ["run", "pca/bounds", "-p", "x", "1"]]
-)
+@pytest.mark.parametrize("words", [["--help"], ["list"], ["run", "pca/bounds", "-p", "x", "1"]])
 def test_quick_answers_import_nothing_heavy(words):
     command = [sys.executable, "-X", "importtime", "-m", "tfpaper", *words]
     log = subprocess.run(command, capture_output=True, text=True).stderr
@@ -236,7 +234,7 @@ def other_values(value):
     return [3] if value is None else [value * 2, value + 1, value - 1, value / 2]
 
 
-@pytest.mark.parametrize("chapter", plans.PLANS)
+@pytest.mark.parametrize("chapter", notebooks.chapters(ROOT))
 def test_each_parameter_is_declared_explained_and_has_an_effect(chapter):
     path = ROOT / "book" / f"{chapter}.ipynb"
     lines, rules = notebooks.defaults(path), plans.plan_type(chapter).rules()

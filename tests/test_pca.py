@@ -6,15 +6,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize_scalar
+from tfpaper.book.pca.bounds import after_deflation, best_tradeoff
 
 from tfpaper import plans
 from tfpaper.pca import baselines, data, metrics
-from tfpaper.pca.bounds import after_deflation, best_tradeoff
 from tfpaper.pca.model import Block, Transformer
 from tfpaper.pca.training import Batches
-from tfpaper.recipes import recipes
 from tfpaper.runs.loop import Loop
-from tfpaper.runs.recipe import Inputs
+from tfpaper.runs.recipe import Inputs, recipe_of
 
 seeds = st.integers(0, 10**6)
 
@@ -134,13 +133,13 @@ def test_batches_prepared_ahead_are_the_same_batches():
 
 def test_training_beats_the_constant():
     spec = one_spec("pca/eigenvalues", panels="dimension", dims=3, layers=1, width=16, steps=400)
-    found = Loop(spec, recipes(), Inputs(), "cpu").advance().metrics
+    found = Loop(spec, Inputs(), "cpu").advance().metrics
     assert found["error"] < 0.5 * found["constant/error"]
 
 
 def test_the_large_model_takes_a_few_steps():
     settings = {"panels": "count", "large": True, "steps": 3, "batch_size": 4, "n_test": 8}
-    record = Loop(one_spec("pca/eigenvectors", **settings), recipes(), Inputs(), "cpu").advance()
+    record = Loop(one_spec("pca/eigenvectors", **settings), Inputs(), "cpu").advance()
     assert record.status == "finished" and len(set(record.first_losses)) == 3
     assert record.weights["blocks.11.qkv.weight"].shape == (768, 256)
 
@@ -168,14 +167,14 @@ def test_a_researcher_s_own_sampler_and_model(tmp_path):
     (tmp_path / "own_code.py").write_text(OWN)
     own = {"distribution": "own_code:uniform", "model": "own_code:mlp", "steps": 4, "n_test": 8}
     spec = one_spec("pca/eigenvalues", **own)
-    whole = Loop(spec, recipes(), Inputs(), "cpu").advance()
-    halfway = Loop(spec, recipes(), Inputs(), "cpu").advance(seconds=0)
-    assert Loop(spec, recipes(), Inputs(), "cpu").advance(halfway).metrics == whole.metrics
+    whole = Loop(spec, Inputs(), "cpu").advance()
+    halfway = Loop(spec, Inputs(), "cpu").advance(seconds=0)
+    assert Loop(spec, Inputs(), "cpu").advance(halfway).metrics == whole.metrics
     assert set(whole.weights) == {"2.weight", "2.bias"}
 
     wrong = one_spec("pca/eigenvalues", **own | {"distribution": "own_code:flat"})
     with pytest.raises(ValueError, match=r"own_code:flat.* shape \(64, 50, 20\)"):
-        Loop(wrong, recipes(), Inputs(), "cpu").advance()
+        Loop(wrong, Inputs(), "cpu").advance()
     (tmp_path / "own_code.py").write_text(OWN + "# edited")
     assert one_spec("pca/eigenvalues", **own).key != spec.key
 
@@ -187,7 +186,7 @@ def test_an_edited_plugin_is_trained_as_edited(tmp_path):
         return one_spec("pca/eigenvalues", distribution="edited:draw")
 
     def size(spec):
-        return recipes().of(spec)(spec, Inputs(), "cpu").draw(8, "test")[0].std()
+        return recipe_of(spec)(spec, Inputs(), "cpu").draw(8, "test")[0].std()
 
     before = size(first := planned(1))
     assert size(planned(7)) == pytest.approx(7 * before)

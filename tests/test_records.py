@@ -8,15 +8,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from conftest import ROOT, cli, finish, make_book, results, start, tiny_pca
+from conftest import ROOT, cli, make_book, results, tiny_pca
+from tfpaper.book.pca.supervised import OnImages
+from tfpaper.book.sparse.descent import Selection
 
 from tfpaper import plans
-from tfpaper.commands import records, training
+from tfpaper.commands import records
 from tfpaper.errors import DamagedError, TfpaperError
 from tfpaper.pca import data
-from tfpaper.plans.pca_specs import OnImages
-from tfpaper.plans.sparse_specs import Selection
-from tfpaper.recipes import recipes
+from tfpaper.plans import notebooks
 from tfpaper.runs import machine, queue
 from tfpaper.runs import record as record_format
 from tfpaper.runs.loop import Loop
@@ -24,13 +24,14 @@ from tfpaper.runs.recipe import Inputs
 from tfpaper.runs.record import Record
 from tfpaper.runs.replay import replay
 from tfpaper.runs.store import Store
+from tfpaper.runs.stored import StoredRuns
 
 SMALL = {"n": 9, "d": 2, "D": 3, "j_star": 1, "sigma": 1, "eta": 0.1, "n_test": 5, "seed": 0}
 SPEC = Selection(batch_size=4, epochs=3, **SMALL)
 
 
 def trained(spec=SPEC):
-    return Loop(spec, recipes(), Inputs(), "cpu").advance()
+    return Loop(spec, Inputs(), "cpu").advance()
 
 
 def test_a_record_comes_back_whole(tmp_path):
@@ -106,7 +107,7 @@ def test_a_writer_that_died_between_its_renames_loses_nothing(tmp_path):
 def test_stopping_after_every_step_changes_nothing(chapter, given, tmp_path):
     spec, store = next(plans.make_plan(chapter, given, {}).runs()).spec, Store(tmp_path)
     while (record := store.get(spec.key)) is None or record.status == "running":
-        store.put(Loop(spec, recipes(), Inputs(), "cpu").advance(record, seconds=0))
+        store.put(Loop(spec, Inputs(), "cpu").advance(record, seconds=0))
     np.testing.assert_equal(*(vars(replace(one, provenance={})) for one in (record, trained(spec))))
 
 
@@ -173,7 +174,7 @@ def test_verify_fails_on_a_changed_recipe(published, monkeypatch):
     monkeypatch.setattr(Trainer, "__init__", lambda self, m, r, p: original(self, m, 1.1 * r, p))
     result = cli("verify")
     assert result.exit_code == 1 and "last loss of eigenvalues was" in result.output
-    monkeypatch.setattr(plans.spec_type("pca-supervised"), "recipe", 2)
+    monkeypatch.setattr(type(plans.stored_spec(published[1].spec)), "recipe", 2)
     assert "made by recipe 1" in cli("verify").output
 
 
@@ -182,18 +183,18 @@ def test_another_optimiser_makes_the_first_records_stale(key, monkeypatch):
     store = Store(ROOT / "book/records")
     records_of_kind = (store.get(name) for name in store.keys() if name.startswith(key))  # noqa: SIM118
     first = next(r for r in records_of_kind if "long_probe" not in r.provenance)
-    record, spec = records._open(store, first.key)
-    assert replay(record, spec, recipes(), None) == []
+    record, spec = records.opened(store, first.key)
+    assert replay(record, spec, None) == []
     monkeypatch.setattr(torch.optim, "Adam", torch.optim.AdamW)
-    assert "last loss of" in replay(record, spec, recipes(), None)[0]
+    assert "last loss of" in replay(record, spec, None)[0]
 
 
 def test_a_run_made_with_another_optimiser_holds_under_that_optimiser(monkeypatch):
     with monkeypatch.context() as edited:
         edited.setattr(torch.optim, "Adam", torch.optim.AdamW)
         record = trained(spec := tiny_vectors())
-        assert replay(record, spec, recipes(), Inputs()) == []
-    assert "last loss of" in replay(record, spec, recipes(), Inputs())[0]
+        assert replay(record, spec, Inputs()) == []
+    assert "last loss of" in replay(record, spec, Inputs())[0]
 
 
 def tiny_vectors(**changes):
@@ -219,24 +220,26 @@ def test_a_record_verifies_under_any_lapack(train_size, monkeypatch):
     record = trained(spec := tiny_vectors(train_size=train_size))
     assert record.provenance["lapack"] == machine.lapack()
     use_another_lapack(monkeypatch)
-    assert replay(record, spec, recipes(), Inputs()) == []
-    assert "loss 1 was" in replay(replace(record, arrays={}), spec, recipes(), Inputs())[0]
+    assert replay(record, spec, Inputs()) == []
+    assert "loss 1 was" in replay(replace(record, arrays={}), spec, Inputs())[0]
 
 
 def test_an_edit_to_the_signs_of_labels_is_not_taken_for_another_lapack(monkeypatch):
     record, exact = trained(spec := tiny_vectors()), data.eigenvectors
     monkeypatch.setattr(data, "eigenvectors", lambda *arguments: -exact(*arguments))
-    assert "last loss of" in replay(record, spec, recipes(), Inputs())[0]
+    assert "last loss of" in replay(record, spec, Inputs())[0]
 
 
 def test_weights_do_not_continue_under_other_signs(monkeypatch):
-    halfway = Loop(spec := tiny_vectors(), recipes(), Inputs(), "cpu").advance(seconds=0)
+    halfway = Loop(spec := tiny_vectors(), Inputs(), "cpu").advance(seconds=0)
     on_images = Loop(
-        OnImages(seed=0, source=spec, images="mnist"), recipes(), Inputs(lapack="mkl"), "cpu"
+        OnImages(seed=0, source=dict(spec), images="mnist"),
+        Inputs(provenance={"lapack": "mkl"}),
+        "cpu",
     )
     use_another_lapack(monkeypatch)
     for step in (
-        lambda: Loop(spec, recipes(), Inputs(), "cpu").advance(halfway),
+        lambda: Loop(spec, Inputs(), "cpu").advance(halfway),
         on_images.advance,
     ):
         with pytest.raises(TfpaperError, match="NumPy here uses another"):
@@ -260,26 +263,6 @@ def test_verify_names_a_run_whose_data_are_absent(tmp_path):
     assert cli("--book", book, "verify", "--no-skip").exit_code == 1
 
 
-def test_after_an_edit_to_the_model_a_stale_record_is_not_reused(tmp_path):
-    # The edit leaves the first losses alone: from a zero start, attention is still uniform.
-    sizes = {"n": 64, "d": 2, "D": 3, "j_star": [2], "epochs": 5, "seeds": [0], "control": False}
-    copy = make_book(tmp_path / "copy", "sparse/high-dimensions", **sizes)
-    shutil.copytree(ROOT / "tfpaper", copy / "tfpaper")
-    specs, model = copy / "tfpaper/plans/sparse_specs.py", copy / "tfpaper/sparse/model.py"
-    specs.write_text(specs.read_text().replace("always_recorded = False", "always_recorded = True"))
-
-    def run():
-        return finish(start("train", "--device", "cpu", cwd=copy))
-
-    assert "1 to train" in run()
-    model.write_text(model.read_text() + "\n# a harmless edit\n")
-    assert "1 stored" in run()
-    model.write_text(model.read_text().replace("return _softmax(", "return _softmax(0.5 * "))
-    output = run()
-    assert "Stale" in output and "1 to train" in output
-    assert len(list(tmp_path.glob("cache/set-aside/*"))) == 1
-
-
 @pytest.mark.parametrize("kind", ["runs", "checkpoints"])
 def test_what_is_damaged_is_named_set_aside_and_retrained(kind, tmp_path):
     book, cache = tiny_pca(tmp_path / "copy"), tmp_path / "cache"
@@ -298,11 +281,11 @@ def test_a_run_on_images_follows_its_model(real_data, tmp_path):
     small = {"panels": ["eigenvectors"], "datasets": ["mnist"], "seeds": [0], "width": 8}
     book = make_book(tmp_path / "copy", "pca/real-data", steps=3, n_test=8, **small)
     assert "2 to train" in cli("--book", book, "train", "--jobs", 1).output
-    stored = training.stored_runs()
+    stored = StoredRuns(print)
     source = stored.runs.get(next(key for key in sorted(results(stored.cache)) if "super" in key))
     stored.runs.put(replace(source, weights={k: 2 * w for k, w in source.weights.items()}))
     output = cli("--book", book, "train", "--jobs", 1).output
-    assert "other data or weights" in output and "1 stored, 1 to train" in output
+    assert "other weights" in output and "1 stored, 1 to train" in output
 
 
 def test_a_run_on_images_verifies_though_its_model_is_not_published(real_data, tmp_path):
@@ -320,7 +303,7 @@ def test_a_run_on_images_verifies_though_its_model_is_not_published(real_data, t
 
 def test_the_published_records_are_whole_used_and_small():
     store = Store(ROOT / "book/records")
-    planned = (plans.make_plan(name, {}, {}).runs(published_only=True) for name in plans.PLANS)
+    planned = (plans.make_plan(name, {}, {}).runs() for name in notebooks.chapters(ROOT))
     wanted = {run.spec.key for runs in planned for run in runs}
     keys = store.keys()
     assert keys and set(keys) <= wanted

@@ -8,6 +8,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 
 import nbformat
 import pytest
@@ -15,21 +16,26 @@ from conftest import ROOT, cli
 
 from tfpaper import plans
 from tfpaper.plans import notebooks
+from tfpaper.runs import sources
+from tfpaper.site.scoreboard import outline
+from tfpaper.site.summaries import readme_findings
 
 PACKAGE, CHAPTERS = ROOT / "tfpaper", notebooks.chapters(ROOT)
-BASE = {"errors", "locations", "markdown", "streams", "catalogue", "plugins"}
+LIBRARY = {"errors", *sources.LIBRARY}
+BASE = {"errors", "locations", "markdown"}
 MAY_IMPORT = {
-    "pca": {"errors", "streams"},
-    "sparse": {"errors", "streams"},
-    "images": BASE,
-    "runs": {"errors", "locations"},
+    "arrays": {"errors"},
+    "pca": {"arrays", "errors", "streams"},
+    "sparse": {"arrays", "errors", "streams"},
+    "images": {"catalogue", "errors", "locations"},
+    "estimators": LIBRARY,
+    "runs": BASE | {"book"},
+    "plugins": BASE | {"runs"},
     "plans": BASE | {"runs"},
-    "recipes": BASE | {"runs", "plans", "images", "pca", "sparse"},
-    "report": BASE | {"runs", "plans", "recipes", "pca", "sparse"},
+    "report": BASE | {"runs", "plans", "streams"},
     "site": BASE | {"runs", "plans"},
-    "commands": BASE | {"runs", "plans", "recipes", "images", "site"},
+    "commands": BASE | {"runs", "plans", "images", "catalogue", "site"},
     "experiments": BASE | {"runs", "plans", "commands"},
-    "estimators": BASE | {"runs", "plans", "recipes", "pca", "sparse"},
     "cli": BASE | {"plans", "commands", "experiments"},
     "__main__": {"cli"},
 }
@@ -61,18 +67,40 @@ def test_imports_point_one_way():
         assert ours - {part} <= MAY_IMPORT.get(part, BASE), name
         libraries = {other.split(".")[0] for other in used}
         assert all(part in ONLY_IN[library] for library in libraries & set(ONLY_IN)), name
-        assert part != "plans" or "torch" not in libraries
+
+
+def test_the_library_loads_no_engine():
+    code = """
+import sys, tfpaper.pca, tfpaper.sparse
+from tfpaper.estimators import GroupAttentionClassifier, TransformerPCA
+X = [[0, 1], [2, 1], [1, 5]]
+TransformerPCA(1).fit(X), GroupAttentionClassifier().fit(X, [0, 1, 1])
+print(*{name.split(".")[1] for name in sys.modules if name.startswith("tfpaper.")})
+"""
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "pca" in loaded and set(loaded) <= LIBRARY
+
+
+def test_the_engine_names_no_claim_and_no_chapter():
+    entries = json.loads((ROOT / "book/records/claims.json").read_bytes())
+    names = {entry["id"] for entry in entries} | set(CHAPTERS) | {"j_star", "D", "eigenvectors"}
+    for name, path in MODULES.items():
+        if not sources.in_library(name):
+            nodes = ast.walk(ast.parse(path.read_text()))
+            assert not names & {n.value for n in nodes if isinstance(n, ast.Constant)}, name
 
 
 def test_nothing_is_defined_and_never_used():
-    sources = [path.read_text() for path in [*MODULES.values(), *CHAPTERS.values()]]
-    words = re.findall(r"\w+", " ".join(sources).replace("\\n", " "))
+    files = [*MODULES.values(), *(ROOT / "book").rglob("*.py")]
+    texts = [path.read_text() for path in [*files, *CHAPTERS.values()]]
+    words = re.findall(r"\w+", " ".join(texts).replace("\\n", " "))
     called_by_libraries = {"list_", "forward", "construct_mapping", "_check_integrity"}
-    called_by_libraries |= {"predict_proba", "inverse_transform", "poll"}
-    for name, path in MODULES.items():
+    called_by_libraries |= {"predict_proba", "inverse_transform", "format_field"}
+    for path in files:
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.FunctionDef | ast.ClassDef) and "__" not in node.name:
-                assert words.count(node.name) > 1 or node.name in called_by_libraries, name
+                found_by_type = node.name.endswith("Plan") or node.name in called_by_libraries
+                assert words.count(node.name) > 1 or found_by_type, (path, node.name)
 
 
 @pytest.mark.parametrize("name", CHAPTERS)
@@ -123,10 +151,8 @@ def test_the_api_examples_run():
 
 
 def test_the_readme_lists_the_published_verdicts():
-    from tfpaper.site.summaries import readme_findings
-
     claims = json.loads((ROOT / "book/records/claims.json").read_text())
-    assert readme_findings(claims) in (ROOT / "README.md").read_text()
+    assert readme_findings(claims, outline(ROOT)) in (ROOT / "README.md").read_text()
 
 
 def test_a_failed_first_install_leaves_no_environment_behind(tmp_path):

@@ -10,10 +10,9 @@ import psutil
 import pytest
 from conftest import add_chapter, cli, finish, gone, make_book, start, tiny_pca, wait_for, write_toc
 
-from tfpaper.report import Chapter, sparse_claims
+from tfpaper.report import Chapter
 from tfpaper.report.kernel import read_plan
 from tfpaper.runs import workers
-from tfpaper.site import execute
 
 CELL = "j_star = 2\nprofile = 'paper'\ndevice = 'auto'"
 
@@ -47,7 +46,6 @@ def test_workers_and_kernels_find_a_plugin_beside_a_stray_module(tmp_path):
 
 
 def book_of(folder, code, names):
-    """With more chapters than jobs, a build on Linux forks its kernels."""
     book = make_book(folder, "sparse/selection")
     for name in names:
         add_chapter(book, code, name)
@@ -55,13 +53,12 @@ def book_of(folder, code, names):
     return book
 
 
-def test_forked_kernels_share_nothing_and_see_their_own_folder(tmp_path):
+def test_kernels_share_nothing_and_see_their_own_folder(tmp_path):
     code = """
-import os, sys
-imported = "torch" in sys.modules
+import os
 import helper, matplotlib.pyplot as plt, numpy
 plt.plot([1, 2])
-print("found", imported, hasattr(numpy, "mark"), "MARK" in os.environ, open("a.txt").read())
+print("found", hasattr(numpy, "mark"), "MARK" in os.environ, open("a.txt").read())
 numpy.mark = os.environ["MARK"] = "left behind"
 """
     book = book_of(tmp_path / "my {book} $HOME", code, ["one", "two-η"])
@@ -69,27 +66,20 @@ numpy.mark = os.environ["MARK"] = "left behind"
     (book / "book/helper.py").touch()
     for folder in (tmp_path, book / "book"):
         (folder / "random.py").write_text("raise SystemExit('the stray module ran')")
-    no_gpu = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
-    output = finish(start("--book", book, "build", "--jobs", 1, "--out", "out", env=no_gpu))
+    output = finish(start("--book", book, "build", "--jobs", 1, "--out", "out"))
     assert short(output)
     for name in ("one", "two-η"):
         page = (tmp_path / f"out/html/book/{name}.html").read_text()
-        assert f"found {sys.platform == 'linux'} False False beside it" in page
+        assert "found False False beside it" in page
         assert "_images/" in page
 
 
-def test_no_kernel_is_forked_beside_a_gpu(monkeypatch):
-    monkeypatch.setattr(execute.machine, "devices", lambda _: ["cuda:0"])
-    before = set(psutil.Process().children())
-    with execute.forks(published_only=True) as fork:
-        assert fork is None and set(psutil.Process().children()) <= before
-
-
-@pytest.mark.parametrize("names", [["one"], ["one", "two"]])
 @pytest.mark.parametrize("how", ["SIGTERM", "SIGINT", "SIGKILL", "the kernel is killed"])
-def test_no_kernel_outlives_its_command(how, names, tmp_path):
+def test_no_kernel_outlives_its_command(how, tmp_path):
     mark = f"pathlib.Path({str(tmp_path)!r}, f'{{os.getpid()}}.pid').touch()"
-    book = book_of(tmp_path / "copy", f"import os, pathlib, time\n{mark}\ntime.sleep(600)", names)
+    book = book_of(
+        tmp_path / "copy", f"import os, pathlib, time\n{mark}\ntime.sleep(600)", ["one", "two"]
+    )
     process = start("--book", book, "build", "--jobs", 1)
     kernel = psutil.Process(int(wait_for(lambda: next(tmp_path.glob("*.pid"), None)).stem))
     family = psutil.Process(process.pid).children(recursive=True)
@@ -166,7 +156,7 @@ def test_a_changed_parameter_never_shows_the_old_runs():
     plan, old = chapter.plan, chapter.runs()
     namespace["j_star"] = 4
     with pytest.raises(ValueError, match="j_star changed"):
-        chapter.claim(sparse_claims.S4, old)
+        chapter.claim(chapter.module.S4, old)
     assert chapter.runs().spec.j_star == plan.j_star == 4
     with pytest.raises(ValueError, match="Run them again"):
         chapter.table("anchor", old, caption="")(old.metrics)

@@ -4,20 +4,13 @@ import json
 
 import numpy as np
 import pytest
-from conftest import ROOT
+from conftest import ROOT, claims
 from scipy import stats
 from test_claims import ATTENTION, DEPTH, DIMENSION, VALUES, VECTORS, made_up, published
+from tfpaper.book.pca import readings_plan, shared
 
 from tfpaper import markdown, plans
-from tfpaper.report import (
-    comparison,
-    kernel,
-    pca_claims,
-    pca_plots,
-    sparse_claims,
-    stamps,
-    uncertainty,
-)
+from tfpaper.report import kernel, stamps, uncertainty
 from tfpaper.report.claims import graded, weighed
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
@@ -47,26 +40,26 @@ def test_simulated_ties_and_clear_effects(monkeypatch):
 
 def test_a_near_tie_says_which_way_it_leans_and_one_seed_has_no_support():
     runs = made_up(VECTORS, lambda r: {"cosine": r.heads * (r.seed - 1.001)}, **DEPTH)
-    found = pca_claims.P8(runs)
+    found = claims.P8(runs)
     assert (found.verdict, found.notes) == ("inconclusive", ("leans not reproduced",))
-    alone = pca_claims.P8(runs.where(seed=0))
+    alone = claims.P8(runs.where(seed=0))
     assert (alone.verdict, alone.support) == ("not reproduced", None)
 
 
 def test_what_a_seed_adds_to_every_run_leaves_a_comparison_certain():
     runs = made_up(VECTORS, lambda r: {"cosine": 100 * r.seed + r.heads}, **DEPTH)
-    assert pca_claims.P8(runs).support == 1
+    assert claims.P8(runs).support == 1
 
 
 def test_a_seed_that_lacks_a_setting_is_left_out():
     runs = made_up(VECTORS, lambda r: {"cosine": 1 / r.D + (r.seed == 2)}, **DIMENSION)
-    found = pca_claims.P5(runs.where(seed=[0, 1]) + runs.where(seed=2, D=40))
+    found = claims.P5(runs.where(seed=[0, 1]) + runs.where(seed=2, D=40))
     assert found.measured["seeds"] == 2 and found.measured["cosine"][-1] == 1 / 40
 
 
 def test_a_claim_has_the_scale_and_seeds_of_its_weakest_run():
     runs = made_up("pca/real-data", lambda r: {"error": 1, "cosine": 1, "abs_cosine": 1})
-    found = pca_claims.P11(*runs.by("panel").values())
+    found = claims.P11(*runs.by("panel").values())
     assert (found.measured["seeds"], found.support) == (1, None)
     assert found.notes == ("a smaller model stands in",)
     assert stamps.scale(plans.make_plan("pca/real-data", {}, {}), runs) == "reduced"
@@ -77,11 +70,11 @@ def test_the_large_model_takes_over_only_with_every_row():
     count = Runs([(run, Record(run.spec.described(), "finished")) for run in planned])
     count = count.where(panel="count")
     small, large = count.where(reduced=True), count.where(reduced=False, seed=0)
-    assert pca_plots.at_one_size(small + large) == large
-    beside = pca_plots.small_beside_large(small + large)
+    assert shared.at_one_size(small + large) == large
+    beside = shared.small_beside_large(small + large)
     assert beside.records == small.records and small.reduced and not beside.reduced
     lacking = small + large.where(k=[1, 2, 4])
-    assert pca_plots.at_one_size(lacking) == small and not pca_plots.small_beside_large(lacking)
+    assert shared.at_one_size(lacking) == small and not shared.small_beside_large(lacking)
 
 
 @pytest.mark.parametrize("chapter", [VECTORS, "pca/real-data", "pca/convergence"])
@@ -105,18 +98,18 @@ def test_models_that_learned_nothing_confirm_nothing():
     still = {"d": 4, "D": 3, "j_star": 1, "eta": 1e-9, "n": 16, "epochs": 20, "control": False}
     high, small = trained("sparse/high-dimensions", **still), trained("sparse/selection", eta=1e-9)
     for found in (
-        pca_claims.P10(count.where(k=1), count.where(k=4)),
-        pca_claims.P9(count.where(panel="count")),
-        pca_claims.P3(values),
-        pca_claims.B1(trained("pca/learning-pca", panels="final", steps=1, n_test=32)),
-        *(claim(high) for claim in (sparse_claims.S6, sparse_claims.S7, sparse_claims.S10)),
-        *(claim(small) for claim in (sparse_claims.S1, sparse_claims.S3, sparse_claims.S4)),
+        claims.P10(count.where(k=1), count.where(k=4)),
+        claims.P9(count.where(panel="count")),
+        claims.P3(values),
+        claims.B1(trained("pca/learning-pca", panels="final", steps=1, n_test=32)),
+        *(claim(high) for claim in (claims.S6, claims.S7, claims.S10)),
+        *(claim(small) for claim in (claims.S1, claims.S3, claims.S4)),
     ):
         assert (found.verdict, found.notes) == ("not tested", ("a model learned too little",))
 
 
 def test_the_run_that_never_learned_is_named():
-    found = pca_claims.P13(published(ATTENTION, panel="eigenvectors", seed=0))
+    found = claims.P13(published(ATTENTION, panel="eigenvectors", seed=0))
     assert found.verdict == "not tested" and "D = 50, attention = relu" in found.text
 
 
@@ -127,7 +120,7 @@ def test_a_reading_needs_every_size():
     plan = plans.make_plan("pca/readings", {"panels": "eigenvectors"}, {})
     runs = made_up("pca/readings", fill, given=plan.given)
     runs = runs.where(reading=["ours", "literal"]) + runs.where(reading="lower-rate", D=[5, 10, 20])
-    found = pca_claims.P5.under_readings(plan.dims, runs)
+    found = shared.under_readings(claims.P5, plan.dims, runs)
     assert {name: one.verdict for name, one in found.items()} == {
         "ours": "reproduced",
         "literal": "not reproduced",
@@ -146,7 +139,7 @@ def test_a_reading_needs_every_size():
 )
 def test_only_two_supported_verdicts_show_that_a_reading_matters(ours, literal, expected):
     found = {"ours": above_zero(ours), "literal": above_zero(literal)}
-    assert expected in comparison.dependence(found)
+    assert expected in readings_plan.dependence(found)
 
 
 def test_a_stamp_counts_the_settings_that_lack_a_seed():
@@ -185,6 +178,6 @@ def test_a_model_just_short_of_learning_is_told_from_one_that_learned_nothing():
         loss = 0.476 if (r.D, r.attention) == (50, "softmax") else 0.1
         return {"test_loss": loss, "constant/cosine": 0.5}
 
-    found = pca_claims.P12(made_up("pca/relu-softmax", fill, panel="eigenvectors"))
+    found = claims.P12(made_up("pca/relu-softmax", fill, panel="eigenvectors"))
     assert found.verdict == "not tested"
     assert "D = 50, attention = softmax the model's loss is 95.2% of a blind" in found.text

@@ -1,5 +1,6 @@
 """The library behind the tfpaper book: models, data, metrics and recorded runs."""
 
+import time
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +8,8 @@ if TYPE_CHECKING:
     from tfpaper.experiments import load, results
 
 __all__ = ["load", "results"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
+IMPORTED = time.time()  # a file that is newer may differ from its module in this process
 
 
 def __getattr__(name: str) -> Any:

@@ -101,7 +101,6 @@ def _parameters(pairs: list[tuple[str, str]], files: list[Path]) -> dict[str, An
 @click.argument("chapter", required=False)
 def list_(chapter: str | None) -> None:
     """List the chapters, or one chapter's parameters."""
-    from tfpaper import plans
     from tfpaper.plans import notebooks
 
     paths = notebooks.chapters(locations.book())
@@ -110,6 +109,8 @@ def list_(chapter: str | None) -> None:
             click.echo(f"{name:24}{notebooks.title(path)}")
         return
     chapter = notebooks.chapter_name(chapter, locations.book())
+    from tfpaper import plans
+
     rules = plans.plan_type(chapter).rules() if plans.has_plan(chapter) else {}
     for name, default in notebooks.defaults(paths[chapter]).items():
         shown = default.value if isinstance(default.value, str) else json.dumps(default.value)
@@ -229,6 +230,19 @@ def verify(full: str | None, no_skip: bool, device: str) -> None:
 
 
 @main.command()
+@click.argument("fingerprints", nargs=-1)
+def accept(fingerprints: list[str]) -> None:
+    """Keep the stored runs after an edit that changes no result.
+
+    It replays their first steps, and refuses on a mismatch. For the rest it takes your word.
+    Runs from before an earlier edit are accepted only if you name their fingerprints.
+    """
+    from tfpaper.commands import accepting
+
+    accepting.accept(fingerprints)
+
+
+@main.command()
 @click.argument("names", nargs=-1, type=click.Choice(DATASETS))
 @click.option("--mirror", metavar="URL", help="A server laid out like the data folder.")
 def data(names: list[str], mirror: str | None) -> None:
@@ -247,7 +261,10 @@ def copy(folder: Path) -> None:
     source = locations.installed_book()
     if folder.resolve().is_relative_to(source / "book"):
         raise TfpaperError(f"{folder} is inside the book: choose a folder outside it")
-    shutil.copytree(source / "book", folder / "book", copy_function=shutil.copyfile)
+    compiled = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(
+        source / "book", folder / "book", ignore=compiled, copy_function=shutil.copyfile
+    )
     for name in ("_config.yml", "_toc.yml"):
         shutil.copyfile(source / name, folder / name)
     click.echo(f"Edit the chapters in {folder / 'book'}, and pass `--book` before a command.")

@@ -1,20 +1,21 @@
 """Runs as data: a chapter's runs as a table, and a run's trained model."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from itertools import product
 from typing import Any
 
 import pandas as pd
 
 from tfpaper import locations, plans
-from tfpaper.commands import training
+from tfpaper.commands import notify, training
 from tfpaper.errors import ParameterError
 from tfpaper.plans import notebooks
 from tfpaper.plans.plan import Plan, Planned
+from tfpaper.runs import queue
+from tfpaper.runs.recipe import recipe_of
 from tfpaper.runs.record import Record
 from tfpaper.runs.spec import Spec
-from tfpaper.runs.store import Store
+from tfpaper.runs.stored import StoredRuns
 
 
 def _plan(chapter: str, given: Mapping[str, Any], options: training.Options) -> Plan:
@@ -54,18 +55,18 @@ def sweep(
     points = [dict(zip(varied, values, strict=True)) for values in product(*varied.values())]
     grid = [_plan(chapter, {**given, **point}, options) for point in points]
     runs = [run for plan in grid for run in plan.runs()]
-    stored = training.stored_runs(published=grid[0].profile == "paper")
-    # The book's own runs are read as a build reads them, and all others as `run` does.
-    as_built = not options.fresh and all(plan.scale == "paper" for plan in grid)
-    book = Store(locations.published())
-    records = {run.spec.key: book.get(run.spec.key) if as_built else None for run in runs}
+    stored = StoredRuns(notify, published=all(plan.profile == "paper" for plan in grid))
     if options.dry_run:
         training.prepare(dict(zip(map(str, points), grid, strict=True)), options)
         return pd.DataFrame()
-    wanted = {run.spec: None for run in runs if not (run.optional or records[run.spec.key])}
+    records: dict[str, Record | None] = {run.spec.key: None for run in runs}
+    if not options.fresh and all(plan.scale == "paper" for plan in grid):
+        book = StoredRuns(notify, cache=False)  # the book's own runs are read as a build reads them
+        records = {run.spec.key: book.find(run.spec) for run in runs}
+    wanted = queue.in_order(run.spec for run in runs if not (run.optional or records[run.spec.key]))
     if options.scheduler is None:
         plans.check_memory(wanted)
-    training.train(list(wanted), stored, options, grid[0].device)
+    training.train(wanted, stored, options, grid[0].device)
     records |= {run.spec.key: stored.find(run.spec) for run in runs if not records[run.spec.key]}
     table = pd.json_normalize(list(_rows(runs, records)))
     for name in (name for name in varied if name not in table):
@@ -83,30 +84,36 @@ def results(chapter: str, /, **parameters: Any) -> pd.DataFrame:
     return sweep(chapter, parameters, {}, training.Options(jobs=1))
 
 
+def _spec_of(key: str, stored: StoredRuns) -> Spec:
+    """The run that a key names: a stored one, or one that a chapter computes live."""
+    for store in stored.stores:
+        if key in store.keys() and (record := store.get(key)):  # noqa: SIM118
+            return plans.stored_spec(record.spec)
+    for chapter in filter(plans.has_plan, notebooks.chapters(locations.book())):
+        for run in plans.make_plan(chapter, {}, {}).runs():
+            if run.spec.live and run.spec.key == key:
+                return run.spec
+    raise ParameterError(f"no stored run has the key {key!r}. `tfpaper.results` lists keys.")
+
+
 def load(key: str) -> Any:
     """The trained model of a run in the cache or in the book, on the CPU and ready to call."""
-    stored = training.stored_runs()
-    stores = [store for store in (stored.runs, stored.published) if store]
-    known = {name: store for store in stores[::-1] for name in store.keys()}  # noqa: SIM118
-    if key not in known:
-        for chapter in filter(plans.has_plan, notebooks.chapters(locations.book())):
-            with suppress(StopIteration):
-                runs = plans.make_plan(chapter, {}, {}).runs()
-                live = next(run.spec for run in runs if run.spec.live and run.spec.key == key)
-                training.train([live], stored, training.Options(jobs=1), "cpu")
-                return load(key)
-        raise ParameterError(f"no stored run has the key {key!r}. `tfpaper.results` lists keys.")
-    record = known[key].get(key)
-    assert record is not None
-    if (spec := plans.stored_spec(record.spec)).needs:
-        return load(spec.needs.key)
+    objections: list[str] = []
+    stored = StoredRuns(objections.append)
+    spec = _spec_of(key, stored)
+    if spec.live and not stored.find(spec):
+        training.train([spec], stored, training.Options(jobs=1), "cpu")
+    if not (record := stored.find(spec)):
+        raise ParameterError(" ".join(objections))
     if record.status != "finished":
         raise ParameterError(f"{key} {record.status}, so it has no trained model")
-    if not record.weights and known[key] is stored.runs:
+    if record.weights:
+        return recipe_of(spec).trained_model(spec, record.weights)
+    if spec.needs and not spec.trains:
+        return load(spec.needs.key)
+    if stored.usable(stored.runs, spec):
         raise ParameterError(f"{key} is a simulation that keeps results, and no model")
-    if not record.weights:
-        raise ParameterError(
-            f"{key} was published without weights. If it trains a model, "
-            f"`tfpaper verify --full {key}` trains it again, into your cache."
-        )
-    return stored.recipes.of(spec).trained_model(spec, record.weights)
+    raise ParameterError(
+        f"{key} was published without weights. If it trains a model, "
+        f"`tfpaper verify --full {key}` trains it again, into your cache."
+    )

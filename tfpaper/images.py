@@ -16,7 +16,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from tfpaper import locations
 from tfpaper.catalogue import (
@@ -104,13 +103,6 @@ def cifar10(variant: str, split: str, classes: Sequence[str], per_class: int) ->
     pixels, contents = read(split, classes, per_class)
     labels = np.repeat([CIFAR_CLASSES.index(name) for name in classes], per_class)
     return Images(np.stack(pixels).transpose(0, 3, 1, 2).copy(), labels, _fingerprint(contents))
-
-
-def thumbnails() -> dict[str, NDArray[np.uint8]]:
-    """The two CIFAR-10 images that come with the book, (3, 32, 32) each."""
-    folder = locations.installed_book() / "book" / "sparse" / "thumbnails"
-    pixels = {name: np.array(Image.open(folder / f"{name}.png")) for name in ("frog", "airplane")}
-    return {name: image.transpose(2, 0, 1) for name, image in pixels.items()}
 
 
 def _first(found: Sequence[Any], count: int, what: str) -> Sequence[Any]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import platformdirs
 
 PACKAGE = Path(__file__).resolve().parent
-PUBLISHED_ONLY = "_TFPAPER_PUBLISHED_ONLY"  # how a plain build tells its kernels to skip the cache
+AS_PUBLISHED = "_TFPAPER_AS_PUBLISHED"  # how a plain build tells its kernels to skip the cache
 
 
 def _from_environment(name: str, default: Path) -> Path:
@@ -25,9 +25,28 @@ def installed_book() -> Path:
     return packed if packed.is_dir() else PACKAGE.parent
 
 
+def _surrounding_book() -> Path | None:
+    """The book that the working folder is the root of, or among the chapters of."""
+    here = caller()
+    for root in (
+        here,
+        *(folder.parent for folder in (here, *here.parents) if folder.name == "book"),
+    ):
+        if (root / "_toc.yml").is_file() and any(root.glob("book/**/*_plan.py")):
+            return root
+    return None
+
+
 def book() -> Path:
-    """The book to work on: the user's own copy if `TFPAPER_BOOK` names one."""
-    return _from_environment("TFPAPER_BOOK", installed_book())
+    """The book to work on: that of `TFPAPER_BOOK`, or a copy that we are in, or the installed."""
+    if os.environ.get("TFPAPER_BOOK"):
+        return _from_environment("TFPAPER_BOOK", Path())
+    return _surrounding_book() or installed_book()
+
+
+def modules() -> list[str]:
+    """Where the modules beside the chapters are looked for, in order."""
+    return [str(root / "book") for root in dict.fromkeys([book(), installed_book()])]
 
 
 def published() -> Path:

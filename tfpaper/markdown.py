@@ -78,7 +78,8 @@ def prose(text: str) -> str:
 def caveats(claim: Mapping[str, Any]) -> str:
     """What must be said beside the verdict of an entry of claims.json."""
     single = claim["measured"].get("seeds") == 1 and claim["verdict"] != "not tested"
-    return "; ".join([*["provisional: one seed"] * single, *claim.get("notes", ())])
+    provisional = ["provisional: one seed"] if single else []
+    return "; ".join([*provisional, *claim.get("notes", ())])
 
 
 def verdict(claim: Mapping[str, Any]) -> str:
@@ -93,11 +94,12 @@ def backing(claim: Mapping[str, Any]) -> str:
     ('3 seeds, support 79%', '1 seed')
     """
     seeds, support = claim["seeds"], claim["support"]
-    parts = [f"{seeds} seed{'s' * (seeds > 1)}"] if seeds else []
+    parts = [f"{seeds} {'seeds' if seeds > 1 else 'seed'}"] if seeds else []
     return ", ".join(parts + ([] if support is None else [f"support {int(100 * support + 1e-9)}%"]))
 
 
 def measurements(claim: Mapping[str, Any]) -> str:
     """An entry's measured numbers as a table."""
     named = {name.replace("_", " "): x for name, x in claim["measured"].items() if name != "seeds"}
-    return table(["Measured", "Value"], ([k, number(x)] for k, x in named.items())) * bool(named)
+    rows = [[name, number(value)] for name, value in named.items()]
+    return table(["Measured", "Value"], rows) if rows else ""

@@ -45,7 +45,6 @@ jobs:
       - run: .venv/bin/tfpaper verify
       - run: make book
       - run: make test-site
-      - run: make test-released
       - uses: actions/upload-pages-artifact@v5
         with:
           path: _build/html

@@ -6,7 +6,8 @@ import shutil
 import tempfile
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed, wait
-from contextlib import ExitStack, suppress
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,15 +24,15 @@ from tfpaper.runs import machine
 from tfpaper.runs.progress import duration
 from tfpaper.runs.spec import digest
 from tfpaper.runs.store import read_claims
-from tfpaper.site import book, output, pdf, sharing, summaries
-from tfpaper.site.execute import execute, forks
+from tfpaper.site import book, output, pdf, scoreboard, sharing, summaries
+from tfpaper.site.execute import execute
 from tfpaper.site.pages import ASSETS, Page
 
 MOST_KERNELS = 4
 
 
 def _execute_all(
-    planned: Mapping[str, Plan | None], options: Options, stage: Path, *, published_only: bool
+    planned: Mapping[str, Plan | None], options: Options, stage: Path
 ) -> list[tuple[Page, dict[str, Any]]]:
     sources = notebooks.chapters(locations.book())
 
@@ -39,20 +40,16 @@ def _execute_all(
         given = dict(plan.given) if (plan := planned[name]) else {}
         if options.scheduler and plan:
             given["device"] = "auto"  # the flag was meant for the cluster's workers
-        notebook, seconds = execute(
-            name, sources[name], given, published_only=published_only, fork=fork
-        )
+        notebook, seconds = execute(name, sources[name], given, as_published=options.as_published)
         page = Page(name, stage, seconds)
         page.write(notebook, sources[name])
         notify(f"executed {name} in {duration(seconds)}")
         return page, notebook
 
     kernels = min(options.jobs or machine.cores(), MOST_KERNELS)
-    pool, stack, fork = ThreadPoolExecutor(kernels), ExitStack(), None
+    pool = ThreadPoolExecutor(kernels)
     others, futures = set(psutil.Process().children(recursive=True)), {}
     try:
-        if len(planned) > kernels:
-            fork = stack.enter_context(forks(published_only=published_only))
         # Long chapters go first, so that no core waits long for the last.
         for name in sorted(planned, key=lambda name: -sources[name].stat().st_size):
             futures[name] = pool.submit(one, name)
@@ -66,31 +63,32 @@ def _execute_all(
                 with suppress(psutil.NoSuchProcess):
                     kernel.kill()
             wait(running, timeout=0.2)
-        stack.close()
 
 
 def build(options: Options, out: Path, *, as_pdf: bool = False) -> None:
     """Build the whole book into `out`/html, where the PDF goes too."""
     planned = plan_chapters(notebooks.chapters(locations.book()), options)
     quick = any(plan and plan.profile == "quick" for plan in planned.values())
-    published_only = not (options.fresh or quick)
+    if not (options.fresh or quick):
+        options = replace(options, as_published=True)
+        planned = plan_chapters(planned, options)
     output.check(out, output.WHOLE_BOOK)
     sharing.read_config(locations.book())
     if as_pdf:
         pdf.browser()
-    if not published_only:
+    if not options.as_published:
         read_claims(locations.published())
-    prepare(planned, options, published_only=published_only)
+    prepare(planned, options)
     if options.dry_run:
         return
     with tempfile.TemporaryDirectory() as folder:
-        done = _execute_all(planned, options, stage := Path(folder), published_only=published_only)
+        done = _execute_all(planned, options, stage := Path(folder))
         pages = [page for page, _ in done]
         book.stage_book(locations.book(), stage, pages)
         built = book.render(stage, pages)
         if as_pdf:
             pdf.write(built / "html")
-        output.install(built, out, output.WHOLE_BOOK, notify)
+        output.install(built, out, output.WHOLE_BOOK)
     click.echo(f"The book is at {out / 'html' / 'index.html'}")
     if as_pdf:
         click.echo(f"The PDF is at {out / 'html' / pdf.NAME}")
@@ -112,12 +110,12 @@ def run(chapter: str, given: Mapping[str, Any], options: Options, out: Path | No
         return
     with tempfile.TemporaryDirectory() as folder:
         stage = Path(folder)
-        [(page, notebook)] = _execute_all(planned, options, stage, published_only=False)
+        [(page, notebook)] = _execute_all(planned, options, stage)
         book.stage_alone(locations.book(), stage, page)
         beside = [entry for entry in read_claims(out / "html") if entry["chapter"] != chapter]
         built = book.render(stage, [page], beside)
         (built / source.name).write_text(json.dumps(notebook, indent=1))
-        output.install(built, out, chapter, notify)
+        output.install(built, out, chapter)
     for claim in page.claims:
         click.echo(
             f"{claim['entry']['id']}: {markdown.verdict(claim['entry'])}. {claim['finding']}"
@@ -127,9 +125,10 @@ def run(chapter: str, given: Mapping[str, Any], options: Options, out: Path | No
 
 def publish_claims() -> None:
     """Judge every claim on the published runs, and store the list beside them and in the README."""
-    planned = plan_chapters(notebooks.chapters(locations.book()), Options())
+    options = Options(as_published=True)
+    planned = plan_chapters(notebooks.chapters(locations.book()), options)
     with tempfile.TemporaryDirectory() as stage:
-        done = _execute_all(planned, Options(), Path(stage), published_only=True)
+        done = _execute_all(planned, options, Path(stage))
         locations.published().mkdir(exist_ok=True)
         draft = locations.published() / ".claims.json"
         draft.write_text(claims := book.claims_json([page for page, _ in done]), encoding="utf-8")
@@ -140,7 +139,8 @@ def publish_claims() -> None:
 
 def _refresh_readme(readme: Path, claims: str, assets: Path) -> None:
     """Rewrite its verdicts, and each figure that it shows as book/records/ANCHOR.png."""
-    findings, text = summaries.readme_findings(json.loads(claims)), readme.read_text("utf-8")
+    findings = summaries.readme_findings(json.loads(claims), scoreboard.outline(readme.parent))
+    text = readme.read_text("utf-8")
     place = "(?s)<!-- findings -->.*<!-- end of findings -->"
     readme.write_text(re.sub(place, lambda _: findings, text), "utf-8")
     for picture in assets.glob("*.png"):

@@ -1,9 +1,8 @@
 """Publishing runs with the book, and verifying those that are published."""
 
 import math
-import tempfile
+from collections import Counter
 from dataclasses import replace
-from pathlib import Path
 
 import click
 
@@ -11,83 +10,89 @@ from tfpaper import locations, plans
 from tfpaper.commands import notify, training
 from tfpaper.errors import MissingDataError, ParameterError, TfpaperError
 from tfpaper.plans import notebooks
-from tfpaper.recipes import recipes
 from tfpaper.runs.record import Record
 from tfpaper.runs.replay import replay
 from tfpaper.runs.spec import Spec
 from tfpaper.runs.store import Store
-from tfpaper.runs.stored import StoredRuns
+from tfpaper.runs.stored import StoredRuns, with_weights
 
 PUBLISHED_BYTES = 20e6
 
 
 def publish_runs() -> None:
-    """Copy the book's finished runs from the cache. A published run that still holds is kept."""
-    planned = training.plan_chapters(notebooks.chapters(locations.book()), training.Options())
-    runs = [run for plan in planned.values() if plan for run in plan.runs(published_only=True)]
-    stored, store = training.stored_runs(), Store(locations.published())
+    """Copy the book's finished runs from the cache. A published run that is not stale is kept."""
+    options = training.Options(as_published=True)
+    planned = training.plan_chapters(notebooks.chapters(locations.book()), options)
+    runs = [run for plan in planned.values() if plan for run in plan.runs()]
+    stored, book = StoredRuns(notify), StoredRuns(notify, cache=False)
+    store, published = book.published, set()
     used = sum(path.stat().st_size for path in store.root.rglob("*") if path.is_file())
-    published = set(store.keys())
     for spec in {run.spec.key: run.spec for run in runs}.values():
-        if not (run := stored.unpublished(spec)):
-            continue
-        run = run if spec.publish_weights else replace(run, weights={})
-        used += sum(array.nbytes for array in (*run.weights.values(), *run.arrays.values()))
-        if used > PUBLISHED_BYTES:
-            raise TfpaperError(f"{spec.key} would take the published records over 20 MB")
-        store.put(run)
+        if not book.find(spec):
+            if not (run := stored.find(spec)):
+                continue
+            run = run if spec.publish_weights else replace(run, weights={})
+            used += sum(array.nbytes for array in (*run.weights.values(), *run.arrays.values()))
+            if used > PUBLISHED_BYTES:
+                raise TfpaperError(f"{spec.key} would take the published records over 20 MB")
+            store.put(run)
+            if not book.same_code(run, spec):  # it was accepted in the cache alone
+                book.accept(store, run.provenance["source"], book.fingerprint(spec))
+            click.echo(f"published {spec.key}")
         published.add(spec.key)
-        click.echo(f"published {spec.key}")
     needed = {run.spec.key for run in runs if not run.optional and not run.spec.live}
     click.echo(
         f"{len(needed & published)} of the book's {len(needed)} recorded runs are published."
     )
-    for key in sorted(published - {run.spec.key for run in runs}):
+    for key in sorted(set(store.keys()) - {run.spec.key for run in runs}):
         click.echo(f"No chapter uses {key}.")
 
 
-def _open(store: Store, key: str) -> tuple[Record, Spec]:
+def opened(store: Store, key: str) -> tuple[Record, Spec]:
+    """A record that the store holds, and its spec."""
     record = store.get(key)
     assert record is not None
     return record, plans.stored_spec(record.spec)
 
 
-def _check(record: Record, spec: Spec, stored: StoredRuns) -> tuple[str, str]:
-    """A record's outcome, and what was checked or why not. One that fails raises."""
-    checked = "checksum, first losses" + ", final metrics" * bool(record.weights)
-    inputs, result = None, ("passed", checked)
+def replayed(stored: StoredRuns, store: Store, record: Record, spec: Spec) -> tuple[str, str]:
+    """Replay a record: whether it passed, failed or was skipped, and what was checked or why."""
+    source = None
+    if spec.needs:
+        source = store.get(spec.needs.key) or stored.published.get(spec.needs.key)
+    checked = "checksum, first losses" + (", final metrics" if record.weights else "")
+    inputs, outcome = None, ("passed", checked)
     try:
-        if spec.needs and not spec.needs.publish_weights:
-            if not record.provenance["data"].startswith(f"{stored.data(spec).fingerprint}+"):
-                raise TfpaperError("it was made from other data than those at hand")
-            result = "passed", "checksum, tiny models, data; its model is not published"
+        data = stored.data(spec)
+        if spec.needs is None or spec.needs.publish_weights or (source and source.weights):
+            inputs = with_weights(data, spec, source)
+        elif record.provenance["data"].startswith(f"{data.fingerprint}+"):
+            outcome = "passed", "checksum, tiny models, data; its model is not published"
         else:
-            inputs = stored.inputs(spec)
+            return "failed", "it was made from other data than those at hand"
     except MissingDataError as error:
-        result = "skipped", str(error)
-    if found := replay(record, spec, stored.recipes, inputs):
-        raise TfpaperError("; ".join(found[:3]))
-    return result
+        outcome = "skipped", str(error)
+    differences = replay(record, spec, inputs)
+    return ("failed", "; ".join(differences[:3])) if differences else outcome
 
 
 def verify(*, allow_skips: bool) -> None:
     """Check each published record's checksum, first losses and, given weights, final metrics."""
-    store = Store(locations.published())
-    scratch = tempfile.TemporaryDirectory()  # in place of the user's cache, which has no say here
-    stored = StoredRuns(Path(scratch.name), store.root, recipes(), notify)
-    counts = {"passed": 0, "failed": 0, "skipped": 0}
-    for key in (keys := store.keys()):
+    book, counts = StoredRuns(notify, cache=False), Counter[str]()
+    for key in (keys := book.published.keys()):
         try:
-            record, spec = _open(store, key)
-            outcome, detail = _check(record, spec, stored)
+            record, spec = opened(book.published, key)
+            outcome, detail = replayed(book, book.published, record, spec)
+            if outcome != "failed" and (why := book.objection(record, spec)):
+                outcome, detail = "failed", why
         except TfpaperError as error:
             outcome, detail = "failed", str(error)
         counts[outcome] += 1
         click.echo(f"{outcome:8}{key}: {detail}")
-    scratch.cleanup()
-    click.echo("verify: " + ", ".join(f"{count} {outcome}" for outcome, count in counts.items()))
+    totals = (f"{counts[outcome]} {outcome}" for outcome in ("passed", "failed", "skipped"))
+    click.echo(f"verify: {', '.join(totals)}")
     if not keys:
-        raise TfpaperError(f"there are no records to verify in {store.root}")
+        raise TfpaperError(f"there are no records to verify in {book.published.root}")
     if counts["failed"]:
         raise TfpaperError("some published runs do not match today's code")
     if counts["skipped"] and not allow_skips:
@@ -96,7 +101,8 @@ def verify(*, allow_skips: bool) -> None:
 
 def verify_in_full(name: str, device: str) -> None:
     """Retrain one published run, named by the start of its key, and compare the end results."""
-    store, stored = Store(locations.published()), training.stored_runs()
+    stored = StoredRuns(notify)
+    store = stored.published
     keys = store.keys()
     matches = [key for key in keys if key.startswith(name)]
     if len(matches) != 1:
@@ -104,7 +110,7 @@ def verify_in_full(name: str, device: str) -> None:
             f"{name!r} names {len(matches)} published runs. Choose one of: "
             + ", ".join(matches or keys)
         )
-    before, spec = _open(store, matches[0])
+    before, spec = opened(store, matches[0])
     training.train([spec], stored, training.Options(fresh=True, jobs=1), device)
     after = stored.runs.get(spec.key)
     assert after is not None

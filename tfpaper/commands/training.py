@@ -8,13 +8,11 @@ import click
 
 from tfpaper import locations, plans
 from tfpaper.commands import notify
-from tfpaper.errors import DamagedError, ParameterError
+from tfpaper.errors import ParameterError
 from tfpaper.plans import notebooks
 from tfpaper.plans.plan import Plan
-from tfpaper.recipes import recipes
 from tfpaper.runs import machine, progress, queue, workers
 from tfpaper.runs.spec import Spec
-from tfpaper.runs.store import Store
 from tfpaper.runs.stored import StoredRuns
 
 LIVE = "computed live"
@@ -31,6 +29,7 @@ class Options:
     jobs: int | None = None
     scheduler: str | None = None
     dry_run: bool = False
+    as_published: bool = False  # a plain build shows the published runs, and trains none
 
 
 def plan_chapters(
@@ -43,37 +42,34 @@ def plan_chapters(
     for name in planned:
         if plans.has_plan(name):
             cell = {key: line.value for key, line in notebooks.defaults(paths[name]).items()}
-            planned[name] = plans.make_plan(name, {**given, **flags}, cell)
+            notebooks.check_names(given, cell)  # at once, for the plan imports torch
+            values = {**given, **flags}
+            planned[name] = plans.make_plan(name, values, cell, published=options.as_published)
         elif given:
             raise ParameterError(f"{name} has no plan, so it takes no parameters")
     return planned
 
 
-def stored_runs(*, published: bool = True) -> StoredRuns:
-    """The user's cache, and the book's records unless told otherwise."""
-    return StoredRuns(
-        locations.cache(), locations.published() if published else None, recipes(), notify
-    )
-
-
-def prepare(
-    planned: Mapping[str, Plan | None], options: Options, *, published_only: bool = False
-) -> None:
+def prepare(planned: Mapping[str, Plan | None], options: Options) -> None:
     """Train the recorded runs that the plans lack or, in a dry run, list them."""
     chosen = [plan for plan in planned.values() if plan]
-    runs = [run for plan in chosen for run in plan.runs(published_only=published_only)]
-    stored = stored_runs(published=all(plan.profile == "paper" for plan in chosen))
-    shown = stored.published.keys() if stored.published and options.fresh else []
+    runs = [run for plan in chosen for run in plan.runs()]
+    at_paper_scale = all(plan.profile == "paper" for plan in chosen)
+    stored = StoredRuns(notify, cache=not options.as_published, published=at_paper_scale)
+    shown = stored.published.keys() if at_paper_scale and options.fresh else []
     specs = queue.in_order(run.spec for run in runs if not run.optional or run.spec.key in shown)
     device = chosen[0].device if chosen else options.device or "auto"
-    if options.scheduler is None and not published_only:
+    if options.scheduler is None and not options.as_published:
         plans.check_memory(specs)
     if options.dry_run:
-        _list_runs(specs, stored, fresh=options.fresh, published_only=published_only)
+        _list_runs(specs, stored, options)
         return
     if device in ("cuda", "mps") and options.scheduler is None:
         machine.devices(device)
-    if not published_only:
+    if options.as_published:
+        for spec in specs:
+            stored.find(spec)  # to say which are stale
+    else:
         train([spec for spec in specs if not spec.live], stored, options, device)
 
 
@@ -81,7 +77,7 @@ def train(specs: list[Spec], stored: StoredRuns, options: Options, device: str) 
     """Train the runs that are not stored, on the workers that the options ask for."""
     if not specs:
         return
-    notify(f"Looking for {len(specs)} recorded runs, and checking any that other code has made.")
+    notify(f"Looking for {len(specs)} recorded runs.")
     wanted = queue.missing(specs, stored, fresh=options.fresh)
     cost = progress.duration(sum(spec.seconds for spec in wanted))
     plan = f"{len(wanted)} to train (about {cost} on one core)" if wanted else "none to train"
@@ -89,7 +85,7 @@ def train(specs: list[Spec], stored: StoredRuns, options: Options, device: str) 
     if not wanted:
         return
     if options.scheduler:
-        pool = workers.cluster(options.scheduler, options.jobs, recipes, notify)
+        pool = workers.cluster(options.scheduler, options.jobs, notify)
     else:
         pool = workers.local(_jobs(wanted, options.jobs, device))
     with pool as crew, progress.on_stderr(wanted) as report:
@@ -106,45 +102,30 @@ def _jobs(specs: list[Spec], asked: int | None, device: str) -> int:
     return min(jobs, fit)
 
 
-def _state(
-    spec: Spec, stored: StoredRuns, *, fresh: bool, published_only: bool
-) -> tuple[str, float]:
+def _state(spec: Spec, stored: StoredRuns, options: Options) -> tuple[str, float]:
     """What would become of a run, and the seconds that it would cost. It changes nothing."""
     if spec.live:
         return LIVE, spec.seconds
-    places: dict[str, Store | None] = {}
-    if not fresh and not published_only:
-        places["stored in the cache"] = stored.runs
-    if not fresh:
-        places["stored with the book"] = stored.published
-    if not published_only:
-        places["would resume"] = stored.checkpoints
-    for state, store in places.items():
-        try:
-            record = store.get(spec.key) if store else None
-        except DamagedError as error:
-            notify(f"Damaged: {error}.")
-            continue
-        if record and record.status == "running":
-            return state, spec.seconds * (1 - record.step / spec.total_steps)
-        if record:
-            return state, 0
-    return ("not yet run", 0) if published_only else ("would train", spec.seconds)
+    for store in [] if options.fresh else stored.stores:
+        if stored.usable(store, spec):
+            return "stored in the cache" if store is stored.runs else "stored with the book", 0
+    if options.as_published:
+        return "not yet run", 0
+    if checkpoint := stored.usable(stored.checkpoints, spec):
+        return "would resume", spec.seconds * (1 - checkpoint.step / spec.total_steps)
+    return "would train", spec.seconds
 
 
-def _list_runs(specs: list[Spec], stored: StoredRuns, *, fresh: bool, published_only: bool) -> None:
+def _list_runs(specs: list[Spec], stored: StoredRuns, options: Options) -> None:
     costs, live = list[float](), list[float]()
     for spec in specs:
-        state, seconds = _state(spec, stored, fresh=fresh, published_only=published_only)
+        state, seconds = _state(spec, stored, options)
         if seconds:
             (live if state == LIVE else costs).append(seconds)
         cost = f"about {progress.duration(seconds)}, {spec.memory / 1e9:.1f} GB" if seconds else ""
         click.echo(f"{spec.key:30} seed {spec.seed:<3} {state:21} {cost}".rstrip())
-    total, computed = (
-        progress.duration(sum(costs) + sum(live)),
-        f", and {len(live)} be computed live",
-    )
+    total = progress.duration(sum(costs) + sum(live))
+    computed = f", and {len(live)} be computed live" if live else ""
     click.echo(
-        f"{len(costs)} of {len(specs)} runs would train{computed * bool(live)}: "
-        f"about {total} on one core."
+        f"{len(costs)} of {len(specs)} runs would train{computed}: about {total} on one core."
     )

@@ -1,33 +1,76 @@
-"""The group-sparse paper's transformer as a classifier of tables."""
+"""Attention over groups of columns, as a classifier of tables."""
 
 from collections.abc import Mapping
-from itertools import count, islice
+from itertools import islice
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
-from torch import Tensor
 
+from tfpaper.arrays import whole
 from tfpaper.errors import ParameterError
-from tfpaper.sparse import Transformer, descend, evaluate, inputs, mean_attention
-from tfpaper.sparse.fitting import SIGMA, balanced_descent
+from tfpaper.sparse.grouped import GroupedAttention
+
+
+def _by_name(groups: Any, columns: list[Any] | None, width: int) -> list[Any]:
+    """The group of each column, from a mapping or a Series."""
+    keys = list(groups.keys())
+    if keys == list(range(width)) and not set(keys) & set(columns or ()):
+        return [groups[key] for key in keys]  # these keys are positions, and no names
+    if columns is None:
+        raise ParameterError(
+            "groups names columns, but X has no column names. Give a list, or a DataFrame: in a "
+            'Pipeline, earlier steps keep the names after set_output(transform="pandas").'
+        )
+    if len(set(keys)) < len(keys):
+        raise ParameterError("groups names a column twice")
+    return [groups.get(column) for column in columns]
+
+
+def _group_names(groups: Any, columns: list[Any] | None, width: int) -> list[Any]:
+    if groups is None:
+        return list(range(width))
+    if isinstance(groups, Mapping | pd.Series):
+        groups = _by_name(groups, columns, width)
+    names = groups.tolist() if hasattr(groups, "tolist") else groups
+    if isinstance(names, str | set) or not np.iterable(names) or len(names := list(names)) != width:
+        raise ParameterError(f"groups must name a group for each of the {width} columns of X")
+    names = [name.item() if hasattr(name, "item") else name for name in names]
+    for column, name in zip(columns or range(width), names, strict=True):
+        if pd.isna(name) is True:
+            raise ParameterError(f"groups gives no group for column {column!r}")
+    return names
 
 
 class GroupAttentionClassifier(ClassifierMixin, BaseEstimator):
-    """One layer of attention over groups of columns, trained from zero for two classes.
+    r"""Attention over groups of columns, trained from zero for two classes.
 
-    `groups` names each column's group: in a list, or in a mapping from a DataFrame's column
-    names. With None, each column is a group. `eta` is the size of the paper's plain steps, or
-    "auto" for steps that choose their own sizes. `group_scores_` is the share of attention that
-    each of the sorted `groups_` receives on the training rows.
+    With the standardised columns of group $g$ as $x_g$, the log-odds are
+
+    $$f = b + D \sum_{g=1}^D a_g \langle v_g, x_g \rangle, \qquad a = \operatorname{softmax}(s).$$
+
+    Unlike the paper's model, it attends by position alone, and each group has its own value
+    vector. So several groups can matter, and time and memory are linear in the table's size.
+
+    Args:
+        groups: Each column's group, as a list, or as a mapping or Series from a DataFrame's
+            column names. Groups may differ in size. With `None`, each column is a group.
+        eta: The size of plain steps, or `"auto"` for steps that choose their own size. If the
+            loss ends above that of guessing, `fit` raises `ValueError`.
+        steps: Full-batch steps. Stopping early is the only regularisation.
+
+    Attributes:
+        groups_: The groups' names, sorted.
+        group_scores_: The share of attention $a_g$ that each of them gets.
+        classes_: The two labels.
+        loss_curve_: The training loss before each step.
     """
 
     def __init__(self, groups: Any = None, eta: float | str = "auto", steps: int = 100) -> None:
@@ -38,25 +81,6 @@ class GroupAttentionClassifier(ClassifierMixin, BaseEstimator):
         tags.classifier_tags.multi_class = False
         return tags
 
-    def _group_names(self) -> list[Any]:
-        names, width = self.groups, self.n_features_in_
-        columns = getattr(self, "feature_names_in_", range(width))
-        by_name = isinstance(names, pd.Series) and set(columns) <= set(names.index)
-        if isinstance(names, Mapping) or by_name:
-            names = [names.get(column) for column in columns]
-        names = range(width) if names is None else names
-        if isinstance(names, str) or not np.iterable(names) or len(names := list(names)) != width:
-            raise ParameterError(f"groups must name a group for each of the {width} columns of X")
-        if missing := [c for c, name in zip(columns, names, strict=True) if pd.isna(name) is True]:
-            raise ParameterError(f"groups gives no group for column {missing[0]!r}")
-        return list(names)
-
-    def _tokens(self, table: NDArray[np.float64]) -> Tensor:
-        """(n, D, d): standardised to the paper's deviation, with short groups padded by zeros."""
-        tokens = np.zeros((len(table), self.model_.D, self.model_.d))
-        tokens[:, *self._places] = SIGMA * np.asarray(self._scaler.transform(table))
-        return torch.from_numpy(tokens)
-
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Take `steps` steps of full-batch descent."""
         table, labels = validate_data(self, X, y, dtype=np.float64)
@@ -66,35 +90,36 @@ class GroupAttentionClassifier(ClassifierMixin, BaseEstimator):
             raise ParameterError(
                 f"Only binary classification is supported, and y has {len(classes)} class(es)."
             )
-        eta, steps, names = self.eta, inputs.count(self.steps, "steps"), self._group_names()
+        eta, steps = self.eta, whole(self.steps, "steps")
         if eta != "auto" and not (isinstance(eta, Real) and 0 < float(eta) < np.inf):
             raise ParameterError(f'eta must be "auto" or a number above 0, not {eta!r}')
+        self._columns = list(X.columns) if hasattr(X, "columns") else None
+        names = _group_names(self.groups, self._columns, table.shape[1])
         try:
-            order = sorted(set(names))
+            order = {name: place for place, name in enumerate(sorted(set(names)))}
         except TypeError as error:
             raise ParameterError(f"the names in groups must be sortable: {error}") from error
-        rows = pd.Series([order.index(name) for name in names])
-        self.groups_, self._scaler = pd.Series(order).to_numpy(), StandardScaler().fit(table)
-        self._places = rows.to_numpy(), rows.groupby(rows).cumcount().to_numpy()
-        self.model_ = Transformer(self._places[1].max() + 1, len(order), dtype=torch.float64)
-        data = self.model_, self._tokens(table), torch.tensor(2.0 * index - 1)
-        plain = (descend(*data, float(eta)) for _ in count())
-        losses = list(
-            map(float, islice(balanced_descent(*data) if eta == "auto" else plain, steps))
-        )
-        if not evaluate(*data)["loss"] <= losses[0] + 1e-9:
+        self._scaler = StandardScaler().set_output(transform="default")
+        data = self._scaler.fit_transform(table), 2.0 * index - 1
+        self.model_ = GroupedAttention.at_zero(np.array([order[name] for name in names]))
+        descent = self.model_.descent(*data, None if eta == "auto" else float(eta))
+        losses = list(islice(descent, steps))
+        if not self.model_.loss(*data) <= losses[0] + 1e-9:
             raise ParameterError(
                 f'at eta = {eta} the loss ends above that of guessing. Lower it, or use "auto".'
             )
-        self.group_scores_ = mean_attention(*data[:2]).mean(1).numpy()
+        self.groups_, self.group_scores_ = pd.Series(list(order)).to_numpy(), self.model_.attention
         self.classes_, self.loss_curve_ = classes, losses
         return self
 
     def decision_function(self, X: ArrayLike) -> NDArray[np.float64]:
         """The model's output f: the log-odds of the second of `classes_`."""
         check_is_fitted(self, "classes_")
-        tokens = self._tokens(validate_data(self, X, dtype=np.float64, reset=False))
-        return torch.cat([self.model_(part) for part in tokens.split(1024)]).numpy()
+        table = validate_data(self, X, dtype=np.float64, reset=False)
+        # scikit-learn compares the names only if they are text
+        if self._columns and list(getattr(X, "columns", self._columns)) != self._columns:
+            raise ParameterError("X must have the columns that it had in fit, in the same order")
+        return self.model_(self._scaler.transform(table))
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
         """The probability of each of `classes_`, (n, 2)."""

@@ -2,32 +2,32 @@
 
 import warnings
 from functools import cache
-from numbers import Integral
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from safetensors.torch import load_file
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from tfpaper import locations, plans
-from tfpaper.errors import ParameterError, TfpaperError
-from tfpaper.markdown import listing
+from tfpaper.arrays import Array, whole
+from tfpaper.errors import ParameterError
 from tfpaper.pca import solver, tables
-from tfpaper.pca.data import Array
+from tfpaper.pca.learners import Tied
 from tfpaper.pca.spectra import Solver
-from tfpaper.recipes.spectra import SpectraRecipe
-from tfpaper.runs.store import Store
+
+PASSES = 6
 
 
 @cache
 def _learned() -> Solver:
-    """The first seed of the looped design, as it is published with this package."""
-    runs = plans.make_plan("pca/real-tables", {"panels": "looped"}, {}).runs()
-    spec: Any = next(runs).spec
-    if not (record := Store(locations.installed_book() / "book" / "records").get(spec.key)):
-        raise TfpaperError(f"the package lacks the record {spec.key}: install it again")
-    return SpectraRecipe.trained_model(spec, record.weights)
+    """The first seed of the book's looped design."""
+    weights = load_file(Path(__file__).with_name("looped.safetensors"))
+    layers, width, heads = weights["out"].shape
+    block = Tied(1, layers, heads, width)
+    block.load_state_dict(weights)
+    return Solver(block, PASSES, k=1)
 
 
 class TransformerPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -56,12 +56,8 @@ class TransformerPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
                 f'many rows, and X is {N} x {D}. Use weights="learned".'
             )
         k = min(N - 1, D) if self.n_components is None else self.n_components
-        if isinstance(k, bool) or not isinstance(k, Integral) or not 1 <= k <= min(N - 1, D):
-            raise ParameterError(
-                f"n_components must be a whole number from 1 to {min(N - 1, D)}, not {k!r}: "
-                f"X has {N} rows, of which centring uses one, and {D} feature(s)"
-            )
-        return int(k)
+        why = f"X has {N} rows, of which centring uses one, and {D} feature(s)"
+        return whole(k, "n_components", most=min(N - 1, D), why=why)
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Find the components of the centred table X."""
@@ -86,8 +82,9 @@ class TransformerPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         self.explained_variance_ratio_ = values**2 / np.sum(C**2)
         self.mean_, self.n_components_, self._n_features_out = table[0] + shift, k, k
         if not self.reliable_.all():
+            doubtful = " and ".join(map(str, np.flatnonzero(~self.reliable_) + 1))
             warnings.warn(
-                f"cannot vouch for component {listing(np.flatnonzero(~self.reliable_) + 1)}: its "
+                f"cannot vouch for component {doubtful}: its "
                 "variance may be tied with another's, or be 0, or the transformer may have missed "
                 "it. See reliable_.",
                 RuntimeWarning,

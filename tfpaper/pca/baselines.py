@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.special import beta
 
-from tfpaper.pca.data import Array, centred, covariance
+from tfpaper.arrays import Array
+from tfpaper.pca.data import centred, covariance
 from tfpaper.pca.power import power_method, unit
 
 POWER_STEPS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
@@ -45,6 +47,15 @@ def controls(
     A, starts = covariance(X, centre), rng.standard_normal((len(X), k, D))
     for tau in POWER_STEPS:
         yield f"power{tau}", power_method(A, starts, tau)[1]
+
+
+def chance(D: int) -> float:
+    """The mean |cos| of a random direction with a fixed one, in D dimensions.
+
+    >>> round(chance(2), 6) == round(2 / np.pi, 6), round(chance(3), 6)
+    (True, 0.5)
+    """
+    return float(beta(D / 2, 0.5) / np.pi)
 
 
 def worth_in_steps(abs_cosine: float, after_steps: list[float]) -> float:

@@ -8,8 +8,8 @@ from functools import lru_cache, partial
 
 import numpy as np
 
+from tfpaper.arrays import Array
 from tfpaper.errors import ParameterError
-from tfpaper.pca.data import Array
 from tfpaper.pca.layers import Layer, ReluTransformer
 from tfpaper.pca.pieces import (
     Rows,

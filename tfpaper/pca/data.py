@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from tfpaper.arrays import Array, Numbers, finite_array, whole
 from tfpaper.errors import ParameterError
 
-Array = NDArray[np.float64]
 Sampler = Callable[[np.random.Generator, int, int, int], Array]  # (rng, count, N, D) -> X
 
 
@@ -49,10 +49,13 @@ def centred(X: Array, centre: bool = True) -> Array:
     return X - X.mean(-2, keepdims=True) if centre else X
 
 
-def _check_rank(X: Array, k: int, centre: bool) -> None:
+def _checked(X: Numbers, k: int, centre: bool) -> Array:
+    X = finite_array(X, "X")
+    if X.ndim < 2 or X.shape[-2] < 2:
+        raise ParameterError(f"X must have shape (count, N, D) with N ≥ 2, not {X.shape}")
     N, D = X.shape[-2:]
-    if not 1 <= k <= (rank := min(N - centre, D)):
-        raise ParameterError(f"k must be from 1 to {rank} (the covariance's rank), not {k}")
+    whole(k, "k", most=min(N - centre, D), why="the covariance's rank")
+    return X
 
 
 def covariance(X: Array, centre: bool = True) -> Array:
@@ -61,22 +64,29 @@ def covariance(X: Array, centre: bool = True) -> Array:
     return X.mT @ X / (X.shape[-2] - 1)
 
 
-def eigenvalues(X: Array, k: int, centre: bool = True) -> Array:
+def eigenvalues(X: Numbers, k: int, centre: bool = True) -> Array:
     """The covariance's top k eigenvalues, (count, k), from the smaller of the two Gram matrices.
 
     >>> eigenvalues(np.array([[[2.0, 0], [-2, 0], [0, 1], [0, -1]]]), 2) * 3
     array([[8., 2.]])
     """
-    _check_rank(X, k, centre)
-    (N, D), X = X.shape[-2:], centred(X, centre)
+    X = centred(_checked(X, k, centre), centre)
+    N, D = X.shape[-2:]
     gram = X @ X.mT if N < D else X.mT @ X
     return np.linalg.eigvalsh(gram)[..., : -k - 1 : -1] / (N - 1)
 
 
-def eigenvectors(X: Array, k: int, centre: bool = True) -> Array:
+def eigenvectors(X: Numbers, k: int, centre: bool = True) -> Array:
     """The covariance's top k eigenvectors, (count, k, D), with the signs that NumPy gives them."""
-    _check_rank(X, k, centre)
-    return np.linalg.eigh(covariance(X, centre))[1].mT[..., : -k - 1 : -1, :].copy()
+    _, columns = np.linalg.eigh(covariance(_checked(X, k, centre), centre))
+    return columns.mT[..., : -k - 1 : -1, :].copy()
+
+
+def with_spectrum(eigenvalues: Array, N: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """A random d x N matrix X for which X X^T has these eigenvalues, and its eigenvectors."""
+    d = len(eigenvalues)
+    left, right = (np.linalg.qr(rng.standard_normal((rows, d)))[0] for rows in (d, N))
+    return left * np.sqrt(eigenvalues) @ right.T, left
 
 
 def image_blocks(

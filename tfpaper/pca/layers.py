@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfpaper.pca.data import Array
+from tfpaper.arrays import Array
 
 
 class Head(NamedTuple):

@@ -4,8 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity
 
+from tfpaper.arrays import Numbers
 from tfpaper.pca.learners import Tied
-from tfpaper.pca.model import Numbers, as_tensor
+from tfpaper.pca.model import as_tensor
 from tfpaper.pca.training import Trainer
 
 WARM_UP = 100

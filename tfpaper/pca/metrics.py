@@ -4,8 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity
 
+from tfpaper.arrays import Numbers
 from tfpaper.errors import ParameterError
-from tfpaper.pca.model import Numbers, as_tensor
+from tfpaper.pca.model import as_tensor
 
 EPSILON = 1e-8
 

@@ -4,14 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.nn.functional import gelu
 
+from tfpaper.arrays import Numbers, real_tensor
 from tfpaper.errors import ParameterError
 from tfpaper.streams import stream
-
-Numbers = Tensor | ArrayLike
 
 #: How scores (count, heads, N, N) become weights. Add an entry to try another kind.
 ATTENTION: dict[str, Callable[[Tensor], Tensor]] = {
@@ -23,8 +21,7 @@ ATTENTION: dict[str, Callable[[Tensor], Tensor]] = {
 
 def as_tensor(values: Numbers, model: nn.Module) -> Tensor:
     """An array, list or tensor in the type and on the device of a model's weights."""
-    tensor = values if isinstance(values, Tensor) else torch.from_numpy(np.array(values))
-    return tensor.to(next(model.parameters()))
+    return real_tensor(values, "the input").to(next(model.parameters()))
 
 
 class Block(nn.Module):

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import solve
 from scipy.sparse import csr_array
 
-from tfpaper.pca.data import Array
+from tfpaper.arrays import Array
 from tfpaper.pca.layers import Head, Layer
 from tfpaper.pca.pieces import Rows, layer
 from tfpaper.pca.power import unit

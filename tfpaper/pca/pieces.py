@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from tfpaper.pca.data import Array
+from tfpaper.arrays import Array
 from tfpaper.pca.layers import Head, Layer
 
 BLOCKS = ("X", "E", "P", "A", "G", "v", "y", "u", "out")

@@ -2,13 +2,18 @@
 
 import numpy as np
 
-from tfpaper.pca.data import Array
+from tfpaper.arrays import Array
 
 
 def unit(vectors: Array) -> Array:
     """Each vector along the last axis, at length 1. A zero vector stays zero."""
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
     return vectors / np.where(lengths > 0, lengths, 1)
+
+
+def distances(U: Array, V: Array) -> Array:
+    """|u - v| for unit vectors along the last axis, with the better of the two signs."""
+    return np.minimum(np.linalg.norm(U - V, axis=-1), np.linalg.norm(U + V, axis=-1))
 
 
 def power_method(A: Array, starts: Array, tau: int) -> tuple[Array, Array]:

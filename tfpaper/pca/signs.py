@@ -7,7 +7,7 @@ other sign in a batch moves its loss far more than a replay allows.
 import numpy as np
 from numpy.typing import NDArray
 
-from tfpaper.pca.data import Array
+from tfpaper.arrays import Array
 
 Bits = NDArray[np.uint8]
 
@@ -31,3 +31,10 @@ def restored(vectors: Array, signs: Bits) -> Array:
     [[[0.6, 0.8], [-0.8, 0.6]]]
     """
     return np.where(differing(vectors, signs)[..., None], -vectors, vectors)
+
+
+def portable(vectors: Array, covariance: Array) -> Array:
+    """The vectors with signs that are the same under any LAPACK, if they came with NumPy's."""
+    _, columns = np.linalg.eigh(covariance)
+    first_entries = columns[:, 0, : -vectors.shape[1] - 1 : -1]
+    return vectors * np.sign(first_entries)[..., None]

@@ -1,15 +1,14 @@
 """Eigenvectors from one forward pass of the constructed transformer, with the answer checked."""
 
 import warnings
-from numbers import Integral
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from tfpaper.arrays import Array, Numbers, finite_array, whole
 from tfpaper.errors import ParameterError
+from tfpaper.pca import tables
 from tfpaper.pca.construction import build, embed
-from tfpaper.pca.data import Array
-from tfpaper.pca.power import unit
+from tfpaper.pca.power import distances, unit
 from tfpaper.streams import stream
 
 MOST_ROWS, MOST_COLUMNS = 64, 2048  # at both limits, a vector takes about a second
@@ -18,33 +17,20 @@ RANK_TOLERANCE = 1e-12
 TRUSTED_ERROR = 1e-7
 
 
-def _matrix(values: ArrayLike, name: str) -> Array:
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise ParameterError(f"{name} must be a matrix: {error}") from error
-    if array.ndim != 2 or array.dtype.kind not in "biuf" or not array.size:
-        raise ParameterError(
-            f"{name} must be a matrix of real numbers, not {array.dtype} of shape {array.shape}"
-        )
-    if not np.isfinite(array).all():
-        raise ParameterError(f"{name} holds NaN or infinity")
-    return array.astype(np.float64)
-
-
-def _whole(value: int, name: str, most: int, why: str) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= value <= most:
-        raise ParameterError(f"{name} must be a whole number from 1 to {most}{why}, not {value!r}")
-    return int(value)
+def _matrix(values: Numbers, name: str) -> Array:
+    array = finite_array(values, name)
+    if array.ndim != 2 or not array.size:
+        raise ParameterError(f"{name} must be a matrix, not an array of shape {array.shape}")
+    return array
 
 
 def constructed_eigenvectors(
-    X: ArrayLike,
+    X: Numbers,
     k: int,
     *,
     squarings: int = SQUARINGS,
     power_steps: int | None = None,
-    starts: ArrayLike | None = None,
+    starts: Numbers | None = None,
 ) -> Array:
     """The top k eigenvectors of X X^T as the columns of a d x k array, for X of shape d x N.
 
@@ -65,19 +51,19 @@ def constructed_eigenvectors(
         raise ParameterError(
             f"X is {d} x {N}, and the limit is d = {MOST_ROWS} rows and N = {MOST_COLUMNS} columns"
         )
-    k = _whole(k, "k", min(d, N), f" (the largest rank of a {d} x {N} matrix)")
+    k = whole(k, "k", most=min(d, N), why=f"the largest rank of a {d} x {N} matrix")
     if power_steps is None:
-        steps = _whole(squarings, "squarings", 40, "")
+        steps = whole(squarings, "squarings", most=40)
     else:
-        steps = _whole(power_steps, "power_steps", 100_000, "")
+        steps = whole(power_steps, "power_steps", most=100_000)
     if starts is not None:
         starts = _matrix(starts, "starts")
         if starts.shape != (d, k) or not starts.any(0).all():
             raise ParameterError(f"starts must be {d} x {k}, with no column of zeros")
     if not X.any():
         raise ParameterError(f"k = {k} is above the rank of X, which is 0")
-    V, X = forward_pass(X, k, steps, squaring=power_steps is None, starts=starts), _scaled(X)
-    _check(X @ X.T, V)
+    V = forward_pass(X, k, steps, squaring=power_steps is None, starts=starts)
+    _check(_scaled(X), V)
     return V
 
 
@@ -96,38 +82,17 @@ def forward_pass(
     return build(*X.shape, k, steps, squaring=squaring)(embed(X, unit(starts.T).T))
 
 
-def _all_below(A: Array, level: float) -> bool:
-    """Whether every eigenvalue of A is below a level, with no eigen-solver."""
-    try:
-        np.linalg.cholesky(level * np.eye(len(A)) - A)
-    except np.linalg.LinAlgError:
-        return False
-    return True
-
-
-def _check(A: Array, V: Array) -> None:
-    """Bound each vector's error by its residual over its gap (Davis and Kahan). A has trace 1.
-
-    Taking l rank-one terms off A leaves a top eigenvalue of at least lambda_(l+1). So if what is
-    left lies below a level, so does the next eigenvalue, and that gives the gap. The error
-    towards earlier vectors, which have passed already, is the overlap with them.
-    """
-    rest, doubtful = A, []
-    for index, v in enumerate(V.T):
-        if _all_below(rest, RANK_TOLERANCE):
-            raise ParameterError(f"k = {V.shape[1]} is above the rank of X, which is {index}")
-        value, earlier = float(v @ rest @ v), V[:, :index]
-        rest = rest - value * np.outer(v, v)
-        gaps = value * np.array([0.5, 0.1, 0.019, *10.0 ** -np.arange(2, 9)])
-        gap = next((gap for gap in gaps if _all_below(rest, value - gap)), 0)
-        residual = A @ v - value * v
-        residual = np.linalg.norm(residual - earlier @ (earlier.T @ residual)) + np.finfo(float).eps
-        room = TRUSTED_ERROR - np.linalg.norm(earlier.T @ v) - abs(v @ v - 1)
-        if not (gap > 0 and residual < room * gap):
-            doubtful.append(index + 1)
-    if doubtful:
+def _check(X: Array, V: Array) -> None:
+    """Refuse a k above the rank, and warn of vectors that may be wrong. X has norm 1."""
+    C, basis = tables.core(X.T)
+    if (rank := tables.count_above(C.T @ C, RANK_TOLERANCE)) < V.shape[1]:
+        raise ParameterError(f"k = {V.shape[1]} is above the rank of X, which is {rank}")
+    orthonormal = np.linalg.qr(np.nan_to_num(basis @ V, posinf=0, neginf=0))[0].T
+    _, sure = tables.checked(C, orthonormal, len(X), TRUSTED_ERROR / 2)
+    sure &= distances(orthonormal @ basis, V.T) < TRUSTED_ERROR / 2
+    if not sure.all():
         warnings.warn(
-            f"eigenvector {doubtful[0]} and any after it may be wrong: the gap to the next "
+            f"eigenvector {sure.argmin() + 1} and any after it may be wrong: the gap to the next "
             "eigenvalue is too small for this depth, or for float64. More steps help in the "
             "first case.",
             RuntimeWarning,

@@ -5,10 +5,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from tfpaper.pca.data import Array
+from tfpaper.arrays import Array, Numbers
 from tfpaper.pca.learners import Tied
 from tfpaper.pca.learning import SignFreeTrainer, answer
-from tfpaper.pca.model import Numbers, as_tensor
+from tfpaper.pca.model import as_tensor
 
 TINY = 1e-300
 

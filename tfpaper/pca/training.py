@@ -7,10 +7,10 @@ from contextlib import nullcontext
 import torch
 from torch import Tensor, nn
 
+from tfpaper.arrays import Array, Numbers
 from tfpaper.errors import ParameterError
-from tfpaper.pca.data import Array
 from tfpaper.pca.metrics import loss
-from tfpaper.pca.model import Numbers, as_tensor
+from tfpaper.pca.model import as_tensor
 from tfpaper.pca.precision import Bfloat16
 
 

@@ -3,7 +3,7 @@
 import ast
 import difflib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,14 @@ def nearest(word: str, known: Iterable[str]) -> str:
         )
 
     return max(known, key=likeness)
+
+
+def check_names(given: Iterable[str], known: Collection[str]) -> None:
+    """Refuse a parameter that is not known."""
+    for name in given:
+        if name not in known:
+            hint = f" Did you mean {nearest(name, known)}?" if known else ""
+            raise ParameterError(f"there is no parameter {name!r}.{hint}")
 
 
 def _files(entry: Any) -> Iterator[str]:

@@ -1,13 +1,13 @@
 """A plan: one chapter's validated parameters, and the runs that they ask for."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, ClassVar, Literal, get_origin, get_type_hints
 
 from tfpaper.errors import ParameterError
 from tfpaper.markdown import listing
-from tfpaper.plans.notebooks import nearest
+from tfpaper.plans.notebooks import check_names
 from tfpaper.plans.parameters import Rule
 from tfpaper.runs.spec import Spec
 
@@ -22,6 +22,13 @@ class Planned:
     spec: Spec
     labels: dict[str, Any] = field(default_factory=dict)
     optional: bool = False
+
+
+def labelled(
+    runs: Iterable[Planned], *, optional: bool = False, **labels: Any
+) -> Iterator[Planned]:
+    """The same runs with further labels, and perhaps made optional."""
+    return (Planned(run.spec, run.labels | labels, run.optional or optional) for run in runs)
 
 
 class Plan:
@@ -46,11 +53,8 @@ class Plan:
     def read(cls, values: Mapping[str, Any]) -> dict[str, Any]:
         """Values as typed, in their parameters' types. Any fault raises `ParameterError`."""
         rules, typed = cls.rules(), {}
+        check_names(values, rules)
         for name, value in values.items():
-            if name not in rules:
-                raise ParameterError(
-                    f"there is no parameter {name!r}. Did you mean {nearest(name, rules)}?"
-                )
             try:
                 typed[name] = rules[name].read(value)
             except ValueError as error:
@@ -60,7 +64,16 @@ class Plan:
                 ) from None
         return typed
 
-    def __init__(self, defaults: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        defaults: Mapping[str, Any],
+        given: Mapping[str, Any],
+        *,
+        edited: Sequence[str] = (),
+        published: bool = False,
+    ) -> None:
+        self.edited_files = edited  # in a copy, those that differ from the installed book's
+        self.as_published = published  # if so, the data at hand must not affect the runs
         self.given, usual = self.read(given), self.read(defaults)
         if unset := [name for name in self.rules() if name not in usual]:
             raise ParameterError(f"the parameters cell must set {listing(unset)}")
@@ -78,7 +91,9 @@ class Plan:
     @property
     def scale(self) -> str:
         """What the results may be taken for: "paper", "quick" or "custom"."""
-        return "quick" if self.profile == "quick" else "custom" if self.changed else "paper"
+        if self.profile == "quick":
+            return "quick"
+        return "custom" if self.changed or self.edited_files else "paper"
 
     def each_seed(self) -> dict[int, bool]:
         """The seeds to plan runs for, each with whether those runs are optional."""
@@ -107,6 +122,6 @@ class Plan:
         columns = [values * (count // len(values)) for values in lists]
         return list(dict.fromkeys(zip(*columns, strict=True)))
 
-    def runs(self, *, published_only: bool = False) -> Iterator[Planned]:
-        """The chapter's runs. With `published_only`, the data at hand must not affect them."""
+    def runs(self) -> Iterator[Planned]:
+        """The chapter's runs."""
         yield from ()

@@ -5,21 +5,22 @@ to make an anchored page of it, so a chapter writes no file and runs in any fold
 """
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from types import ModuleType
 from typing import Any
 
 import pandas as pd
 from IPython.display import display
 from matplotlib.figure import Figure
 
-from tfpaper import locations, markdown
+from tfpaper import locations, markdown, plans
 from tfpaper.errors import ParameterError
-from tfpaper.report import comparison, diagrams, exports, interactive, kernel, stamps, style
-from tfpaper.report.claims import Claim
+from tfpaper.report import diagrams, exports, interactive, kernel, stamps, style
+from tfpaper.report.claims import Claim, Finding
 from tfpaper.report.results import Runs
-from tfpaper.runs import machine
-from tfpaper.runs.record import strict_json
+from tfpaper.runs import machine, sources
+from tfpaper.runs.record import Record, strict_json
 from tfpaper.runs.store import read_claims
 
 
@@ -37,6 +38,13 @@ def _picture(figure: Figure, alt: str, moving: str | None, *, reflow: bool = Tru
     display(data, metadata={"tfpaper": ours, "image/png": {"width": 760, "alt": alt}}, raw=True)
 
 
+def _changed(what: str) -> ParameterError:
+    return ParameterError(
+        f"{what} changed after the cells above were run. "
+        "Run them again, from the one after the parameters."
+    )
+
+
 class Chapter:
     """Validates a notebook's parameters. `plan` holds them, in their proper types.
 
@@ -46,11 +54,19 @@ class Chapter:
     def __init__(self, name: str, namespace: Mapping[str, Any]) -> None:
         self.name, self.plan = name, kernel.read_plan(name, namespace)
         self._namespace, self.figures = namespace, dict[str, Figure]()
-        self._outdated: set[str] = set()  # the runs of earlier values of the parameters
+        self._given: list[Record] = []  # the records behind the present parameters and code
+        self._outdated: dict[int, Record] = {}  # and those behind earlier ones, by identity
         self._begin()
 
     def _values(self) -> dict[str, str]:
-        return {name: repr(self._namespace.get(name)) for name in self.plan.rules()}
+        """What the results depend on: the parameters, and the code behind the plan."""
+        values = {name: repr(self._namespace.get(name)) for name in self.plan.rules()}
+        return values | {"the code": sources.fingerprint(type(self.plan).__module__)}
+
+    @property
+    def module(self) -> ModuleType:
+        """The file beside the notebook that holds its plan and its claims, as it is now."""
+        return plans.module(self.name)
 
     def _begin(self) -> None:
         self._seen = self._values()
@@ -66,6 +82,10 @@ class Chapter:
             ]
             changes = markdown.table(["Parameter", "In the book", "Here"], rows)
             self.note("This is a rerun with other parameters", changes, top=True)
+        if self.plan.edited_files:
+            files = markdown.listing(map(markdown.code, self.plan.edited_files))
+            text = f"The code in {files} differs from the published book's."
+            self.note("This copy has been edited", text, top=True)
         if self.plan.profile == "quick":
             text = "Steps and sizes are cut down, so its numbers say nothing about the paper."
             self.note("This is a quick build", text, top=True)
@@ -74,26 +94,24 @@ class Chapter:
         """The chapter's runs. Those that are not stored are trained now."""
         if self._values() != self._seen:
             plan = kernel.read_plan(self.name, self._namespace)
-            self._outdated |= {run.spec.key for run in self.plan.runs()}
-            self._outdated -= {run.spec.key for run in plan.runs()}
+            self._outdated |= {id(record): record for record in self._given}
             vars(self.plan).update(vars(plan))  # in place, for the notebook holds it too
+            self.plan.__class__ = type(plan)
             self._begin()
         notices: list[str] = []
         runs = kernel.gather(self.plan, notices.append)
+        self._given += runs.records
         for notice in notices:
             self.note("A stored run was passed over", markdown.block(notice))
         self._since = time.perf_counter()
         return runs
 
     def _check_current(self, *evidence: Any) -> None:
-        """Refuse to show what was computed before the parameters cell was last changed."""
-        changed = [name for name, value in self._values().items() if value != self._seen[name]]
+        """Refuse to show what was computed before the parameters or the code last changed."""
+        changed = [name for name, value in self._values().items() if value != self._seen.get(name)]
         runs = sum((item for item in evidence if isinstance(item, Runs)), Runs([]))
-        if changed or self._outdated & {run.spec.key for run, _ in runs.pairs}:
-            raise ParameterError(
-                f"{markdown.listing(changed or ['a parameter'])} changed after the cells above "
-                "were run. Run them again, from the one after the parameters."
-            )
+        if changed or any(id(record) in self._outdated for record in runs.records):
+            raise _changed(markdown.listing(changed or ["a parameter or the code"]))
 
     def published(self) -> Runs:
         """The book's own runs, for a rerun to draw beside its own. In the book itself, none."""
@@ -216,7 +234,7 @@ class Chapter:
         recorded = runs is not None and any(not run.spec.live for run, _ in runs.pairs)
         stamp = stamps.stamp(self.plan, runs, seconds)
         command = stamps.rerun_command(self.name, self.plan, fresh=recorded)
-        sources = [
+        behind = [
             {"key": r.key, **{k: v for k, v in r.as_json().items() if k != "curves"}}
             for r in (runs.records if runs is not None else [])
         ]
@@ -228,21 +246,26 @@ class Chapter:
             stamp=stamp,
             command=command,
             csv=numbers.to_csv(index=False, float_format="%.7g"),
-            runs=sources,
+            runs=behind,
             **parts,
         )
 
-    def claim(self, claim: Claim, *evidence: Any, readings: Runs | None = None) -> None:
+    def claim(
+        self, claim: Claim, *evidence: Any, notes: Callable[[Finding], Iterable[str]] | None = None
+    ) -> None:
         """Judge a claim and show the verdict. A rerun shows the published one beside it.
 
-        `readings` holds the same runs under other readings of the paper.
+        `notes` gives further caveats for the finding.
         """
         self._check_current(*evidence)
+        if (home := claim.judge.__module__).startswith(sources.BOOK) and (
+            claim.judge.__globals__ is not vars(sources.imported(home))
+        ):
+            raise _changed("the code")
         with self._computing(claim.id):
             found = claim(*evidence)
-        if readings is not None and found.measured:
-            others = claim.under_readings(list(evidence[0].by("D")), readings)
-            found = found.noting(*comparison.dissent(found, others))
+        if notes and found.measured:
+            found = found.noting(*notes(found))
         pairs = [pair for item in evidence if isinstance(item, Runs) for pair in item.pairs]
         entry = {
             "id": claim.id,
@@ -259,7 +282,7 @@ class Chapter:
             "chapter": self.name,
         }
         criterion = claim.criterion[0].upper() + claim.criterion[1:]
-        beside = [] if kernel.published_only() else list(_beside_published(entry))
+        beside = [] if self.plan.as_published else list(_beside_published(entry))
         said = [
             f"**Claim ({claim.source}).** {markdown.prose(claim.statement)}",
             f"**Found.** {markdown.prose(found.said)}",

@@ -1,14 +1,15 @@
 """A claim: what a paper says, the criterion set for it, and the code that judges it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from string import Formatter
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tfpaper.markdown import listing
+from tfpaper.markdown import listing, number
 from tfpaper.report.results import Runs
 from tfpaper.report.uncertainty import ENOUGH, Array, supported
 
@@ -43,6 +44,12 @@ class Gauge:
 
     def __post_init__(self) -> None:
         self.values = np.ravel(np.asarray(self.values, float)).tolist()
+
+    @property
+    def met(self) -> bool:
+        """Whether every value stands in the relation to the threshold."""
+        compare = {"<": np.less, "≤": np.less_equal, ">": np.greater, "≥": np.greater_equal}
+        return bool(compare[self.relation](self.values, self.threshold).all())
 
 
 @dataclass(frozen=True)
@@ -128,7 +135,7 @@ def _idle(runs: Runs) -> dict[str, float]:
     for run, record in runs.finished():
         if (share := run.spec.share_of_blind_loss(record.metrics)) is not None:
             labels = (f"{k} = {v}" for k, v in run.labels.items() if k not in ("panel", "reduced"))
-            shares[", ".join(labels).removeprefix("setting = ").replace("j_star", "j*")] += [share]
+            shares[", ".join(labels).removeprefix("setting = ")] += [share]
     means = {setting: float(np.mean(own)) for setting, own in shares.items()}
     return {setting: share for setting, share in means.items() if not share < LEARNED}
 
@@ -165,26 +172,21 @@ class Claim:
         found = self.judge(*evidence)
         if not found.measured:
             return found
-        found = found.noting(self.repair * (found.verdict == "holds after repair"), self.caveat)
+        if found.verdict == "holds after repair":
+            found = found.noting(self.repair)
+        found = found.noting(self.caveat)
         if not groups:
             return found
         measured = {**found.measured, "seeds": min(len(group.seeds) for group in groups)}
         return _borne_by(sum(groups, Runs([])), replace(found, measured=measured))
 
-    def under_readings(self, sizes: Iterable[int], others: Runs) -> dict[str, Finding]:
-        """The finding under each reading of the paper that has been run at all these D."""
-        return {
-            name: self(runs)
-            for name, runs in others.by("reading").items()
-            if set(runs.complete().by("D")) == set(sizes)
-        }
-
 
 def _borne_by(runs: Runs, found: Finding) -> Finding:
     """A model that barely learned tests no claim, and a stand-in can support but not refute."""
     if idle := _idle(runs):
+        at_least = "at least " if len(idle) > 1 else ""
         why = (
-            f"But with {listing(idle)} the model's loss is {'at least ' * (len(idle) > 1)}"
+            f"But with {listing(idle)} the model's loss is {at_least}"
             f"{min(idle.values()):.1%} of a blind guess's, and must be below {LEARNED:.0%}."
         )
         idly = ("a model learned too little",)
@@ -195,11 +197,26 @@ def _borne_by(runs: Runs, found: Finding) -> Finding:
     if runs.reduced and (found.verdict == "not reproduced" or notes != found.notes):
         text = f"{found.text} The small model misses it, but the claim is about the large one."
         found = replace(found, verdict="not tested", text=text, support=None, notes=notes)
-    return found.noting("a smaller model stands in" * runs.reduced)
+    return found.noting("a smaller model stands in") if runs.reduced else found
+
+
+class _Thresholds(Formatter):
+    def format_field(self, value: Any, format_spec: str) -> str:
+        text = format(value, format_spec) if format_spec else number(value)
+        return "−" + text[1:] if text.startswith("-") else text
 
 
 def claim(
     source: str, anchor: str, statement: str, criterion: str, **notes: str
 ) -> Callable[[Callable[..., Finding]], Claim]:
-    """Make a function into the claim whose id is the function's name."""
-    return lambda judge: Claim(judge.__name__, source, anchor, statement, criterion, judge, **notes)
+    """Make a function into the claim whose id is the function's name.
+
+    Its keyword-only arguments are its thresholds, which `criterion` names in braces.
+    """
+
+    def make(judge: Callable[..., Finding]) -> Claim:
+        thresholds = judge.__kwdefaults__
+        text = _Thresholds().format(criterion, **thresholds) if thresholds else criterion
+        return Claim(judge.__name__, source, anchor, statement, text, judge, **notes)
+
+    return make

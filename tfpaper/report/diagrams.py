@@ -40,14 +40,16 @@ def matrix(name: str, detail: str, rows: int, columns: int, marked: Container[in
 
 def box(name: str, detail: str = "", *, fixed: bool = False) -> str:
     """An operation: blue if it has weights, and grey if it is `fixed`."""
-    return f'<div class="step box{" fixed" * fixed}">{_labels(name, detail)}</div>'
+    return f'<div class="step box{" fixed" if fixed else ""}">{_labels(name, detail)}</div>'
 
 
 def flow(*steps: str) -> str:
     """Steps joined by arrows. A single character between two steps stands in for the arrow."""
     parts = [steps[0]]
     for before, step in pairwise(steps):
-        parts += ["<span>→</span>"] * (len(before) > 1 < len(step)) + [step]
+        if len(before) > 1 and len(step) > 1:
+            parts.append("<span>→</span>")
+        parts.append(step)
     return f'<div class="flow">{"".join(parts)}</div>'
 
 

@@ -63,7 +63,10 @@ def narrow(wide: Figure) -> Figure:
         ax.tick_params(which="both", labelleft=True, labelbottom=True)
         if (legend := ax.get_legend()) and max(map(len, _entries(legend)[1]), default=0) > 12:
             ax.legend(*_entries(legend), loc="upper center", bbox_to_anchor=(0.5, -0.3))
-        for image in ax.images:  # a colour bar that has a place of its own would be left behind
+        for image in (
+            *ax.images,
+            *ax.collections,
+        ):  # a colour bar that has a place of its own would be left behind
             if image.colorbar and image.colorbar.ax in figure.axes:
                 image.colorbar.remove()
                 figure.colorbar(image, cax=ax.inset_axes((1.05, 0, 0.05, 1)))

@@ -5,12 +5,13 @@ import html
 import io
 import json
 from collections.abc import Iterable
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
 from PIL import Image
 
+from tfpaper import locations
 from tfpaper.runs.record import strict_json
 
 Frames = Iterable[tuple[Figure, str]]  # each frame with the words that describe it
@@ -38,7 +39,7 @@ def slider(frames: Frames, name: str, alt: str) -> tuple[str, Figure]:
         labels.append(html.escape(label))
         images.append(
             f'<img src="data:image/png;base64,{_small_png(figure)}" data-label="{labels[-1]}" '
-            f'alt="{html.escape(alt)} {labels[-1]}"{" hidden" * bool(images)}>'
+            f'alt="{html.escape(alt)} {labels[-1]}"{" hidden" if images else ""}>'
         )
     control = (
         f'<label>{html.escape(name)} <input type="range" min="0" max="{len(images) - 1}" value="0" '
@@ -47,11 +48,11 @@ def slider(frames: Frames, name: str, alt: str) -> tuple[str, Figure]:
     return f'<div class="slider">{control}{"".join(images)}</div>', figure
 
 
-def live(script: str, data: dict[str, Any]) -> str:
-    """The HTML of a figure that one of the package's scripts draws in the page, from `data`."""
-    folder = files(__package__) / "scripts"
-    code = "\n".join((folder / f"{name}.js").read_text("utf-8") for name in ("drawing", script))
+def live(script: Path, data: dict[str, Any]) -> str:
+    """The HTML of a figure that a script draws in the page from `data`, with drawing.js."""
+    helpers = locations.installed_book() / "book" / "_static" / "drawing.js"
+    code = "\n".join(path.read_text("utf-8") for path in (helpers, script))
     given = json.dumps(strict_json(data), separators=(",", ":")).replace("<", "\\u003c")
-    root = f'[...document.querySelectorAll(".live-{script}")].find((e) => !e.firstChild)'
+    root = f'[...document.querySelectorAll(".live-{script.stem}")].find((e) => !e.firstChild)'
     call = f"((root, data) => {{\n{code}}})({root}, {given});"
-    return f'<div class="live live-{script}"></div><script>{call}</script>'
+    return f'<div class="live live-{script.stem}"></div><script>{call}</script>'

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -13,7 +13,6 @@ from IPython.display import clear_output
 from tfpaper import locations, plans
 from tfpaper.plans.notebooks import assignments
 from tfpaper.plans.plan import Plan
-from tfpaper.recipes import recipes
 from tfpaper.report.results import Runs
 from tfpaper.runs import machine, queue, workers
 from tfpaper.runs.loop import Loop
@@ -21,20 +20,19 @@ from tfpaper.runs.progress import Progress
 from tfpaper.runs.recipe import Inputs
 from tfpaper.runs.record import Record
 from tfpaper.runs.spec import Spec
-from tfpaper.runs.store import Store
 from tfpaper.runs.stored import StoredRuns
 
 PAPERMILLS_CELL = re.compile(r"# Parameters(\n(\w+ = .+|[ \])}].*))+")
 
 
-def published_only() -> bool:
+def is_plain_build() -> bool:
     """Whether this is a plain build, which shows the published runs and trains none."""
-    return os.environ.get(locations.PUBLISHED_ONLY) == "1"
+    return os.environ.get(locations.AS_PUBLISHED) == "1"
 
 
 def for_site() -> bool:
     """Whether a command of ours runs this kernel, and will make a page of it."""
-    return locations.PUBLISHED_ONLY in os.environ
+    return locations.AS_PUBLISHED in os.environ
 
 
 def show_figures_inline() -> None:
@@ -43,43 +41,50 @@ def show_figures_inline() -> None:
         select_figure_formats(shell, {"png"})
 
 
+def _parameter_names(executed: Iterable[str]) -> tuple[set[str], set[str]]:
+    """The names set by the last parameters cell to run, and by any that papermill put after it."""
+    in_cell: set[str] = set()
+    injected: set[str] = set()
+    previous_was_cell = False
+    for source in executed:
+        names: set[str] = set()
+        with suppress(SyntaxError):
+            names = set(assignments(source))
+        from_papermill = PAPERMILLS_CELL.fullmatch(source.rstrip()) and names != in_cell
+        if previous_was_cell and from_papermill:
+            injected, previous_was_cell = names, False
+            continue
+        previous_was_cell = {"profile", "device"} <= names
+        if previous_was_cell:
+            in_cell, injected = names, set()
+    return in_cell, injected
+
+
 def read_plan(chapter: str, namespace: Mapping[str, Any]) -> Plan:
     """The plan for a notebook's variables.
 
-    A misspelt parameter is just one more variable, so the cells that have run are searched for
-    the names that the parameters cell, and the cell that papermill adds after it, have set.
+    A misspelt parameter is just one more variable, so the cells that have run are searched too.
     """
-    known, cell, injected = plans.plan_type(chapter).rules(), set[str](), set[str]()
-    follows_cell = False
-    for source in namespace.get("In", ()):
-        names = set[str]()
-        with suppress(SyntaxError):
-            names = set(assignments(source))
-        if follows_cell and names != cell and PAPERMILLS_CELL.fullmatch(source.rstrip()):
-            injected, follows_cell = names, False
-        elif follows_cell := {"profile", "device"} <= names:
-            cell, injected = names, set()
-
-    def values(names: set[str]) -> dict[str, Any]:
-        return {name: value for name, value in namespace.items() if name in names}
-
-    return plans.make_plan(chapter, values(injected), values(cell | set(known)))
+    in_cell, injected = _parameter_names(namespace.get("In", ()))
+    in_cell |= set(plans.plan_type(chapter).rules())
+    given = {name: value for name, value in namespace.items() if name in injected}
+    cell = {name: value for name, value in namespace.items() if name in in_cell}
+    return plans.make_plan(chapter, given, cell, published=is_plain_build())
 
 
 def as_published(chapter: str) -> Runs:
-    """Those of the book's own runs of a chapter that are published."""
-    store, planned = Store(locations.published()), plans.make_plan(chapter, {}, {})
-    pairs = [(run, store.get(run.spec.key)) for run in planned.runs(published_only=True)]
-    return Runs([(run, record) for run, record in pairs if record])
+    """Those of the book's own runs of a chapter that are published, and not stale."""
+    book = StoredRuns(lambda _: None, cache=False)
+    planned = plans.make_plan(chapter, {}, {}, published=True).runs()
+    return Runs([(run, record) for run in planned if (record := book.find(run.spec))])
 
 
 def gather(plan: Plan, notify: Callable[[str], None]) -> Runs:
     """A plan's runs: computed live, found in a store, or trained one after another."""
-    planned = list(plan.runs(published_only=published_only()))
+    planned = list(plan.runs())
     required = [run.spec for run in planned if not run.optional]
-    published = locations.published() if plan.profile == "paper" else None
-    stored = StoredRuns(locations.cache(), published, recipes(), notify)
-    if not published_only():
+    stored = StoredRuns(notify, cache=not plan.as_published, published=plan.profile == "paper")
+    if not plan.as_published:
         wanted = queue.missing([spec for spec in required if not spec.live], stored)
         plans.check_memory([*wanted, *(spec for spec in required if spec.live)])
         if wanted:
@@ -89,9 +94,7 @@ def gather(plan: Plan, notify: Callable[[str], None]) -> Runs:
 
     def find(spec: Spec) -> Record | None:
         if spec.live:
-            return Loop(spec, recipes(), Inputs(), machine.devices(plan.device)[0]).advance()
-        if published_only():
-            return Store(locations.published()).get(spec.key)
+            return Loop(spec, Inputs(), machine.devices(plan.device)[0]).advance()
         return stored.find(spec)
 
     found = {spec.key: find(spec) for spec in queue.in_order(run.spec for run in planned)}

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from tfpaper.errors import ParameterError
 from tfpaper.plans.plan import Planned
-from tfpaper.recipes import recipes
-from tfpaper.runs.record import Record
+from tfpaper.runs.recipe import recipe_of
+from tfpaper.runs.record import Record, by_rank
 
 
 @dataclass(frozen=True)
@@ -104,6 +104,21 @@ class Runs:
         records = [r for _, r in sorted(self.finished(), key=lambda pair: pair[0].spec.seed)]
         return np.array([read(r) if callable(read) else r.metrics[read] for r in records], float)
 
+    def by_rank(self, metric: str) -> NDArray[np.float64]:
+        """A metric that is numbered from 1, as in "error_1", with axes for seeds and ranks."""
+        return self.by_seed(lambda record: by_rank(record.metrics, metric))
+
+    def per_rank(self) -> pd.DataFrame:
+        """One row per finished run and rank, with a column for each numbered metric."""
+        frames = []
+        for run, record in self.finished():
+            names = (name.removesuffix("_1") for name in record.metrics if name.endswith("_1"))
+            columns = {name: by_rank(record.metrics, name) for name in names}
+            ranks = range(1, 1 + max(map(len, columns.values())))
+            labels = {"run": record.key, **run.labels, "seed": run.spec.seed, "rank": ranks}
+            frames.append(pd.DataFrame(labels | columns))
+        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+
     def rising(self, label: str) -> "Runs":
         """The same runs, in rising order of a label."""
         return Runs(sorted(self.pairs, key=lambda pair: pair[0].labels[label]))
@@ -135,7 +150,7 @@ class Runs:
     def models(self) -> list[Any]:
         """The trained models of the finished runs that have kept their weights."""
         kept = [(run.spec, record.weights) for run, record in self.finished() if record.weights]
-        return [recipes().of(spec).trained_model(spec, weights) for spec, weights in kept]
+        return [recipe_of(spec).trained_model(spec, weights) for spec, weights in kept]
 
     def array(self, name: str) -> NDArray[np.float64]:
         """A stored array, stacked over the finished runs."""

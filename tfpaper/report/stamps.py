@@ -3,6 +3,7 @@
 import json
 import shlex
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from tfpaper.markdown import listing
@@ -25,7 +26,10 @@ def rerun_command(chapter: str, plan: Plan, *, fresh: bool) -> str:
     words = ["tfpaper", "run", chapter]
     for name, (_, value) in plan.changed.items():
         words += ["-p", name, as_typed(value)]
-    words += ["--profile", "quick"] * (plan.profile == "quick") + ["--fresh"] * fresh
+    if plan.profile == "quick":
+        words += ["--profile", "quick"]
+    if fresh:
+        words.append("--fresh")
     return shlex.join(words)
 
 
@@ -34,12 +38,16 @@ def scale(plan: Plan, runs: Runs | None) -> str:
     return "reduced" if runs is not None and runs.reduced and plan.scale == "paper" else plan.scale
 
 
+def _named(seeds: Sequence[int]) -> str:
+    return f"{'seeds' if len(seeds) > 1 else 'seed'} {listing(map(str, seeds))}"
+
+
 def _seeds(runs: Runs) -> str:
     """The seeds behind a figure, and how many of its settings do not have them all."""
     stored = {(repr(run.labels), run.spec.seed) for run, record in runs.pairs if record is not None}
     seeds, counts = sorted({seed for _, seed in stored}), Counter(labels for labels, _ in stored)
     fewer = sum(count < len(seeds) for count in counts.values())
-    named = f"seed{'s' * (len(seeds) > 1)} {listing(map(str, seeds))}"
+    named = _named(seeds)
     return f"{named} (fewer in {fewer} of {len(counts)} settings)" if fewer else named
 
 
@@ -48,21 +56,25 @@ def stamp(plan: Plan, runs: Runs | None, live_seconds: float) -> str:
     parts = [f"Scale: **{scale(plan, runs)}**"]
     if runs is None:
         seeds = getattr(plan, "seeds", ())
-        parts += [f"seed{'s' * (len(seeds) > 1)} {listing(map(str, seeds))}"] if seeds else []
+        parts += [_named(seeds)] if seeds else []
         return " · ".join([*parts, "cpu", duration(live_seconds), "live"])
     records = runs.records
     steps = sorted({count for run, _ in runs.pairs if (count := run.spec.training_steps)})
     where = sorted({f"{r.provenance['device']} ({r.provenance['hardware']})" for r in records})
     kinds = {"live" if run.spec.live else "recorded" for run, _ in runs.pairs}
-    rounded = [r for r in records if r.spec.get("source", r.spec).get("precision") == "bfloat16"]
-    signed = [r for run, r in runs.finished() if run.spec.signed]
-    libraries = sorted({r.provenance["lapack"] for r in signed if "lapack" in r.provenance})
+    remarks = Counter(
+        remark
+        for run, record in {run.spec.key: (run, r) for run, r in runs.finished()}.values()
+        for remark in run.spec.remarks(record.provenance)
+    )
     parts += [
         _seeds(runs),
         *([f"{listing(f'{count:,}' for count in steps)} steps"] if steps else []),
         *sorted({run.spec.dataset for run, _ in runs.pairs if run.spec.dataset}),
-        *[f"{len(rounded)} of {len(records)} runs in bfloat16"] * bool(rounded),
-        *([f"signs from {listing(libraries)}"] if libraries else []),
+        *(
+            remark if count == len(records) else f"{remark} in {count} of {len(records)} runs"
+            for remark, count in sorted(remarks.items())
+        ),
         listing(where),
         f"{duration(sum(record.provenance['seconds'] for record in records))} of compute",
         listing(sorted(kinds)),

@@ -4,41 +4,32 @@ from collections.abc import Iterable
 from typing import Any
 
 import matplotlib as mpl
+import matplotlib.style
 import numpy as np
 import pandas as pd
+import seaborn as sns
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
-from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from numpy.typing import NDArray
 
-# seaborn's "colorblind" palette
-BLUE, ORANGE, GREEN, RED = map(to_rgb, ("#0173b2", "#de8f05", "#029e73", "#d55e00"))
-PURPLE, BROWN, PINK = map(to_rgb, ("#cc78bc", "#ca9161", "#fbafe4"))
-GREY, SKY = map(to_rgb, ("#949494", "#56b4e9"))
+BLUE, ORANGE, GREEN, RED, PURPLE, BROWN, PINK, GREY, _, SKY = sns.color_palette("colorblind")
 COLOURS = [BLUE, ORANGE, GREEN, RED, PURPLE, BROWN, SKY, PINK]
-INK = "0.15"
 REFERENCE: dict[str, Any] = {"color": "0.35", "linestyle": ":", "linewidth": 1.2}
 
 
 def use() -> None:
-    """Apply the style. Figures keep a white ground, so that they read on a dark page too."""
-    mpl.rc("axes", axisbelow=True, edgecolor=INK, labelcolor=INK, linewidth=1, titlesize="medium")
-    mpl.rc("axes", prop_cycle=cycler(color=COLOURS))
-    mpl.rc("axes.spines", top=False, right=False)
-    mpl.rc("font", family="DejaVu Sans", size=10.56)
-    mpl.rc("grid", color="0.8")
-    mpl.rc("legend", fontsize=9.68, frameon=False)
-    mpl.rc("lines", linewidth=1.6, markersize=4.5, solid_capstyle="round")
-    mpl.rc("patch", edgecolor="white", force_edgecolor=True, linewidth=0.8)
-    mpl.rc("text", color=INK)
-    mpl.rc("xtick", color=INK, labelsize=9.68)
-    mpl.rc("ytick", color=INK, labelsize=9.68)
-    mpl.rc("xtick.major", size=4.8, width=1)
-    mpl.rc("ytick.major", size=4.8, width=1)
-    mpl.rc("xtick.minor", size=3.2, width=0.8)
-    mpl.rc("ytick.minor", size=3.2, width=0.8)
+    """Apply the style over any other. Figures keep a white ground, to read on a dark page too."""
+    mpl.style.use("default")
+    details = {
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.titlesize": "medium",
+        "legend.frameon": False,
+        "lines.linewidth": 1.6,
+        "lines.markersize": 4.5,
+    }
+    sns.set_theme("paper", "ticks", COLOURS, "DejaVu Sans", font_scale=1.1, rc=details)
 
 
 def panels(rows: int = 1, columns: int = 1, *, height: float = 2.6, **shared: Any) -> Any:
@@ -50,10 +41,23 @@ def panels(rows: int = 1, columns: int = 1, *, height: float = 2.6, **shared: An
 
 def band(ax: Axes, data: pd.DataFrame, x: str, y: str, centre: str = "mean", **line: Any) -> None:
     """The mean of y over seeds as a line, shaded from the lowest seed to the highest."""
-    spread = data.dropna(subset=y).groupby(x)[y].agg([centre, "min", "max"])
-    (drawn,) = ax.plot(spread.index, spread[centre], **line)
-    colour = drawn.get_color()
-    ax.fill_between(spread.index, spread["min"], spread["max"], color=colour, alpha=0.2, lw=0)
+    scale, labels = ax.yaxis.get_transform(), {"xlabel": ax.get_xlabel(), "ylabel": ax.get_ylabel()}
+
+    def estimate(scaled: pd.Series) -> float:  # on a logarithmic axis, seaborn gives logarithms
+        values = scale.inverted().transform(scaled.to_numpy())
+        return float(scale.transform([getattr(np, centre)(values)])[0])
+
+    sns.lineplot(
+        x=data[x].to_numpy(),
+        y=data[y].to_numpy(),
+        estimator=estimate,
+        errorbar=lambda seeds: (seeds.min(), seeds.max()),
+        err_kws={"linewidth": 0},
+        legend=False,
+        ax=ax,
+        **{"markeredgewidth": 1, "markeredgecolor": "auto", **line},
+    )
+    ax.set(**labels)
 
 
 def ticks_at(ax: Axes, values: Iterable[float]) -> None:
@@ -81,22 +85,31 @@ def legend(figure: Figure, columns: int = 4) -> None:
     figure.legend(list(entries.values()), list(entries), loc="outside lower center", ncols=columns)
 
 
+def heat_map(ax: Axes, matrix: NDArray[np.float64], **colours: Any) -> None:
+    """A matrix with its rows and columns numbered from 1."""
+    rows, columns = matrix.shape
+    labels = {"xticklabels": False, "yticklabels": False}
+    sns.heatmap(matrix, ax=ax, cbar=False, square=True, rasterized=True, **labels, **colours)
+    for axis, size in ((ax.xaxis, columns), (ax.yaxis, rows)):
+        locator = MaxNLocator(size if size <= 8 else 5, integer=True)
+        ticks = [tick for tick in locator.tick_values(1, size) if 1 <= tick <= size]
+        axis.set_ticks([tick - 0.5 for tick in ticks], [f"{tick:g}" for tick in ticks])
+
+
 def attention_map(ax: Axes, S: NDArray[np.float64], *, top: float | None = None) -> None:
-    """A D x D attention matrix with groups numbered from 1. The colour bar marks 1/D."""
-    D = len(S)
-    top = top or max(float(S.max()), 1.25 / D)
-    edges = (0.5, D + 0.5, D + 0.5, 0.5)
-    image = ax.imshow(S, vmin=0, vmax=top, cmap="viridis", extent=edges, interpolation="nearest")
+    """An attention matrix whose columns are queries. The colour bar marks the uniform level."""
+    uniform = 1 / len(S)
+    top = top or max(float(S.max()), 1.25 * uniform)
+    heat_map(ax, S, vmin=0, vmax=top, cmap="viridis")
     ax.set(xlabel="query $j$", ylabel="group attended to")
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_locator(MaxNLocator(D if D <= 8 else 5, integer=True))
-    ax.spines[:].set_visible(False)
     beyond = "max" if S.max() > top else "neither"
-    bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.05, 0, 0.05, 1)), extend=beyond)
-    ticks = [t for t in MaxNLocator(5).tick_values(0, top) if abs(t - 1 / D) > 0.08 * top]
+    bar = ax.figure.colorbar(
+        ax.collections[0], cax=ax.inset_axes((1.05, 0, 0.05, 1)), extend=beyond
+    )
+    ticks = [t for t in MaxNLocator(5).tick_values(0, top) if abs(t - uniform) > 0.08 * top]
     ticks = [tick for tick in ticks if tick <= top]
-    bar.set_ticks([*ticks, 1 / D], labels=[*(f"{tick:.2g}" for tick in ticks), "$1/D$"])
-    bar.ax.axhline(1 / D, color="white", linewidth=1.5)
+    bar.set_ticks([*ticks, uniform], labels=[*(f"{tick:.2g}" for tick in ticks), f"1/{len(S)}"])
+    bar.ax.axhline(uniform, color="white", linewidth=1.5)
 
 
 def matrix_rows(S: NDArray[np.float64], **labels: Any) -> pd.DataFrame:

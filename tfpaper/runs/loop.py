@@ -11,9 +11,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import SupportsFloat
 
-from tfpaper.errors import TfpaperError
-from tfpaper.runs import machine
-from tfpaper.runs.recipe import Inputs, Recipe, Recipes
+from tfpaper.runs import machine, sources
+from tfpaper.runs.recipe import Inputs, Recipe, recipe_of
 from tfpaper.runs.record import Record
 from tfpaper.runs.spec import Spec
 
@@ -24,20 +23,21 @@ UNREAD_LOSSES = 100  # reading a loss waits for the GPU, so they are read in bul
 class Loop:
     """One run on one device. It keeps the run's data between slices."""
 
-    def __init__(self, spec: Spec, recipes: Recipes, inputs: Inputs, device: str) -> None:
-        self.spec, self.recipes, self.inputs = spec, recipes, inputs
+    def __init__(self, spec: Spec, inputs: Inputs, device: str) -> None:
+        self.spec, self.inputs = spec, inputs
+        self.recipe_type, self.source = recipe_of(spec), sources.fingerprint(*spec.modules)
         self.device = "cpu" if spec.cpu_only else device
         self.recipe: Recipe | None = None
 
     def advance(self, record: Record | None = None, seconds: float = math.inf) -> Record:
         """Train from `record`, or from the start, until the run ends or the time is up."""
-        self._check_signs(record.provenance.get("lapack") if record else self.inputs.lapack)
+        self.recipe_type.check_continuation(self.spec, (record or self.inputs).provenance)
         # A CPU run is charged for its own thread, so other work on the machine does not count.
         clock = time.thread_time if self.device == "cpu" else time.perf_counter
         with machine.one_thread():
             started, deadline = clock(), time.perf_counter() + seconds
             if self.recipe is None or record is None:
-                self.recipe = self.recipes.of(self.spec)(self.spec, self.inputs, self.device)
+                self.recipe = self.recipe_type(self.spec, self.inputs, self.device)
             recipe = self.recipe
             if record is None:
                 probe = [math.nan if x is None else x for x in recipe.reference_outputs(self.spec)]
@@ -56,20 +56,12 @@ class Loop:
             spent = clock() - started
         record.provenance |= {
             **machine.describe(self.device),
-            "source": self.recipes.source_of(self.spec),
+            "source": self.source,
             "data": self.inputs.fingerprint,
             "seconds": round(record.provenance.get("seconds", 0) + spent, 3),
             "date": datetime.now(UTC).isoformat(timespec="seconds"),
         }
         return record
-
-    def _check_signs(self, earlier: str | None) -> None:
-        if self.spec.signed and earlier not in (None, machine.lapack()):
-            raise TfpaperError(
-                f"{self.spec.key} continues from weights that learned the eigenvector signs of "
-                f"{earlier}, and NumPy here uses {machine.lapack()}, whose signs differ. Use the "
-                "same NumPy throughout, or start anew with --fresh and another TFPAPER_CACHE."
-            )
 
     def _train(self, recipe: Recipe, record: Record, deadline: float) -> None:
         marks, total_steps = self.spec.marks, self.spec.total_steps

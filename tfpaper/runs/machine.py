@@ -99,7 +99,7 @@ def one_thread() -> Iterator[None]:
 
 @cache
 def commit() -> str | None:
-    """The checkout's commit, ending in "-dirty" if the package differs from it."""
+    """The checkout's commit, ending in "-dirty" if the code differs from it."""
     root = locations.PACKAGE.parent
     if not (root / ".git").exists():
         return None
@@ -110,7 +110,7 @@ def commit() -> str | None:
         ).strip()
 
     try:
-        dirty = git("status", "--porcelain", "--", locations.PACKAGE.name)
+        dirty = git("status", "--porcelain", "--", locations.PACKAGE.name, "book/*.py")
         return git("rev-parse", "HEAD") + ("-dirty" if dirty else "")
     except (OSError, subprocess.CalledProcessError):
         return None
@@ -127,7 +127,7 @@ def processor() -> str:
 
 @cache
 def lapack() -> str:
-    """The library behind NumPy's `eigh`, which chooses the signs of eigenvectors."""
+    """The library behind NumPy's `eigh`, on which some results depend."""
     import numpy
     from threadpoolctl import threadpool_info
 

@@ -17,8 +17,10 @@ def duration(seconds: float) -> str:
     >>> duration(0.42), duration(12.3), duration(400), duration(9000)
     ('0.4 s', '12 s', '7 min', '2.5 h')
     """
+    if seconds < 10:
+        return f"{max(seconds, 0.1) if seconds else 0:.1f} s"
     if seconds < 120:
-        return f"{max(seconds, 0.1 * (seconds > 0)):.{1 if seconds < 10 else 0}f} s"
+        return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 

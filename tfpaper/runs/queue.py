@@ -52,7 +52,9 @@ def train(
             progress.found(spec, record)
         seconds = FIRST_SLICE_SECONDS
         while not stopped.is_set() and (record is None or record.status == "running"):
-            record = worker(Slice(spec, stored.recipes, run.inputs, record, seconds, device))
+            record = worker(
+                Slice(spec, stored.fingerprint(spec), run.inputs, record, seconds, device)
+            )
             run.save(record)
             progress.trained(spec, record)
             size = sum(array.nbytes for array in record.weights.values())

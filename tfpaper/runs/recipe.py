@@ -1,13 +1,15 @@
 """What the execution of a run needs from the code that knows the experiment."""
 
-import hashlib
-import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, ClassVar, Generic, SupportsFloat, TypeVar
 
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from tfpaper.runs import sources
 from tfpaper.runs.record import Arrays
 from tfpaper.runs.spec import Spec
 
@@ -21,7 +23,7 @@ class Inputs:
     arrays: Arrays = field(default_factory=dict)
     fingerprint: str | None = None
     weights: Arrays = field(default_factory=dict)
-    lapack: str | None = None  # whose signs those weights were trained on
+    provenance: dict[str, Any] = field(default_factory=dict)  # of the run behind those weights
 
 
 class Recipe(ABC, Generic[S]):
@@ -58,6 +60,10 @@ class Recipe(ABC, Generic[S]):
         """What `tfpaper.load` returns for a finished run."""
         return weights
 
+    @classmethod
+    def check_continuation(cls, spec: S, provenance: dict[str, Any]) -> None:
+        """Refuse to go on here from weights that were trained elsewhere, if that would be wrong."""
+
     def recall(self, arrays: Arrays) -> None:
         """Before a replay, take from a record's arrays the choices that its machine made."""
 
@@ -86,16 +92,56 @@ class Recipe(ABC, Generic[S]):
         """Continue from a state, or take a finished run's weights."""
 
 
-@dataclass(frozen=True)
-class Recipes:
-    """The recipe for any spec, and a fingerprint of the source code behind them."""
+class Sweep(Recipe[S]):
+    """A run whose steps are independent computations. Step t gives the array named t."""
 
-    of: Callable[[Spec], type[Recipe]]
-    source: str
+    def __init__(self, spec: S, inputs: Inputs, device: str) -> None:
+        super().__init__(spec, inputs, device)
+        self.results: Arrays = {}
 
-    def source_of(self, spec: Spec) -> str:
-        """That fingerprint, with the file of a recipe from outside the package."""
-        if spec.made_by.startswith("tfpaper."):
-            return self.source
-        own = Path(inspect.getfile(self.of(spec))).read_bytes()
-        return f"{self.source}+{hashlib.sha256(own).hexdigest()[:16]}"
+    @abstractmethod
+    def compute(self, t: int) -> tuple[NDArray[np.float64], float]:
+        """One result, and a number that stands for it in replays."""
+
+    def step(self, t: int) -> float:
+        self.results[str(t)], summary = self.compute(t)
+        return summary
+
+    def state(self) -> Arrays:
+        return dict(self.results)
+
+    def weights(self) -> Arrays:
+        return {}
+
+    def load(self, state: Arrays) -> None:
+        self.results = dict(state)
+
+    def stacked(self) -> NDArray[np.float64]:
+        """The results so far, along a first axis."""
+        return np.stack([self.results[str(t)] for t in range(len(self.results))])
+
+
+def _copies(tensors: dict[str, torch.Tensor]) -> Arrays:
+    return {name: tensor.cpu().numpy().copy() for name, tensor in tensors.items()}
+
+
+class TrainerRecipe(Recipe[S]):
+    """A run whose state is that of a trainer, which has a `model`, `moments` and `load`."""
+
+    trainer: Any
+
+    def weights(self) -> Arrays:
+        return _copies(self.trainer.model.state_dict())
+
+    def state(self) -> Arrays:
+        return self.weights() | _copies(self.trainer.moments())
+
+    def load(self, state: Arrays) -> None:
+        self.trainer.load({name: torch.tensor(array) for name, array in state.items()})
+
+
+def recipe_of(spec: Spec) -> type[Recipe]:
+    """The recipe that a spec names."""
+    module, name = spec.recipe_name
+    recipe: type[Recipe] = getattr(sources.imported(module), name)
+    return recipe

@@ -5,6 +5,7 @@ import json
 import math
 import os
 from dataclasses import dataclass, field
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,12 @@ class Record:
         """All but the arrays, with null for NaN and infinity."""
         body = {name: value for name, value in vars(self).items() if name not in _ARRAY_FIELDS}
         return {name: strict_json(value) for name, value in body.items()}
+
+
+def by_rank(metrics: dict[str, float], name: str) -> list[float]:
+    """The metrics that are numbered from 1, as in "error_1" and "error_2"."""
+    names = takewhile(metrics.__contains__, (f"{name}_{rank}" for rank in count(1)))
+    return [metrics[numbered] for numbered in names]
 
 
 _ARRAY_FIELDS = ("arrays", "weights")

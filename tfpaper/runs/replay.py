@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from tfpaper.runs import machine
-from tfpaper.runs.recipe import Inputs, Recipe, Recipes
+from tfpaper.runs.recipe import Inputs, Recipe, recipe_of
 from tfpaper.runs.record import Record
 from tfpaper.runs.spec import Spec
 
@@ -34,21 +34,22 @@ def _numbered(label: str, values: Sequence[float | None]) -> dict[str, float]:
 
 def _without_data(record: Record, spec: Spec, recipe_type: type[Recipe]) -> list[str]:
     now = recipe_type.reference_outputs(spec)
-    stored = [None if now[i : i + 1] == [None] else x for i, x in enumerate(record.probe)]
-    found = differences(
-        _numbered("reference output", stored), _numbered("reference output", now), LOSS_TOLERANCE
-    )
+    unsure = {index for index, value in enumerate(now) if value is None}
+    stored = [None if index in unsure else value for index, value in enumerate(record.probe)]
+    label = "reference output"
+    found = differences(_numbered(label, stored), _numbered(label, now), LOSS_TOLERANCE)
     ends = recipe_type.tiny_run_ends(spec)
     before = record.provenance.get("long_probe", recipe_type.tiny_run_ends_in_0_1)
-    return found + differences({k: before[k] for k in ends if k in before}, ends, LONG_TOLERANCE, 0)
+    compared = {name: before[name] for name in ends if name in before}
+    return found + differences(compared, ends, LONG_TOLERANCE, slack=0)
 
 
-def replay(record: Record, spec: Spec, recipes: Recipes, inputs: Inputs | None) -> list[str]:
+def replay(record: Record, spec: Spec, inputs: Inputs | None) -> list[str]:
     """How today's code disagrees with a record. With no `inputs`, it checks tiny models."""
     if inputs is not None and inputs.fingerprint != record.provenance["data"]:
         return ["it was made from other data or weights than those at hand"]
     with machine.one_thread():
-        recipe_type = recipes.of(spec)
+        recipe_type = recipe_of(spec)
         if (found := _without_data(record, spec, recipe_type)) or inputs is None:
             return found
         recipe, stored = recipe_type(spec, inputs, "cpu"), record.first_losses[: spec.replayed]

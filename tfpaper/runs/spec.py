@@ -3,13 +3,15 @@
 import hashlib
 import json
 from abc import abstractmethod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, SupportsIndex
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
+from tfpaper.runs import sources
+
 LIVE_SECONDS = 5
 CURVE_POINTS = 400
-KINDS: dict[str, type["Spec"]] = {}
+KINDS: dict[str, tuple[str, str]] = {}  # the module and the name of the spec of each kind
 
 
 def digest(value: Any) -> str:
@@ -36,7 +38,7 @@ class Spec(BaseModel):
     """Everything that a run's result depends on.
 
     Fields at their default are left out of the hash, so a field added later, with a default,
-    leaves old keys alone. Raise `recipe` when the computation changes on purpose.
+    leaves old keys alone. Raising `recipe` gives all runs of a kind new keys.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
@@ -46,6 +48,7 @@ class Spec(BaseModel):
     recipe: ClassVar[int] = 1
     always_recorded: ClassVar[bool] = True
     cpu_only: ClassVar[bool] = False
+    trains: ClassVar[bool] = True  # or else it only tests the model of the run that it `needs`
     # The metrics that a full retraining must meet, each within (relative, absolute) tolerances.
     # They are wide because training amplifies the round-off of another processor.
     headline: ClassVar[dict[str, tuple[float, float]]] = {}
@@ -55,7 +58,11 @@ class Spec(BaseModel):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if "kind" in vars(cls):
-            KINDS[cls.kind] = cls
+            KINDS[cls.kind] = cls.__module__, cls.__name__
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        """A worker makes the spec anew, since it may hold an earlier version of the module."""
+        return restored, (type(self).__module__, type(self).__name__, self.model_dump())
 
     @property
     @abstractmethod
@@ -113,9 +120,30 @@ class Spec(BaseModel):
         return not self.always_recorded and self.dataset is None and self.seconds < LIVE_SECONDS
 
     @property
-    def signed(self) -> bool:
-        """Whether its results depend on the signs that LAPACK gives to eigenvectors."""
-        return False
+    def recipe_name(self) -> tuple[str, str]:
+        """The module and the class of its recipe."""
+        module, _, name = self.made_by.rpartition(":")
+        return module or type(self).__module__, name
+
+    @property
+    def plugins(self) -> list[str]:
+        """The modules that the run's fields name, which its recipe imports only as it runs."""
+        return self.needs.plugins if self.needs else []
+
+    @property
+    def reachable(self) -> bool:
+        """Whether a plan could still ask for this run. A field may hold the hash of a file."""
+        return self.needs.reachable if self.needs else True
+
+    @property
+    def modules(self) -> tuple[str, ...]:
+        """The modules that the result depends on, with all that they import."""
+        earlier = self.needs.modules if self.needs else ()
+        return type(self).__module__, self.recipe_name[0], *self.plugins, *earlier
+
+    def remarks(self, provenance: dict[str, Any]) -> list[str]:
+        """What a figure's stamp must say of this run, in a few words each."""
+        return []
 
     def share_of_blind_loss(self, metrics: dict[str, float]) -> float | None:
         """The model's final loss over that of a blind guess. None if it need not learn."""
@@ -130,6 +158,12 @@ class Spec(BaseModel):
     def key(self) -> str:
         """The name of the run's record."""
         return key_of(self.described())
+
+
+def restored(module: str, name: str, fields: dict[str, Any]) -> Spec:
+    """A spec from its fields, in today's version of its class."""
+    spec: Spec = getattr(sources.imported(module), name)(**fields)
+    return spec
 
 
 def key_of(described: dict[str, Any]) -> str:

@@ -19,7 +19,7 @@ from functools import partial
 from tfpaper.errors import OUT_OF_MEMORY, TfpaperError, out_of_memory
 from tfpaper.runs import machine
 from tfpaper.runs.loop import Loop
-from tfpaper.runs.recipe import Inputs, Recipes
+from tfpaper.runs.recipe import Inputs
 from tfpaper.runs.record import Record
 from tfpaper.runs.spec import Spec
 
@@ -31,7 +31,7 @@ class Slice:
     """A few seconds of one run."""
 
     spec: Spec
-    recipes: Recipes
+    fingerprint: str
     inputs: Inputs
     record: Record | None
     seconds: float
@@ -48,10 +48,15 @@ def compute(work: Slice, slot: int = 0) -> Record:
     """Compute a slice in this process. `slot` spreads workers over the GPUs."""
     with _one_at_a_time:
         key = work.spec.key
-        if key not in _loops or work.record is None:
+        if key not in _loops or work.record is None or _loops[key].source != work.fingerprint:
             _loops.clear()
             devices = machine.devices(work.device)
-            _loops[key] = Loop(work.spec, work.recipes, work.inputs, devices[slot % len(devices)])
+            _loops[key] = Loop(work.spec, work.inputs, devices[slot % len(devices)])
+        if _loops[key].source != work.fingerprint:
+            raise TfpaperError(
+                f"the code behind {key} is not the one that this command began with: it has been "
+                "edited since, or this worker has another copy. Run the command again."
+            )
         try:
             record = _loops[key].advance(work.record, work.seconds)
         except (MemoryError, RuntimeError) as error:
@@ -105,15 +110,9 @@ def local(jobs: int) -> Iterator[list[Worker]]:
             pool.shutdown(cancel_futures=True)
 
 
-def _compute_remotely(work: Slice, slot: int, own_recipes: Callable[[], Recipes]) -> Record:
-    if own_recipes().source != work.recipes.source:
-        raise TfpaperError("a Dask worker has other tfpaper code than this machine: reinstall it")
-    return compute(work, slot)
-
-
 @contextmanager
 def cluster(
-    address: str, jobs: int | None, recipes: Callable[[], Recipes], notify: Callable[[str], None]
+    address: str, jobs: int | None, notify: Callable[[str], None]
 ) -> Iterator[list[Worker]]:
     """Workers on a Dask cluster: `jobs` of them, or as many as it has when the command starts."""
     try:
@@ -128,7 +127,7 @@ def cluster(
     def worker(slot: int, work: Slice) -> Record:
         present = sorted(client.nthreads())
         future = client.submit(
-            partial(_compute_remotely, work, slot, recipes),
+            partial(compute, work, slot),
             key=f"{work.spec.key}-{os.urandom(8).hex()}",
             workers=[present[slot % len(present)]] if present else None,
             allow_other_workers=bool(present),

@@ -11,8 +11,9 @@ from typing import Any
 
 import yaml
 
+from tfpaper import locations
 from tfpaper.errors import TfpaperError
-from tfpaper.site import finishing, sharing, summaries
+from tfpaper.site import finishing, scoreboard, sharing, summaries
 from tfpaper.site.pages import ASSETS, Page
 
 STATIC = Path("book") / "_static"
@@ -27,16 +28,16 @@ def _stage_config(book: Path, stage: Path) -> dict[str, Any]:
 
 def stage_book(book: Path, stage: Path, pages: Sequence[Page]) -> None:
     """Add a book's other files to its staged chapters."""
-    config = _stage_config(book, stage)
+    config, outline = _stage_config(book, stage), scoreboard.outline(book)
     shutil.copyfile(book / "_toc.yml", stage / "_toc.yml")
     for source in (book / "book").rglob("*"):
         relative = source.relative_to(book)
-        hidden = any(part.startswith(".") for part in relative.parts)
+        hidden = any(part.startswith((".", "__pycache__")) for part in relative.parts)
         if source.is_dir() or hidden or source.suffix == ".ipynb" or relative.parts[1] == "records":
             continue
         (target := stage / relative).parent.mkdir(parents=True, exist_ok=True)
         if source.suffix == ".md":
-            text = summaries.fill(source.read_text(encoding="utf-8-sig"), pages)
+            text = summaries.fill(source.read_text(encoding="utf-8-sig"), pages, outline)
             if COLAB in text:
                 text = text.replace(COLAB, sharing.how_to_install(config, stage))
             target.write_text(text, encoding="utf-8")
@@ -89,5 +90,6 @@ def render(stage: Path, pages: Sequence[Page], beside: Sequence[dict[str, Any]] 
 
 def claims_json(pages: Sequence[Page], beside: Sequence[dict[str, Any]] = ()) -> str:
     """The text of claims.json, with one claim on each line."""
-    entries = [*beside, *(claim["entry"] for claim in summaries.claims_of(pages))]
+    claims = summaries.claims_of(pages, scoreboard.outline(locations.book()))
+    entries = [*beside, *(claim["entry"] for claim in claims)]
     return "[\n" + ",\n".join(json.dumps(e, ensure_ascii=False) for e in entries) + "\n]\n"

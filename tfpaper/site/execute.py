@@ -10,23 +10,20 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from tfpaper import errors, locations
 from tfpaper.errors import TfpaperError
 from tfpaper.plans import notebooks
-from tfpaper.runs import machine
-from tfpaper.site import forking
 
 LONGEST_SOCKET_PATH = 100
 # torch and Matplotlib make millions of objects, which the collector would scan again and again.
 FEWER_COLLECTIONS = "import atexit, gc; gc.set_threshold(100_000); atexit.register(gc.freeze)"
 
 
-def _environment(scratch: Path, *, published_only: bool) -> dict[str, str]:
+def _environment(scratch: Path, *, as_published: bool) -> dict[str, str]:
     """A kernel runs in its chapter's folder, so every path that it is given is absolute."""
     imports = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
     return {
@@ -34,7 +31,7 @@ def _environment(scratch: Path, *, published_only: bool) -> dict[str, str]:
         **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
         **os.environ,
         **locations.as_environment(),
-        locations.PUBLISHED_ONLY: str(int(published_only)),
+        locations.AS_PUBLISHED: str(int(as_published)),
         "PYTHONPATH": os.pathsep.join(str(Path(path).absolute()) for path in imports),
         "PYTHONSAFEPATH": "",  # a chapter may import a module that lies beside it
         "IPYTHONDIR": str(scratch),  # not the user's history and start-up files
@@ -42,37 +39,13 @@ def _environment(scratch: Path, *, published_only: bool) -> dict[str, str]:
     }
 
 
-@contextmanager
-def forks(*, published_only: bool) -> Iterator[forking.Fork | None]:
-    """What `execute` needs to start kernels with their imports done, or None where it is unsafe.
-
-    Neither CUDA nor the system libraries of macOS are sure to survive a fork.
-    """
-    if sys.platform == "linux":
-        with tempfile.TemporaryDirectory() as folder:
-            environment = _environment(Path(folder), published_only=published_only)
-            with forking.server(Path(folder), environment) as fork:
-                if machine.devices("auto") == ["cpu"]:  # asked now, while the other core imports
-                    yield fork
-                    return
-    yield None
-
-
-def _manager(scratch: Path, fork: forking.Fork | None, **launch: Any) -> type:
+def _manager(scratch: Path, **launch: Any) -> type:
     """The class that starts the kernel. A kernel called python3 may be another environment's."""
     from jupyter_client.kernelspec import KernelSpec
     from jupyter_client.manager import AsyncKernelManager
-    from jupyter_client.provisioning import LocalProvisioner
 
     argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
     argv += [f"--IPKernelApp.exec_lines=exec({FEWER_COLLECTIONS!r}, {{}})"]
-
-    class Forked(LocalProvisioner):
-        async def launch_kernel(self, cmd: list[str], **_: Any) -> Any:
-            assert fork
-            kernel: Any = fork(cmd[3:], launch["cwd"], launch["stdout"].name, launch["env"])
-            self.process, self.pid = kernel, kernel.pid
-            return self.connection_info
 
     class Manager(AsyncKernelManager):
         kernel_spec = KernelSpec(argv=argv, language="python")
@@ -81,8 +54,6 @@ def _manager(scratch: Path, fork: forking.Fork | None, **launch: Any) -> type:
             # TCP ports are chosen some time before they are bound, so two kernels can collide.
             if os.name == "posix" and len(bytes(scratch / "socket")) < LONGEST_SOCKET_PATH:
                 self.transport, self.ip = "ipc", str(scratch / "socket")
-            if fork:
-                self.provisioner = Forked(kernel_spec=self.kernel_spec, parent=self)
             await super().start_kernel(**usual | launch)
 
     return Manager
@@ -98,12 +69,7 @@ def _cause(name: str, message: str, traceback: list[str]) -> str:
 
 
 def execute(
-    name: str,
-    source: Path,
-    parameters: Mapping[str, Any],
-    *,
-    published_only: bool,
-    fork: forking.Fork | None = None,
+    name: str, source: Path, parameters: Mapping[str, Any], *, as_published: bool
 ) -> tuple[dict[str, Any], float]:
     """The executed notebook and its seconds. One that raises, or shows nothing, is an error."""
     import nbformat
@@ -114,7 +80,7 @@ def execute(
     kernelspec = notebook["metadata"].get("kernelspec")
     with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w+b") as log:
         launch = {"cwd": source.parent, "stdout": log, "stderr": subprocess.STDOUT}
-        environment = _environment(Path(folder), published_only=published_only)
+        environment = _environment(Path(folder), as_published=as_published)
         try:
             notebook = papermill.execute_notebook(
                 nbformat.from_dict(notebook),  # as a path, it would be taken for a template
@@ -125,7 +91,7 @@ def execute(
                 progress_bar=False,
                 start_timeout=180,
                 request_save_on_cell_execute=False,
-                kernel_manager_class=_manager(Path(folder), fork, env=environment, **launch),
+                kernel_manager_class=_manager(Path(folder), env=environment, **launch),
             )
         except papermill.PapermillExecutionError as error:
             cause = _cause(error.ename, error.evalue, error.traceback)

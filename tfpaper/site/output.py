@@ -4,8 +4,7 @@ import hashlib
 import json
 import os
 import shutil
-import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -42,15 +41,9 @@ def _foreign(out: Path, ledger: Ledger, names: Iterable[str]) -> list[str]:
     return [name for name, content in present.items() if (name, content) not in ours]
 
 
-def _unlisted_site(out: Path) -> bool:
-    """Whether a site is there whose ledger is lost, or was never kept, as in version 0.1."""
-    marks = ".buildinfo", ".nojekyll", "claims.json"
-    return not (out / LEDGER).exists() and all((out / "html" / mark).exists() for mark in marks)
-
-
 def _refuse(out: Path, names: list[str]) -> None:
     if names:
-        more = f" and {len(names) - 1} more" * (len(names) > 1)
+        more = f" and {len(names) - 1} more" if len(names) > 1 else ""
         raise TfpaperError(
             f"{out / names[0]}{more} would be overwritten, and tfpaper did not build it or it has "
             "been edited since. Move it away, or choose another --out."
@@ -60,30 +53,20 @@ def _refuse(out: Path, names: list[str]) -> None:
 def check(out: Path, owner: str, *names: str) -> None:
     """Before any long work, refuse what `install` would. `names` are sure to be written."""
     ledger, site = _ledger(out), out / "html"
-    whole = WHOLE_BOOK in ledger or (_unlisted_site(out) and not (site / ".rerun").exists())
-    if whole and owner != WHOLE_BOOK and (site / "claims.json").exists():
+    if WHOLE_BOOK in ledger and owner != WHOLE_BOOK and (site / "claims.json").exists():
         raise TfpaperError(f"{site} holds the whole book: choose another --out")
-    if not _unlisted_site(out):
-        expected = {*names, "html/claims.json", "html/index.html", *ledger.get(owner, ())}
-        _refuse(out, _foreign(out, ledger, sorted(expected)))
+    expected = {*names, "html/claims.json", "html/index.html", *ledger.get(owner, ())}
+    _refuse(out, _foreign(out, ledger, sorted(expected)))
 
 
-def install(built: Path, out: Path, owner: str, notify: Callable[[str], None]) -> None:
+def install(built: Path, out: Path, owner: str) -> None:
     """Copy the files under `built` to `out`, and remove those that their owner no longer has."""
     files = (path for path in built.rglob("*") if path.is_file())
     new = {path.relative_to(built).as_posix(): str(_hash(path)) for path in files}
     out.mkdir(parents=True, exist_ok=True)
     with FileLock(out / ".tfpaper.lock"):
         ledger = _ledger(out)
-        foreign = _foreign(out, {**ledger, "": new}, new)
-        if foreign and _unlisted_site(out):
-            kept = Path(tempfile.mkdtemp(prefix="replaced-", dir=out))
-            for name in foreign:
-                (kept / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.move(out / name, kept / name)
-            notify(f"It is not known whether the last site was edited, so it is kept in {kept}.")
-        else:
-            _refuse(out, foreign)
+        _refuse(out, _foreign(out, {**ledger, "": new}, new))
         _save(out, {**ledger, UNFINISHED: ledger.get(UNFINISHED, {}) | new})
         for name in new:
             (out / name).parent.mkdir(parents=True, exist_ok=True)

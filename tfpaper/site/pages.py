@@ -109,8 +109,10 @@ class Page:
                 box = directive(
                     "admonition", details["title"], details["text"], {"class": "warning"}
                 )
-                self._opening += [box] * details["top"]
-                return "" if details["top"] else box
+                if not details["top"]:
+                    return box
+                self._opening.append(box)
+                return ""
             case "answer":
                 self._answers.append("".join(text))
             case "exhibit":
@@ -139,7 +141,7 @@ class Page:
         path = html.escape("../" * (self.name.count("/") + 1) + f"_images/{anchor}")
         phone = f'<source media="screen and (max-width: 600px)" srcset="{path}-narrow.png">'
         image = f'<img src="{path}.png" alt="{html.escape(alt)}" style="max-width: 100%">'
-        shown = f"<picture>{phone * ('-narrow.png' in files)}{image}</picture>"
+        shown = f"<picture>{phone if '-narrow.png' in files else ''}{image}</picture>"
         if moving := self._picture.get("text/html"):
             still = f'<div class="still" style="display: none">{shown}</div>'
             shown = f'<div class="interactive">{moving}</div>{still}'

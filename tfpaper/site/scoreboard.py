@@ -2,23 +2,37 @@
 
 import html
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tfpaper import markdown
+from tfpaper.errors import TfpaperError
 from tfpaper.markdown import directive, number
 from tfpaper.site.pages import badge, link
+from tfpaper.site.sharing import read_config
 
-PAPERS = {"pca": "The PCA paper", "sparse": "The group-sparse paper"}
-SERIES = {
-    "P": "Its experiments",
-    "S": "Its experiments",
-    "PT": "Its theorems",
-    "ST": "Its theorems",
-    "B": "Our own questions",
-}
 WIDTH = 220
+
+
+@dataclass(frozen=True)
+class Outline:
+    """How a book's claims are laid out: the section `claims` of its _config.yml."""
+
+    papers: dict[str, str] = field(default_factory=dict)  # a heading for each folder of chapters
+    series: dict[str, str] = field(default_factory=dict)  # a heading for the letters of an id
+    ours: str = ""  # the letters of the book's own claims
+    main: Sequence[str] = ()  # the claims that the front page and the README state in full
+
+
+def outline(book: Path) -> Outline:
+    """A book's outline."""
+    try:
+        return Outline(**read_config(book).get("claims", {}))
+    except TypeError as error:
+        raise TfpaperError(f"cannot read `claims` in {book / '_config.yml'}: {error}") from error
 
 
 def series(entry: dict[str, Any]) -> str:
@@ -33,7 +47,7 @@ def plot(gauge: dict[str, Any]) -> str:
     at = np.array([*limits, *values], float)
     at = np.log(at) if at.min() > 0 and at.max() > 30 * at.min() else at
     at = 20 + (WIDTH - 40) * ((at - at.min()) / np.ptp(at) if np.ptp(at) else 0.5 + 0 * at)
-    end, shapes = WIDTH * (gauge["relation"] in ">≥"), []
+    end, shapes = WIDTH if gauge["relation"] in ">≥" else 0, []
     for x, tone in reversed(list(zip(at[: len(limits)], ("met", "nearly"), strict=False))):
         shapes.append(f'<path class="{tone}" d="M{x:.1f} 8H{end}"/>')
     shapes.append(f'<path class="limit" d="M{at[0]:.1f} 0V16"/>')
@@ -63,12 +77,14 @@ def _row(claim: dict[str, Any]) -> str:
     return directive("container", "score", "\n\n".join(parts))
 
 
-def scoreboard(claims: Sequence[dict[str, Any]]) -> Iterator[str]:
+def scoreboard(claims: Sequence[dict[str, Any]], outline: Outline) -> Iterator[str]:
     """Its Markdown: by paper and series, and then the claims of a reader's own chapters."""
     headings: tuple[str, str | None] = "", None
     for claim in claims:
-        paper = PAPERS.get(claim["entry"]["paper"], "Other chapters")
-        kind = SERIES.get(series(claim["entry"]), "Other claims") * (paper in PAPERS.values())
+        paper, kind = "Other chapters", ""
+        if claim["entry"]["paper"] in outline.papers:
+            paper = outline.papers[claim["entry"]["paper"]]
+            kind = outline.series.get(series(claim["entry"]), "Other claims")
         if paper != headings[0]:
             yield f"## {paper}"
         if kind and (paper, kind) != headings:

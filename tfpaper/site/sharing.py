@@ -48,7 +48,7 @@ def write_wheel(target: Path) -> None:
         distribution("tfpaper"),
         WHEEL.split("-py3")[0],
     )
-    own = [path for path in locations.PACKAGE.rglob("*") if path.suffix in (".py", ".js")]
+    own = [*locations.PACKAGE.rglob("*.py"), *locations.PACKAGE.glob("*/*.safetensors")]
     files = {f"tfpaper/{p.relative_to(locations.PACKAGE).as_posix()}": p.read_bytes() for p in own}
     for path in [book / "_config.yml", book / "_toc.yml", *(book / "book").rglob("*")]:
         parts = path.relative_to(book).parts

@@ -1,7 +1,6 @@
 """The tables that sum up all chapters. A page asks for one with a comment: <!-- scoreboard -->."""
 
 import platform
-from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -11,9 +10,8 @@ from tfpaper import markdown
 from tfpaper.runs import machine
 from tfpaper.runs.progress import duration
 from tfpaper.site.pages import Page, headline, link
-from tfpaper.site.scoreboard import PAPERS, scoreboard, series
+from tfpaper.site.scoreboard import Outline, scoreboard, series
 
-BEYOND = "B"  # the series of claims that are the book's own
 HELD = ("reproduced", "holds")
 FAILED = ("not reproduced", "fails as printed")
 OUTCOMES = {
@@ -23,43 +21,41 @@ OUTCOMES = {
     "Did not hold in our runs:": FAILED,
     "Still open:": ("inconclusive", "not tested", "pending"),
 }
-MAIN = ("PT1", "PT2", "P1", "P5", "ST6", "S4", "S5", "S7")  # for the front page and the README
 PACKAGES = ("tfpaper", "torch", "torchvision", "numpy", "jupyter-book", "papermill")
 
 
-def claims_of(pages: Sequence[Page]) -> list[dict[str, Any]]:
+def claims_of(pages: Sequence[Page], outline: Outline) -> list[dict[str, Any]]:
     """The pages' claims: by paper, experiments before theorems, then by number."""
 
     def order(claim: dict[str, Any]) -> tuple[bool, str, bool, str, int]:
         paper, letters = claim["entry"]["paper"], series(claim["entry"])
         place = int(claim["entry"]["id"].removeprefix(letters) or 0)
-        return paper not in PAPERS, paper, letters == BEYOND, letters, place
+        return paper not in outline.papers, paper, letters == outline.ours, letters, place
 
     return sorted((claim for page in pages for claim in page.claims), key=order)
 
 
-def tally(entries: Sequence[dict[str, Any]]) -> str:
-    """How many claims got each verdict."""
-    counts = Counter(entry["verdict"] for entry in entries)
-    return markdown.listing(f"*{name}* ({count})" for name, count in counts.most_common())
-
-
 def _named(entry: dict[str, Any]) -> str:
-    return link(entry) + "†" * bool(markdown.caveats(entry) and entry["verdict"] in HELD)
+    return (
+        f"{link(entry)}†" if markdown.caveats(entry) and entry["verdict"] in HELD else link(entry)
+    )
 
 
-def _overview(entries: Sequence[dict[str, Any]]) -> str:
+def _overview(entries: Sequence[dict[str, Any]], outline: Outline) -> str:
     """A paper's claims by outcome. The main ones and those that failed are stated in full."""
     lines = []
     for outcome, verdicts in OUTCOMES.items():
         own = [entry for entry in entries if entry["verdict"] in verdicts]
-        stated = [e for e in own if verdicts == FAILED or (verdicts == HELD and e["id"] in MAIN)]
+        stated = [
+            e for e in own if verdicts == FAILED or (verdicts == HELD and e["id"] in outline.main)
+        ]
         said = [f"{_named(e)} {markdown.prose(e['statement'])}" for e in stated]
         if verdicts == FAILED:
             said = list(map(headline, stated))
         if others := " ".join(_named(entry) for entry in own if entry not in stated):
-            said.append("Also " * bool(stated) + others)
-        lines += [f"**{outcome}** {'<br>'.join(said)}"] * bool(own)
+            said.append(f"Also {others}" if stated else others)
+        if own:
+            lines.append(f"**{outcome}** {'<br>'.join(said)}")
     return "\n\n".join(lines)
 
 
@@ -81,15 +77,14 @@ def _status(pages: Sequence[Page]) -> str:
     return "\n\n".join([built, *tables])
 
 
-def fill(text: str, pages: Sequence[Page]) -> str:
+def fill(text: str, pages: Sequence[Page], outline: Outline) -> str:
     """A Markdown page with its comments replaced by this build's results."""
-    claims = claims_of(pages)
-    parts = {"scoreboard": "\n\n".join(scoreboard(claims)), "status": _status(pages)}
-    of_papers = [c["entry"] for c in claims if series(c["entry"]) != BEYOND]
-    for paper in PAPERS:
+    claims = claims_of(pages, outline)
+    parts = {"scoreboard": "\n\n".join(scoreboard(claims, outline)), "status": _status(pages)}
+    of_papers = [c["entry"] for c in claims if series(c["entry"]) != outline.ours]
+    for paper in outline.papers:
         entries = [e for e in of_papers if e["paper"] == paper]
-        parts[f"tally {paper}"] = f"Its claims: {tally(entries)}." if entries else ""
-        parts[f"overview {paper}"] = _overview([e for e in of_papers if e["paper"] == paper])
+        parts[f"overview {paper}"] = _overview(entries, outline)
     for claim in claims:
         parts[f"headline {claim['entry']['id']}"] = headline(claim["entry"])
         found = f"{headline(claim['entry'])}<br>{markdown.prose(claim['finding'])}"
@@ -99,13 +94,17 @@ def fill(text: str, pages: Sequence[Page]) -> str:
     return text
 
 
-def readme_findings(entries: Sequence[dict[str, Any]]) -> str:
+def readme_findings(entries: Sequence[dict[str, Any]], outline: Outline) -> str:
     """The README's list of verdicts, between the two comments that mark its place."""
     rows = [
         [entry["id"], *map(markdown.prose, [entry["statement"], markdown.verdict(entry)])]
         for entry in entries
         if entry["verdict"] != "pending"
-        and (entry["id"] in MAIN or series(entry) == BEYOND or entry["verdict"] in FAILED)
+        and (
+            entry["id"] in outline.main
+            or series(entry) == outline.ours
+            or entry["verdict"] in FAILED
+        )
     ]
     parts = ["<!-- findings -->", markdown.table(["", "Claim", "Verdict"], rows)]
     if pending := [entry["id"] for entry in entries if entry["verdict"] == "pending"]:

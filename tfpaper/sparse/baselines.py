@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
+from tfpaper.arrays import Numbers
 from tfpaper.sparse import inputs
-from tfpaper.sparse.inputs import Numbers
 from tfpaper.sparse.model import Model, logistic_loss
 
 
@@ -49,12 +49,16 @@ def group_lasso(
     n, D, d = X.shape
     model = Logistic(d, D, dtype=X.dtype)
     rate = 4 * n / float(torch.linalg.matrix_norm(X.flatten(1), 2)) ** 2
-    w, b = model.w.clone(), model.b.clone()
+    w, b = model.w.clone(), model.b.clone()  # the iterate, which the model runs ahead of
     for t in range(iterations):
-        gradients = model.gradients(X, y)[1]
+        _, gradients = model.gradients(X, y)
         groups = (model.w - rate * gradients["w"]).view(D, d)
         shrink = (1 - rate * penalty / groups.norm(dim=1, keepdim=True)).clamp(min=0)
-        before, w, b = (w, b), (groups * shrink).flatten(), model.b - 4 * intercept * gradients["b"]
-        model.w, model.b = w + t / (t + 3) * (w - before[0]), b + t / (t + 3) * (b - before[1])
+        last_w, last_b = w, b
+        w = (groups * shrink).flatten()
+        b = model.b - 4 * gradients["b"] if intercept else model.b
+        momentum = t / (t + 3)
+        model.w = w + momentum * (w - last_w)
+        model.b = b + momentum * (b - last_b)
     model.w, model.b = w, b
     return model

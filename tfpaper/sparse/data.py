@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from tfpaper.arrays import Numbers, finite_array, whole
 from tfpaper.errors import ParameterError
-from tfpaper.sparse.inputs import count
 from tfpaper.streams import stream
 
 
@@ -15,26 +15,24 @@ def encodings(D: int) -> NDArray[np.float64]:
     >>> np.allclose(P.T @ P, 3 * np.eye(5))  # (D + 1) / 2
     True
     """
-    j = np.arange(1, count(D, "D") + 1)
+    j = np.arange(1, whole(D, "D") + 1)
     return np.sin(np.outer(j, j) * np.pi / (D + 1))
 
 
 def unit_vector(d: int, rng: np.random.Generator) -> NDArray[np.float64]:
     """A direction drawn uniformly from the sphere in d dimensions."""
-    v = rng.standard_normal(count(d, "d"))
+    v = rng.standard_normal(whole(d, "d"))
     return v / np.linalg.norm(v)
 
 
 def _row(j_star: int, D: int) -> int:
-    if j_star not in range(1, count(D, "D") + 1):
-        raise ParameterError(f"j_star must be from 1 to D = {D}, not {j_star}")
-    return int(j_star) - 1
+    return whole(j_star, "j_star", most=whole(D, "D"), why="D") - 1
 
 
 def group_sparse(
     n: int,
     D: int,
-    v_star: NDArray[np.float64],
+    v_star: Numbers,
     *,
     j_star: int,
     sigma: float,
@@ -50,9 +48,9 @@ def group_sparse(
     >>> X.shape, round(float((y * X[:, 1, 0]).min()), 5)
     ((50, 4, 2), 0.5)
     """
-    n, row, v_star = count(n, "n", 0), _row(j_star, D), np.asarray(v_star)
-    if v_star.ndim != 1 or v_star.dtype.kind not in "biuf":
-        raise ParameterError(f"v_star must be a real vector, not {v_star.dtype} {v_star.shape}")
+    n, row, v_star = whole(n, "n", 0), _row(j_star, D), finite_array(v_star, "v_star")
+    if v_star.ndim != 1:
+        raise ParameterError(f"v_star must be a vector, not an array of shape {v_star.shape}")
     if not 0 < (length := np.linalg.norm(v_star)) < np.inf:
         raise ParameterError("v_star must be finite and not zero")
     if not 1e-30 <= sigma <= 1e30 or not 0 <= margin <= 1e30:  # well within float32

@@ -1,35 +1,15 @@
 """What the public calls accept: tensors, arrays and lists of real numbers, checked once."""
 
-from numbers import Integral
-
 import numpy as np
-import torch
-from numpy.typing import ArrayLike
 from torch import Tensor
 
+from tfpaper.arrays import Numbers, real_tensor
 from tfpaper.errors import ParameterError
-
-Numbers = Tensor | ArrayLike
-
-
-def count(value: int, name: str, least: int = 1) -> int:
-    """A size, which must be a whole number."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
-        raise ParameterError(f"{name} must be a whole number of at least {least}, not {value!r}")
-    return int(value)
 
 
 def finite(values: Numbers, name: str, like: Tensor) -> Tensor:
     """Finite real numbers, in the type and on the device of `like`."""
-    if not isinstance(values, Tensor):
-        try:
-            array = np.require(values, requirements=["C", "W"])  # torch refuses reversed views
-            values = torch.as_tensor(array)
-        except (TypeError, ValueError) as error:
-            raise ParameterError(f"{name} must be an array of real numbers: {error}") from error
-    if values.is_complex():
-        raise ParameterError(f"{name} must hold real numbers, not {values.dtype}")
-    values = values.to(like)
+    values = real_tensor(values, name).to(like)
     if not (abs(values.detach().sum().item()) < np.inf or values.isfinite().all()):
         raise ParameterError(f"{name} holds NaN, infinity, or a number too large for {like.dtype}")
     return values

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from tfpaper.arrays import Numbers, whole
 from tfpaper.sparse import inputs
 from tfpaper.sparse.data import encodings
-from tfpaper.sparse.inputs import Numbers
 
 
 def logistic_loss(f: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
@@ -27,7 +27,7 @@ class Model(ABC):
     """A classifier of batches (n, D, d). Its public calls take arrays of any real type."""
 
     def __init__(self, d: int, D: int) -> None:
-        self.d, self.D = inputs.count(d, "d"), inputs.count(D, "D")
+        self.d, self.D = whole(d, "d"), whole(D, "D")
 
     @property
     @abstractmethod

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tfpaper.arrays import Array
 from tfpaper.sparse.data import group_sparse
 from tfpaper.sparse.model import Transformer
-from tfpaper.sparse.population import Array
 
 
 def odd_parts(weights: dict[str, Tensor], d: int) -> list[Tensor]:

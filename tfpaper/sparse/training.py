@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor
 
+from tfpaper.arrays import Numbers
 from tfpaper.errors import ParameterError
-from tfpaper.sparse.inputs import Numbers
 from tfpaper.sparse.model import Model
 from tfpaper.streams import stream
 

@@ -1,0 +1,238 @@
+"""The PCA paper's bounds: their parameters, their runs, and claims PT3 to PT8."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+
+from tfpaper.errors import ParameterError
+from tfpaper.markdown import number
+from tfpaper.plans.parameters import Count, Positive, Seeds, Several, real, whole
+from tfpaper.plans.plan import Plan, Planned
+from tfpaper.report.claims import (
+    HYPOTHESIS,
+    SLIP,
+    WEAKER,
+    Finding,
+    Gauge,
+    checked,
+    claim,
+    near,
+    not_tested,
+    slope,
+)
+from tfpaper.report.results import Runs
+
+from .bounds import generalisation_bound
+from .supervised import Supervised
+
+
+class BoundsPlan(Plan):
+    """The PCA paper's bounds. Only Proposition 1 needs training."""
+
+    quick = {"steps": 30, "seeds": [0], "cases": 1000, "matrices": 10, "n_test": 256}
+
+    d: Annotated[int, whole(2, 64)]
+    k: Annotated[int, whole(2)]
+    delta: Annotated[float, real(0, 0.25)]
+    eps0: Annotated[float, real(1e-9, 0.1, closed=True)]
+    matrices: Annotated[int, whole(1, 10_000)]
+    cases: Annotated[int, whole(1, 10**6)]
+    train_sizes: Several[Count]
+    steps: Count
+    rate: Positive
+    n_test: Count
+    seeds: Seeds
+
+    def check(self) -> None:
+        self.at_most("k", self.d, "the rank, d")
+        if self.delta >= 1 / (2 * self.d):
+            raise ParameterError(
+                f"delta must be above 0 and below 1/(2d) = {1 / (2 * self.d):g}, not {self.delta}"
+            )
+
+    def runs(self) -> Iterator[Planned]:
+        for size, seed in product(self.train_sizes, self.seeds):
+            spec = Supervised(
+                seed=seed,
+                target="eigenvectors",
+                N=5,
+                D=5,
+                k=1,
+                layers=2,
+                heads=2,
+                width=32,
+                attention="relu",
+                layer_norm=True,
+                centre=True,
+                steps=self.steps,
+                batch_size=64,
+                rate=self.rate,
+                n_test=self.n_test,
+                train_size=size,
+            )
+            yield Planned(spec, {"n": size})
+
+
+@claim(
+    "Theorem 3.1",
+    "pca-error-bound",
+    "Each vector's error is within the stated bound, whose gap Δ is among the top k eigenvalues.",
+    "with C = 1, no matrix breaks the bound (after repair: none does once Δ includes the gap "
+    "below the k-th eigenvalue)",
+    repair=f"{HYPOTHESIS}: a gap below the k-th eigenvalue",
+)
+def PT3(example: pd.Series, cases: pd.DataFrame) -> Finding:
+    both = pd.concat([cases, example.to_frame().T])
+    printed, repaired = ((both.error > both[name]).sum() for name in ("printed", "repaired"))
+    empty = float((cases[cases["rank"] > 1].repaired > np.sqrt(2)).mean())
+    return Finding(
+        checked(printed == 0, repaired == 0),
+        f"A counterexample has an error of {number(example.error)} against a bound of "
+        f"{number(example.printed)}. The repaired bound is broken {repaired} times, but "
+        f"says nothing for {empty:.0%} of the later vectors.",
+        {
+            "example_error": example.error,
+            "example_bound": example.printed,
+            "violations_after_repair": repaired,
+            "share_vacuous": empty,
+        },
+        gauges=[
+            Gauge("violations as printed", printed, "≤", 0),
+            Gauge("violations after repair", repaired, "≤", 0),
+        ],
+    )
+
+
+@claim(
+    "Lemma 3.1",
+    "pca-start-overlap",
+    "Random start vectors rarely have a small overlap with the eigenvectors.",
+    "both displays hold with their exponential terms left out (after repair: the second does "
+    "with an absolute value)",
+    repair=SLIP,
+)
+def PT4(first: pd.DataFrame, second: dict[str, float]) -> Finding:
+    ratio = float((first.exact / first.bound).max())
+    return Finding(
+        checked(
+            ratio <= 1 and second["signed"] <= second["bound"],
+            ratio <= 1 and second["absolute"] <= second["bound"],
+        ),
+        f"The second display bounds a probability by {number(second['bound'])}. It is "
+        f"{number(second['signed'])} as printed, and {number(second['absolute'])} with an "
+        "absolute value.",
+        {"first_largest_ratio": ratio, **{f"second_{name}": p for name, p in second.items()}},
+        gauges=[
+            Gauge("probability as printed", second["signed"], "≤", second["bound"]),
+            Gauge("after repair", second["absolute"], "≤", second["bound"]),
+        ],
+    )
+
+
+@claim(
+    "Lemma B.1",
+    "pca-deflation",
+    "After inexact deflation, the next eigenvector is off by at most the errors so far over Δ.",
+    "no case breaks the bound (after repair: none does with min(Δ, the next eigenvalue) in place "
+    "of Δ, where the bound is below 1)",
+    repair=f"{HYPOTHESIS}, λ ≥ Δ, which the paper's main proof does use",
+)
+def PT5(example: pd.Series, cases: pd.DataFrame) -> Finding:
+    both = pd.concat([cases, example.to_frame().T])
+    telling = both[both.repaired < 1]
+    printed, repaired = (both.error > both.printed).sum(), (telling.error > telling.repaired).sum()
+    return Finding(
+        checked(printed == 0, repaired == 0 and len(telling) > 0),
+        f"Of {len(both):,} cases, {printed:,} break the bound as printed, and {repaired} "
+        "the repaired one.",
+        {
+            "example_error": example.error,
+            "example_bound": example.printed,
+            "violations": printed,
+            "violations_after_repair": repaired,
+            "cases": len(both),
+        },
+        gauges=[
+            Gauge("violations as printed", printed, "≤", 0),
+            Gauge("violations after repair", repaired, "≤", 0),
+        ],
+    )
+
+
+@claim(
+    "Lemma B.2",
+    "pca-relu-sum",
+    "A sum of ReLUs of linear functions of v can approximate 1/‖v‖ − 1.",
+    "at d = 2, with the most heads tried, the worst error is below {limit}, a tenth of the "
+    "function's range (after repair: it is, once each ReLU has a bias)",
+    repair=SLIP,
+)
+def PT6(fits: pd.DataFrame, *, limit: float = 0.3) -> Finding:
+    heads = fits.heads.max()
+    error = fits[fits.heads == heads].groupby("bias").error.mean()
+    return Finding(
+        checked(error[False] < limit, error[True] < limit),
+        f"The worst error is {number(error[False])} with no bias, and "
+        f"{number(error[True])} with one.",
+        {"heads": heads, "without_bias": error[False], "with_bias": error[True]},
+        gauges=[
+            Gauge("error as printed", error[False], "<", limit),
+            Gauge("after repair", error[True], "<", limit),
+        ],
+    )
+
+
+@claim(
+    "Remark 5",
+    "pca-rate",
+    "Optimising the corollary's bound gives an error of order n^(−1/5).",
+    "the optimised bound has a slope within {within} of −1/5 (after repair: of −1/10, the rate "
+    "that the corollary gives)",
+    repair=f"{WEAKER}: the stated rate does not follow, and n^(−1/10) does",
+)
+def PT7(optima: pd.DataFrame, *, within: float = 0.02) -> Finding:
+    growing, fixed = slope(optima.n, optima.growing), slope(optima.n, optima.fixed)
+    gauges = near("slope", growing, -1 / 5, -1 / 10, within)
+    return Finding(
+        checked(*(gauge.met for gauge in gauges)),
+        f"At its best the bound falls with slope {number(growing)}. The true error may "
+        "well fall faster.",
+        {"slope": growing, "slope_with_fixed_tau": fixed},
+        gauges=gauges,
+    )
+
+
+def gaps(runs: Runs) -> pd.DataFrame:
+    """Each run's test loss less its training loss, beside Proposition 1's bound."""
+    table, spec = runs.metrics(), runs.spec
+    bound = generalisation_bound(table.n.to_numpy(), spec.k, spec.layers, spec.heads, spec.D)
+    kept = table[["run", "n", "seed", "train_loss", "test_loss"]]
+    return kept.assign(gap=table.test_loss - table.train_loss, bound=bound)
+
+
+@claim(
+    "Proposition 1",
+    "pca-generalisation",
+    "The gap between test and training loss falls at least as fast as n^(−1/2).",
+    "the gap is under the bound with C = 1 at every n, and its fitted slope is {steep} or "
+    "steeper (vacuous here: it is under the bound, but falls more slowly)",
+    caveat="we measure the gap of Adam's model, not the excess loss of the exact minimiser",
+)
+def PT8(runs: Runs, *, steep: float = -0.4) -> Finding:
+    means = gaps(runs).groupby("n")[["gap", "bound"]].mean()
+    if len(means) < 2 or (means.gap <= 0).any():
+        return not_tested("a slope needs two training sizes, with a positive gap at each")
+    fitted, under = slope(means.index, means.gap), (means.gap <= means.bound).all()
+    return Finding(
+        "vacuous here" if under and fitted > steep else checked(under),
+        f"The gap falls with slope {number(fitted)}, and is at most "
+        f"{number((means.gap / means.bound).max())} of the bound.",
+        {"n": means.index.tolist(), **means.to_dict("list"), "slope": fitted},
+        gauges=[
+            Gauge("slope", fitted, "≤", steep),
+            Gauge("gap over bound", means.gap / means.bound, "≤", 1),
+        ],
+    )

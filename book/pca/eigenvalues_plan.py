@@ -1,0 +1,96 @@
+"""Figure 2: its parameters, its runs, and claims P1 to P4."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from tfpaper.markdown import number
+from tfpaper.plans.parameters import Count, Several
+from tfpaper.plans.plan import Planned, labelled
+from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
+from tfpaper.report.results import Runs
+
+from .shared import FALLING, READINGS, RISING, Attention, Samples, Training, trend
+
+
+class EigenvaluesPlan(Training):
+    """Figure 2."""
+
+    quick = Training.quick | {"dims": [5, 10, 20], "depths": [1, 2, 3], "literal_dims": [5]}
+    more_seeds = (1, 2)
+
+    panels: Several[Literal["ranks", "dimension", "depth", "literal"]]
+    attention: Attention
+    many_N: Samples
+    many_D: Count
+    k: Count
+    N: Samples
+    dims: Several[Count]
+    depths: Several[Count]
+    depth_k: Count
+    literal_dims: Several[Count]
+
+    def runs(self) -> Iterator[Planned]:
+        target, many = "eigenvalues", (self.many_N, self.many_D)
+        yield from self.over("ranks", "k", [self.k], partial(self.spec, target, *many))
+        yield from self.by_dimension("dimension", target, self.N, self.dims)
+        yield from self.by_depth("depth", target, (*many, self.depth_k), self.depths)
+        for reading, changes in READINGS.items():
+            runs = self.by_dimension("literal", target, self.N, self.literal_dims, **changes)
+            yield from labelled(runs, reading=reading)
+        yield from self.other_readings(target, self.N, self.dims)
+
+
+@claim(
+    "Figure 2",
+    "pca-figure-2",
+    "Each of ten eigenvalues is predicted with a relative squared error below 2%.",
+    "all ten errors are below {limit} (partly: their mean is)",
+)
+def P1(runs: Runs, *, limit: float = 0.02) -> Finding:
+    if runs.spec.k != 10:
+        return not_tested("it is about ten eigenvalues")
+    table = runs.by_rank("error")
+    errors = table.mean(0)
+    constant, trace = (runs.by_rank(f"{name}/error").mean(0) for name in ("constant", "trace"))
+    return weighed(
+        lambda error: graded(error.max() < limit, error.mean() < limit),
+        table,
+        text=f"The worst of the ten has an error of {number(max(errors))}. Their mean is "
+        f"{number(np.mean(errors))}, where a multiple of the trace has "
+        f"{number(np.mean(trace))}.",
+        measured={**summary("error", table), "constant": constant, "trace": trace},
+        gauges=[Gauge("errors", errors, "<", limit)],
+    )
+
+
+@claim(
+    "Figure 2",
+    "pca-figure-2",
+    "Later eigenvalues have larger errors.",
+    "the mean error of ranks 6 to 10 is above that of ranks 1 to 5",
+)
+def P2(runs: Runs) -> Finding:
+    if runs.spec.k != 10:
+        return not_tested("it is about ten eigenvalues")
+    first, last = runs.by_rank("error").reshape(-1, 2, 5).mean(2).T
+    return weighed(
+        lambda rise: graded(rise > 0, False),
+        last - first,
+        text=f"The last five have a mean error of {number(last.mean())}, and the first five of "
+        f"{number(first.mean())}.",
+        measured=summary("ranks_1_to_5", first) | summary("ranks_6_to_10", last),
+        gauges=[Gauge("rise in the error", last.mean() - first.mean(), ">", 0)],
+    )
+
+
+@claim("Figure 2", "pca-figure-2", "The eigenvalue error grows with D.", RISING)
+def P3(runs: Runs) -> Finding:
+    return trend(runs, "D", "error", 1)
+
+
+@claim("Figure 2", "pca-figure-2", "The eigenvalue error falls with depth.", FALLING)
+def P4(runs: Runs) -> Finding:
+    return trend(runs, "layers", "error", -1)

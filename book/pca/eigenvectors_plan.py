@@ -1,0 +1,192 @@
+"""Figure 3 and Table 1: their parameters, their runs, and claims P5 to P10."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from tfpaper.arrays import Array
+from tfpaper.markdown import number
+from tfpaper.plans.parameters import Count, Each, Several
+from tfpaper.plans.plan import Planned, labelled
+from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
+from tfpaper.report.results import Runs
+
+from .shared import FALLING, READINGS, Attention, Samples, Training, trend
+
+COMPARED_STEPS = 600  # of the large model in float32, to set beside the same steps in bfloat16
+
+
+class EigenvectorsPlan(Training):
+    """Figure 3 and Table 1. The lists depth_dims and depth_heads are read side by side."""
+
+    quick = Training.quick | {"dims": [5, 10, 20], "depths": [1, 2, 3]}
+
+    panels: Several[Literal["dimension", "depth", "count", "literal"]]
+    attention: Attention
+    N: Samples
+    D: Count
+    dims: Several[Count]
+    depth_N: Samples
+    depths: Several[Count]
+    depth_dims: Each[Count]
+    depth_heads: Each[Count]
+    ks: Several[Count]
+    large: bool
+    large_precision: Literal["bfloat16", "float32"]
+
+    def runs(self) -> Iterator[Planned]:
+        target, N, D = "eigenvectors", self.N, self.D
+        yield from self.by_dimension("dimension", target, N, self.dims)
+        if not self.rate:
+            yield from labelled(self.by_count("dimension", N, D, (1,)), panel="slower", D=D)
+        for size, heads in self.side_by_side("depth_dims", "depth_heads"):
+            runs = self.by_depth("depth", target, (self.depth_N, size, 1), self.depths, heads=heads)
+            yield from labelled(runs, D=size, heads=heads, curve=f"D = {size}, {heads} heads")
+        for changes, labels in self.sizes():
+            yield from labelled(self.by_count("count", N, D, self.ks, **changes), **labels)
+            if "count" in self.panels and not labels["reduced"]:
+                exact = changes | {"precision": "float32", "steps": COMPARED_STEPS}
+                spec = self.spec(target, N, D, max(self.ks), self.seeds[0], **exact)
+                yield Planned(spec, {"panel": "precision", "k": spec.k}, optional=True)
+        for reading, changes in READINGS.items():
+            if "literal" in self.panels:
+                spec = self.spec(target, N, D, 1, self.seeds[0], **changes)
+                yield Planned(spec, {"panel": "literal", "reading": reading})
+        yield from self.other_readings(target, N, self.dims)
+
+
+@claim("Figure 3", "pca-figure-3", "The eigenvector cosine falls as D grows.", FALLING)
+def P5(runs: Runs) -> Finding:
+    return trend(runs, "D", "cosine", -1)
+
+
+@claim(
+    "Figure 3",
+    "pca-figure-3",
+    "The cosine is near 1 when D is small.",
+    "it is at least {enough} at D = 5 (partly: at least {partly})",
+)
+def P6(at_five: Runs, *, enough: float = 0.95, partly: float = 0.9) -> Finding:
+    signed = at_five.by_seed("cosine")
+    unsigned, longest = at_five.mean("abs_cosine"), at_five.mean("longest/abs_cosine")
+    found = weighed(
+        lambda cosine: graded(cosine >= enough, cosine >= partly),
+        signed,
+        text=f"At D = 5 the cosine is {number(signed.mean())}, or {number(unsigned)} if the "
+        "sign is ignored.",
+        measured={**summary("cosine", signed), "abs_cosine": unsigned, "longest_sample": longest},
+        gauges=[Gauge("cosine", signed.mean(), "≥", enough, partly)],
+    )
+    if signed.mean() < partly <= unsigned:
+        return found.noting(f"without the sign, the cosine is {unsigned:.2f}")
+    return found
+
+
+@claim(
+    "Figure 3",
+    "pca-figure-3",
+    "Depth helps most in going from one layer to two.",
+    "that is the largest gain on every curve (partly: on most)",
+)
+def P7(runs: Runs) -> Finding:
+    depths = sorted(runs.by("layers"))
+    if depths[:2] != [1, 2] or len(depths) < 3:
+        return not_tested("it needs one layer, two layers and more")
+    gains = np.diff(runs.rising("layers").by_seed("cosine", "layers", "curve"), axis=1)
+
+    def grade(gain: Array) -> str:
+        largest = (gain[0] > gain[1:].max(0)) & (gain[0] > 0)
+        return graded(largest.all(), largest.mean() > 0.5)
+
+    later = gains.mean(0)[1:].max(0)
+    return weighed(
+        grade,
+        gains,
+        text=f"The second layer adds up to {number(gains.mean(0)[0].max())} to the cosine, and "
+        f"a later one up to {number(later.max())}.",
+        measured={**summary("first_gain", gains[:, 0]), "largest_later_gain": later},
+        gauges=[
+            Gauge("first gain less the largest later one", gains.mean(0)[0] - later.clip(0), ">", 0)
+        ],
+    )
+
+
+@claim(
+    "Figure 3",
+    "pca-figure-3",
+    "Eight heads do better than two.",
+    "the cosine is higher at every depth from 2 on (partly: on average)",
+)
+def P8(runs: Runs) -> Finding:
+    sizes = [D for D, same in runs.by("D").items() if {2, 8} <= set(same.by("heads"))]
+    depths = sorted(layers for layers in runs.by("layers") if layers >= 2)
+    if not sizes or len(depths) < 2:
+        return not_tested("it needs 2 and 8 heads at one D, at two depths from 2 on")
+    deep = runs.where(D=sizes[0], layers=depths).rising("layers")
+    two, eight = (deep.where(heads=heads).by_seed("cosine", "layers") for heads in (2, 8))
+    slopes = [float(np.polyfit(depths, cosine.mean(0), 1)[0]) for cosine in (two, eight)]
+    leads = eight - two
+    return weighed(
+        lambda lead: graded((lead > 0).all(), lead.mean() > 0),
+        leads,
+        text=f"On average over depths, eight heads change the cosine by {number(leads.mean())}.",
+        measured={**summary("lead", leads), "slope_2_heads": slopes[0], "slope_8_heads": slopes[1]},
+        gauges=[Gauge("lead of eight heads", leads.mean(0), ">", 0)],
+    )
+
+
+@claim(
+    "Table 1",
+    "pca-table-1",
+    "The mean cosine falls as more vectors are asked for, and later vectors carry the error.",
+    "the mean falls with each k, and in every row each vector's cosine is below that of the one "
+    "before (partly: one of the two)",
+)
+def P9(runs: Runs) -> Finding:
+    rows = {k: same.by_rank("cosine") for k, same in sorted(runs.by("k").items())}
+    if len(rows) < 2:
+        return not_tested("it needs two values of k")
+
+    def grade(*cosines: Array) -> str:
+        falling = (np.diff([row.mean() for row in cosines]) < 0).all()
+        ordered = all((np.diff(row) < 0).all() for row in cosines)
+        return graded(bool(falling and ordered), bool(falling or ordered))
+
+    measured = summary("cosine", np.stack([row.mean(1) for row in rows.values()], 1))
+    last = rows[max(rows)].mean(0)
+    return weighed(
+        grade,
+        *rows.values(),
+        text=f"The mean cosine is {number(measured['cosine'][0])} at k = {min(rows)}, and "
+        f"{number(measured['cosine'][-1])} at k = {max(rows)}.",
+        measured={**measured, "last_row": last},
+        gauges=[
+            Gauge("change with k", np.diff(measured["cosine"]), "<", 0),
+            Gauge(
+                "change with rank",
+                np.concatenate([np.diff(r.mean(0)) for r in rows.values()]),
+                "<",
+                0,
+            ),
+        ],
+    )
+
+
+@claim(
+    "Table 1",
+    "pca-table-1",
+    "The first vector is as good when four are asked for as when one is.",
+    "its cosine is no more than {drop} lower (partly: {partly})",
+)
+def P10(one: Runs, four: Runs, *, drop: float = 0.02, partly: float = 0.05) -> Finding:
+    alone, among = one.by_seed("cosine_1"), four.by_seed("cosine_1")
+    return weighed(
+        lambda a, b: graded(a - b <= drop, a - b <= partly),
+        alone,
+        among,
+        text=f"The first vector's cosine is {number(alone.mean())} at k = 1 and "
+        f"{number(among.mean())} at k = 4.",
+        measured=summary("at_k_1", alone) | summary("at_k_4", among),
+        gauges=[Gauge("drop in the cosine", alone.mean() - among.mean(), "≤", drop, partly)],
+    )

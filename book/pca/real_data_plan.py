@@ -1,0 +1,91 @@
+"""Figure 4: its parameters, its runs, and claim P11."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Annotated, Any, Literal
+
+import numpy as np
+
+from tfpaper.arrays import Array
+from tfpaper.markdown import listing, number
+from tfpaper.plans.parameters import Count, Several, whole
+from tfpaper.plans.plan import Planned
+from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
+from tfpaper.report.results import Runs
+
+from .shared import Attention, Training
+from .supervised import OnImages, Supervised
+
+
+class RealDataPlan(Training):
+    """Figure 4."""
+
+    panels: Several[Literal["eigenvalues", "eigenvectors"]]
+    attention: Attention
+    datasets: Several[Literal["mnist", "fashion-mnist"]]
+    many_N: Annotated[int, whole(2, 10_000)]
+    many_D: Annotated[int, whole(1, 784)]
+    k: Count
+    N: Annotated[int, whole(2, 10_000)]
+    D: Annotated[int, whole(1, 784)]
+    vectors: Count
+    large: bool
+
+    def _tested(self, source: Supervised, optional: bool, **labels: Any) -> Iterator[Planned]:
+        labels = {"panel": source.target, **labels}
+        yield Planned(source, {**labels, "data": "synthetic"}, optional)
+        for name in self.datasets:
+            spec = OnImages(seed=source.seed, source=source, images=name)
+            yield Planned(spec, {**labels, "data": name}, optional)
+
+    def runs(self) -> Iterator[Planned]:
+        for panel, seed in product(self.panels, self.seeds):
+            if panel == "eigenvalues":
+                source = self.spec(panel, self.many_N, self.many_D, self.k, seed)
+                yield from self._tested(source, seed != self.seeds[0] and "seeds" not in self.given)
+                continue
+            for changes, labels in self.sizes():
+                source = self.spec(panel, self.N, self.D, self.vectors, seed, **changes)
+                yield from self._tested(source, **labels)
+
+
+@claim(
+    "Figure 4",
+    "pca-figure-4",
+    "The models do as well on real images as on synthetic data.",
+    "on both image sets, the mean error is at most twice the synthetic one and the mean cosine "
+    "at most {drop} lower (partly: one of these two conditions holds on both)",
+)
+def P11(values: Runs, vectors: Runs, *, times: float = 2, drop: float = 0.05) -> Finding:
+    sets = ["synthetic", "mnist", "fashion-mnist"]
+    if not set(values.by("data")) == set(vectors.by("data")) == set(sets):
+        return not_tested("it needs both image sets")
+    errors, cosines, unsigned = (
+        np.stack([runs.where(data=name).by_seed(metric) for name in sets], 1)
+        for runs, metric in ((values, "error"), (vectors, "cosine"), (vectors, "abs_cosine"))
+    )
+
+    def grade(error: Array, cosine: Array) -> str:
+        met = [error[1:].max() <= times * error[0], cosine[1:].min() >= cosine[0] - drop]
+        return graded(all(met), any(met))
+
+    factor = errors.mean(0)[1:].max() / errors.mean(0)[0]
+    change = cosines.mean(0)[1:] - cosines.mean(0)[0]
+    found = weighed(
+        grade,
+        errors,
+        cosines,
+        text=f"On images the eigenvalue error is up to {number(factor)} times that on "
+        f"synthetic data, and the cosine changes by {listing(change)}.",
+        measured=summary("error", errors) | summary("cosine", cosines),
+        gauges=[
+            Gauge("error on images, as a factor", factor, "≤", times),
+            Gauge("change in the cosine", change, "≥", -drop),
+        ],
+    )
+    signless = grade(errors.mean(0), unsigned.mean(0))
+    if factor > times:
+        found = found.noting(f"on images the eigenvalue error is up to {factor:.2g} times as high")
+    if signless != grade(errors.mean(0), cosines.mean(0)):
+        found = found.noting(f"without the sign: {signless}")
+    return found

@@ -1,0 +1,246 @@
+"""What the chapters on the PCA paper's experiments share: settings, criteria and controls."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import cache
+from itertools import product
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from scipy.stats import rankdata, spearmanr
+
+from tfpaper import plugins
+from tfpaper.arrays import Array
+from tfpaper.markdown import number
+from tfpaper.plans.parameters import Count, ImportPath, Positive, Seeds, Several, whole
+from tfpaper.plans.plan import Plan, Planned, labelled
+from tfpaper.report import style
+from tfpaper.report.claims import Claim, Finding, Gauge, graded, not_tested, summary, weighed
+from tfpaper.report.results import Runs
+
+from .supervised import Distribution, Supervised
+
+# The paper's Table 2, by N: the learning rate, and the steps for eigenvalues and eigenvectors.
+TABLE_2 = {5: (1e-3, 20_000, 20_000), 10: (5e-3, 20_000, 20_000), 20: (5e-3, 20_000, 60_000)}
+ELSEWHERE = (1e-3, 20_000, 20_000)  # any other N, and the rate for several eigenvectors
+READINGS: dict[str, dict[str, Any]] = {
+    "ours": {},
+    "literal": {"centre": False, "attention": "relu-mean"},
+}
+ALL_READINGS = READINGS | {"lower-rate": {"rate": ELSEWHERE[0]}}
+LARGE = {"layers": 12, "heads": 8, "width": 256}
+LARGE_RATE = 1e-4
+
+TREND = 0.8  # the rank correlation that makes a trend
+RISING = f"Spearman's coefficient is at least {TREND} (partly: the last value is above the first)"
+FALLING = f"Spearman's coefficient is at most −{TREND} (partly: the last value is below the first)"
+
+Samples = Annotated[int, whole(2)]
+Attention = Literal["relu", "relu-mean", "softmax"]
+
+MODEL = {"label": "transformer", "color": style.BLUE, "marker": "o"}
+ERROR_LINES: dict[str, dict[str, Any]] = {
+    "error": MODEL,
+    "constant/error": {"label": "best constant", "color": style.GREY, "linestyle": ":"},
+    "trace/error": {"label": "best multiple of the trace", "color": style.ORANGE, "ls": "--"},
+}
+COSINE_LINES: dict[str, dict[str, Any]] = {
+    "cosine": {**MODEL, "label": "transformer, signed"},
+    "abs_cosine": {"label": "transformer, |cos|", "color": style.SKY, "marker": "s"},
+    "constant/cosine": {"label": "best constant, signed", "color": style.GREY, "linestyle": ":"},
+    "longest/abs_cosine": {"label": "longest sample, |cos|", "color": style.ORANGE, "ls": "--"},
+    "power4/abs_cosine": {"label": "4 power steps, |cos|", "color": style.GREEN, "ls": "-."},
+}
+
+
+class Training(Plan):
+    """What the experiments share: the model, the data and the optimiser."""
+
+    quick = {"steps": 30, "n_test": 128, "seeds": [0]}
+
+    panels: tuple[str, ...]
+    layers: Count
+    heads: Count
+    width: Count
+    layer_norm: bool
+    model: Literal["gpt2"] | ImportPath
+    distribution: Distribution
+    centre: bool
+    steps: Count | None
+    rate: Positive | None
+    batch_size: Count
+    n_test: Count
+    seeds: Seeds
+
+    def check(self) -> None:
+        list(self.runs())
+
+    def spec(self, target: str, N: int, D: int, k: int, seed: int, **changes: Any) -> Supervised:
+        """One run. `changes` take the place of the chapter's own settings."""
+        rate, value_steps, vector_steps = TABLE_2.get(N, ELSEWHERE)
+        vectors = target == "eigenvectors"
+        shared = "layers", "heads", "width", "layer_norm", "centre", "batch_size", "n_test"
+        settings = {
+            **{name: getattr(self, name) for name in (*shared, "model", "distribution")},
+            "attention": getattr(self, "attention", "relu"),
+            "code": plugins.fingerprint(self.model, self.distribution),
+            "steps": self.steps or (vector_steps if vectors else value_steps),
+            "rate": self.rate or (ELSEWHERE[0] if vectors and k > 1 else rate),
+            **changes,
+        }
+        spec = Supervised.model_validate(
+            {"target": target, "N": N, "D": D, "k": k, "seed": seed, **settings}
+        )
+        return spec.checked()
+
+    def over(
+        self, panel: str, label: str, values: Iterable[Any], make: Callable[[Any, int], Supervised]
+    ) -> Iterator[Planned]:
+        """A panel's runs, one for each value and seed, if the panel was asked for."""
+        if panel in self.panels:
+            for value, (seed, optional) in product(values, self.each_seed().items()):
+                yield Planned(make(value, seed), {"panel": panel, label: value}, optional)
+
+    def by_dimension(
+        self, panel: str, target: str, N: int, dims: Several[Count], **changes: Any
+    ) -> Iterator[Planned]:
+        """The top eigenvalue or eigenvector, as D grows."""
+        return self.over(
+            panel, "D", dims, lambda D, seed: self.spec(target, N, D, 1, seed, **changes)
+        )
+
+    def by_depth(
+        self,
+        panel: str,
+        target: str,
+        shape: tuple[int, int, int],
+        depths: Several[Count],
+        **changes: Any,
+    ) -> Iterator[Planned]:
+        """One task (N, D, k), as layers are added."""
+        return self.over(
+            panel,
+            "layers",
+            depths,
+            lambda layers, seed: self.spec(target, *shape, seed, layers=layers, **changes),
+        )
+
+    def by_count(
+        self, panel: str, N: int, D: int, ks: Several[Count], **changes: Any
+    ) -> Iterator[Planned]:
+        """More and more eigenvectors, all at one rate so that they can be compared."""
+        changes = {"rate": self.rate or ELSEWHERE[0], **changes}
+        return self.over(
+            panel, "k", ks, lambda k, seed: self.spec("eigenvectors", N, D, k, seed, **changes)
+        )
+
+    def large_model(self) -> dict[str, Any]:
+        """The changes that make the paper's 12-layer model."""
+        precision = getattr(self, "large_precision", "bfloat16")
+        tuned = {"precision": precision} if self.model == "gpt2" else {}
+        return {**LARGE, "rate": self.rate or LARGE_RATE, **tuned}
+
+    def sizes(self) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+        """The small model and the 12-layer one: the changes that make each, and its labels.
+
+        Stored runs of the large one must not hide a model whose size the reader has set.
+        """
+        asked = getattr(self, "large", False)
+        if not asked:
+            yield {}, {"reduced": True, "optional": False}
+        if asked or not LARGE.keys() & self.changed.keys():
+            yield self.large_model(), {"reduced": False, "optional": not asked}
+
+    def other_readings(self, target: str, N: int, dims: Several[Count]) -> Iterator[Planned]:
+        """The dimension panel under the other readings, so far as those runs are stored."""
+        for reading, changes in ALL_READINGS.items():
+            runs = self.by_dimension("dimension", target, N, dims, **changes) if changes else ()
+            yield from labelled(runs, optional=True, panel="readings", reading=reading)
+
+
+def at_one_size(runs: Runs) -> Runs:
+    """The large model's runs once it has every setting, and until then the small model's."""
+    small, large = runs.where(reduced=True), runs.where(reduced=False)
+    wanted = [run.labels | {"reduced": False} for run, _ in small.pairs]
+    return large if all(large.where(**labels).pairs for labels in wanted) else small
+
+
+def small_beside_large(runs: Runs) -> Runs:
+    """The small model's runs, if the large one is shown. They then stand in for nothing."""
+    small = [] if at_one_size(runs).reduced else runs.where(reduced=True).pairs
+    return Runs([(replace(run, labels=run.labels | {"reduced": False}), r) for run, r in small])
+
+
+@cache
+def _against_order(ranks: tuple[float, ...]) -> float:
+    return round(float(spearmanr(ranks, range(len(ranks))).statistic), 6)
+
+
+def spearman(values: Array) -> float:
+    """The rank correlation of values with their order, or 0 if all are equal."""
+    return _against_order(tuple(rankdata(values))) if np.ptp(values) else 0.0
+
+
+def trend(runs: Runs, label: str, metric: str, direction: int) -> Finding:
+    """Whether a metric rises with a label (direction 1) or falls (direction -1)."""
+    sizes, table = sorted(runs.by(label)), runs.rising(label).by_seed(metric, label)
+    if len(sizes) < 3:
+        return not_tested(f"a trend needs three values of {label}")
+    rho = spearman(table.mean(0))
+    return weighed(
+        lambda x: graded(direction * spearman(x) >= TREND, direction * (x[-1] - x[0]) > 0),
+        table,
+        text=f"The {metric} is {number(table.mean(0)[0])} at {label} = {sizes[0]} and "
+        f"{number(table.mean(0)[-1])} at {sizes[-1]}, with a rank correlation of {number(rho)}.",
+        measured={label: sizes, **summary(metric, table), "spearman": rho},
+        gauges=[Gauge("rank correlation", rho, "≥" if direction > 0 else "≤", TREND * direction)],
+    )
+
+
+def under_readings(claim: Claim, sizes: Iterable[int], others: Runs) -> dict[str, Finding]:
+    """A claim's finding under each reading of the paper that has been run at all these D."""
+    return {
+        name: claim(runs)
+        for name, runs in others.by("reading").items()
+        if set(runs.complete().by("D")) == set(sizes)
+    }
+
+
+def dissent(claim: Claim, runs: Runs, others: Runs) -> Callable[[Finding], Iterator[str]]:
+    """The notes for a finding, on the readings that give another verdict."""
+
+    def notes(ours: Finding) -> Iterator[str]:
+        if not (findings := under_readings(claim, runs.by("D"), others)):
+            yield "tested under our reading alone"
+        for name, found in findings.items():
+            if found.verdict != ours.verdict:
+                basis = ", on one seed" if found.measured.get("seeds") == 1 else ""
+                yield f"the {name} reading gives: {found.verdict}{basis}"
+
+    return notes
+
+
+def cosine_axis(ax: Axes) -> None:
+    """Let the vertical axis cover 0 to 1, and any cosine below 0."""
+    ax.update_datalim([(0, 0), (0, 1)], updatex=False)
+    ax.autoscale(axis="y")
+    ax.set_ylabel("cosine")
+
+
+def with_controls(ax: Axes, table: pd.DataFrame, x: str, published: pd.DataFrame) -> None:
+    """A model and its controls against x, over the book's own model if this is a rerun."""
+    if table.empty:
+        style.blank(ax)
+        return
+    lines = ERROR_LINES if "error" in table else COSINE_LINES
+    if not published.empty:
+        style.band(ax, published, x, next(iter(lines)), label="published", color="0.1", marker="x")
+    for metric, line in lines.items():
+        style.band(ax, table, x, metric, **line)
+    style.ticks_at(ax, table[x])
+    if lines is ERROR_LINES:
+        ax.set(yscale="log", ylabel="relative squared error")
+    else:
+        cosine_axis(ax)

@@ -1,0 +1,413 @@
+"""The PCA paper's runs: a transformer that learns from labels, and its test on real images."""
+
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+import torch
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from tfpaper import images, plugins
+from tfpaper.arrays import Array, whole
+from tfpaper.errors import ParameterError, TfpaperError
+from tfpaper.pca import data, signs
+from tfpaper.pca.baselines import controls
+from tfpaper.pca.metrics import loss, predict, scores
+from tfpaper.pca.model import Transformer
+from tfpaper.pca.training import Batches, Trainer
+from tfpaper.plans.parameters import ImportPath
+from tfpaper.runs import machine
+from tfpaper.runs.recipe import Inputs, Recipe, TrainerRecipe
+from tfpaper.runs.record import Arrays
+from tfpaper.runs.spec import Spec, spread
+from tfpaper.streams import stream
+
+CURVE_POINTS = 200
+BATCHES_AHEAD = 8  # on a GPU. On a CPU, a second thread would only take turns with the first.
+TINY: dict[str, Any] = {"N": 5, "D": 4, "k": 2, "layers": 2, "heads": 2, "width": 8, "n_test": 8}
+TINY |= {"model": "gpt2", "distribution": "gaussian", "code": ""}
+TINY |= {"seed": 0, "train_size": 0, "labels_over_D": False}
+SIGNED = ("test_loss", "cosine", "constant/cosine", "constant/abs_cosine")
+TINY_RUN = {"attention": "relu", "layer_norm": True, "centre": True, "precision": "float32"}
+TINY_RUN |= {"layers": 1, "steps": 24, "batch_size": 4, "rate": 0.01}
+
+Distribution = Literal["gaussian", "spiked", "heavy-tailed", "unscaled"] | ImportPath
+
+
+class Supervised(Spec):
+    """A transformer that learns the top k eigenvalues or eigenvectors of N samples in D dimensions.
+
+    `distribution` and `model` may be import paths. `code` then holds a hash of their files.
+    With a `train_size`, batches come from a fixed set of that many examples, and are not fresh.
+    `precision` is that of the linear layers in training. Every metric is computed in float32.
+    With `labels_over_D`, the labels are the eigenvalues divided by D.
+    """
+
+    kind = "pca-supervised"
+    made_by = "SupervisedRecipe"
+    headline = {"error": (0.5, 0), "cosine": (0, 0.05), "abs_cosine": (0, 0.05)}
+
+    target: Literal["eigenvalues", "eigenvectors"]
+    N: PositiveInt
+    D: PositiveInt
+    k: PositiveInt
+    layers: PositiveInt
+    heads: PositiveInt
+    width: PositiveInt
+    attention: Literal["relu", "relu-mean", "softmax"]
+    layer_norm: bool
+    centre: bool
+    steps: PositiveInt
+    batch_size: PositiveInt
+    rate: PositiveFloat
+    n_test: PositiveInt
+    distribution: str = "gaussian"
+    model: str = "gpt2"
+    code: str = ""
+    train_size: NonNegativeInt = 0
+    precision: Literal["float32", "bfloat16"] = "float32"
+    labels_over_D: bool = False
+
+    @property
+    def total_steps(self) -> int:
+        return self.steps
+
+    @property
+    def marks(self) -> set[int]:
+        return spread(self.steps, CURVE_POINTS)
+
+    @property
+    def variant(self) -> str:
+        """What sets its loss and its optimiser, in words."""
+        return self.target
+
+    @property
+    def outputs(self) -> int:
+        """How many numbers the model predicts."""
+        return self.k * (self.D if self.target == "eigenvectors" else 1)
+
+    @property
+    def parameters(self) -> int:
+        """Roughly how many weights the model has."""
+        return 12 * self.layers * self.width**2 + self.N * self.width * self.outputs
+
+    @property
+    def publish_weights(self) -> bool:
+        """Kept for the two models that are tested on real images, and one headline model."""
+        small = (self.layers, self.heads, self.width, self.attention) == (3, 2, 64, "relu")
+        if self.target == "eigenvalues":
+            return small and self.k == 10
+        return small and self.N == self.D == 10 and (self.k == 3 or (self.k, self.seed) == (1, 0))
+
+    @property
+    def signed(self) -> bool:
+        """Whether its results depend on the signs that LAPACK gives to eigenvectors."""
+        return self.target == "eigenvectors"
+
+    @property
+    def plugins(self) -> list[str]:
+        return plugins.modules(self.model, self.distribution)
+
+    @property
+    def reachable(self) -> bool:
+        return plugins.fingerprint(self.model, self.distribution) == self.code
+
+    def remarks(self, provenance: dict[str, Any]) -> list[str]:
+        said = ["bfloat16"] if self.precision == "bfloat16" else []
+        if self.signed and "lapack" in provenance:
+            said.append(f"signs from {provenance['lapack']}")
+        return said
+
+    def checked(self, *, split_width: bool = True) -> Self:
+        """Refuse a k above the rank, and a width that the heads must share but cannot."""
+        if split_width and self.width % self.heads:
+            raise ParameterError(
+                f"width must be a multiple of the {self.heads} heads, not {self.width}"
+            )
+        why = f"the covariance's rank at N = {self.N}, D = {self.D}"
+        whole(self.k, "k", most=min(self.N - self.centre, self.D), why=why)
+        return self
+
+    @property
+    def slack(self) -> float:
+        """In bfloat16, the order of a sum can decide how it is rounded."""
+        return 2e-3 if self.precision == "bfloat16" else super().slack
+
+    def share_of_blind_loss(self, metrics: dict[str, float]) -> float:
+        blind = 1 - metrics["constant/cosine"] if self.signed else metrics["constant/error"]
+        return metrics["train_loss" if self.train_size else "test_loss"] / (blind + 1e-30)
+
+    def example_seconds(self) -> float:
+        """The cost of one example in one training step."""
+        per_token = 72 * self.width**2 + 12 * self.N * self.width + 4500 * self.width
+        speed = 1.4e11 if self.precision == "bfloat16" else 7e10  # given the instructions
+        return self.layers * self.N * per_token / speed + 1e-7 * self.D**2
+
+    @property
+    def seconds(self) -> float:
+        examples = self.steps * self.batch_size + 2 * self.n_test
+        return 1 + examples * self.example_seconds() + self.steps * self.layers * 6e-4
+
+    @property
+    def memory(self) -> float:
+        tokens = max(self.batch_size, 43) * self.N  # evaluation keeps less of more examples
+        activations = tokens * self.layers * (20 * self.width + 3 * self.heads * self.N)
+        stored = max(self.n_test, self.batch_size) + self.train_size
+        return 4.0 * (activations + 10 * self.parameters) + 32.0 * stored * self.D * (
+            self.N + self.D
+        )
+
+
+def _seed_torch(seed: int, name: str, index: int = 0) -> None:
+    """For a user's module, which may draw from torch's generator."""
+    torch.manual_seed(int(stream(seed, name, index).integers(2**63)))
+
+
+def _model(spec: Supervised, loaded: dict[str, Any]) -> nn.Module:
+    if spec.model == "gpt2":
+        names = "layers", "heads", "width", "attention", "layer_norm"
+        settings = {name: getattr(spec, name) for name in (*names, "seed")}
+        return Transformer(spec.N, spec.D, spec.outputs, **settings)
+    _seed_torch(spec.seed, "weights")
+    own = loaded[spec.model](spec.N, spec.D, spec.outputs)
+    if not isinstance(own, nn.Module):
+        raise ParameterError(f"{spec.model}(N, D, outputs) must return a torch.nn.Module")
+    if (shape := tuple(own(torch.randn(2, spec.N, spec.D)).shape)) != (2, spec.outputs):
+        raise ParameterError(
+            f"{spec.model} must map shape {2, spec.N, spec.D} to {2, spec.outputs}, not to {shape}"
+        )
+    return own
+
+
+class SupervisedRecipe(TrainerRecipe[Supervised]):
+    """Figures 2, 3, 5, 6 and 7, and Table 1."""
+
+    portable_signs = False  # whether labels get signs that are the same under any LAPACK
+    tiny_run_ends_in_0_1 = {
+        "last loss of eigenvalues": 0.38902630631423446,
+        "last loss of eigenvectors": 0.42867600689006935,
+    }
+
+    def __init__(
+        self, spec: Supervised, inputs: Inputs, device: str, dtype: torch.dtype = torch.float32
+    ) -> None:
+        super().__init__(spec, inputs, device)
+        self.dtype, self.own = dtype, plugins.load(spec.code, spec.model, spec.distribution)
+        self.sampler = (data.SAMPLERS | self.own)[spec.distribution]
+        self.trainer = self.make_trainer()
+        self.recalled: Arrays = {}
+        ahead = 0 if device == "cpu" else BATCHES_AHEAD
+        self.batches = Batches(self._batch, device, ahead, dtype)
+
+    def make_trainer(self) -> Trainer:
+        """The model at its initial weights, with its optimiser."""
+        model = _model(self.spec, self.own).to(self.device, self.dtype)
+        return Trainer(model, self.spec.rate, self.spec.precision)
+
+    @classmethod
+    def reference_outputs(cls, spec: Supervised) -> list[float | None]:
+        recipe = cls(spec.model_copy(update=TINY), Inputs(), "cpu")
+        rng = stream(0, "probe")
+        for _, weight in sorted(recipe.trainer.model.state_dict().items()):
+            weight += torch.as_tensor(rng.normal(scale=0.3, size=weight.shape))
+        metrics, unsure = recipe.evaluate()[0], SIGNED if spec.target == "eigenvectors" else ()
+        names = [name for name in sorted(metrics) if not name[-1].isdigit()]
+        return [None if name in unsure else metrics[name] for name in names]
+
+    @classmethod
+    def tiny_run_ends(cls, spec: Supervised) -> dict[str, float]:
+        tiny = spec.model_copy(update=TINY | TINY_RUN)
+        recipe = cls(tiny, Inputs(), "cpu", torch.float64)
+        recipe.portable_signs = True
+        losses = [float(recipe.step(t)) for t in range(tiny.steps)]
+        return {f"last loss of {spec.variant}": losses[-1]}
+
+    @classmethod
+    def check_continuation(cls, spec: Supervised, provenance: dict[str, Any]) -> None:
+        if spec.signed and (earlier := provenance.get("lapack")) not in (None, machine.lapack()):
+            raise TfpaperError(
+                f"the weights of {spec.key} learned the eigenvector signs of {earlier}, and NumPy "
+                f"here uses {machine.lapack()}, whose signs differ. Use the same NumPy throughout, "
+                "or start anew with --fresh and another TFPAPER_CACHE."
+            )
+
+    def labelled(self, X: Array, name: str = "") -> tuple[Array, Array]:
+        """X with its labels, from NumPy on the CPU. A replay gives a named set its old signs."""
+        spec = self.spec
+        if spec.target == "eigenvalues":
+            values = data.eigenvalues(X, spec.k, spec.centre)
+            return X, values / spec.D if spec.labels_over_D else values
+        vectors = data.eigenvectors(X, spec.k, spec.centre)
+        if self.portable_signs:
+            return X, signs.portable(vectors, data.covariance(X))
+        stored = self.recalled.get(f"signs/{name}")
+        return X, vectors if stored is None else signs.restored(vectors, stored)
+
+    def _replayed_sets(self) -> dict[str, tuple[int, str, int]]:
+        """The labelled sets that a replay reads: the name of their signs, and how to draw them."""
+        spec = self.spec
+        training = [(spec.batch_size, "train", t) for t in range(spec.replayed)]
+        sets = [(spec.train_size, "fixed", 0)] if spec.train_size else training
+        sets += [(spec.n_test, "test", 0), (spec.n_test, "controls", 0)]
+        return {f"signs/{name}/{index}": (count, name, index) for count, name, index in sets}
+
+    def label_signs(self) -> Arrays:
+        """The signs that a replay needs. Eigenvalues have none."""
+        sets = self._replayed_sets() if self.spec.target == "eigenvectors" else {}
+        return {name: signs.packed(self.draw(*how)[1]) for name, how in sets.items()}
+
+    def recall(self, arrays: Arrays) -> None:
+        self.recalled = arrays
+
+    def draw(self, count: int, name: str, index: int = 0) -> tuple[Array, Array]:
+        """Labelled examples from one of the run's streams."""
+        shape = count, self.spec.N, self.spec.D
+        X = np.asarray(self.sampler(stream(self.spec.seed, name, index), *shape), np.float64)
+        if X.shape != shape or not np.isfinite(X).all():
+            raise ParameterError(
+                f"{self.spec.distribution}(rng, count, N, D) must return finite numbers of shape "
+                f"{shape}. It gave shape {X.shape}, with {(~np.isfinite(X)).sum()} not finite."
+            )
+        return self.labelled(X, f"{name}/{index}")
+
+    @cached_property
+    def fixed(self) -> tuple[Array, Array]:
+        """The training set, where there is one."""
+        return self.draw(self.spec.train_size, "fixed")
+
+    def _batch(self, t: int) -> tuple[Array, Array]:
+        spec = self.spec
+        if not spec.train_size:
+            return self.draw(spec.batch_size, "train", t)
+        chosen = stream(spec.seed, "train", t).integers(spec.train_size, size=spec.batch_size)
+        return self.fixed[0][chosen], self.fixed[1][chosen]
+
+    def step(self, t: int) -> Tensor:
+        if self.spec.model != "gpt2":
+            _seed_torch(self.spec.seed, "dropout", t)
+        return self.trainer.step(*self.batches[t])
+
+    def predictor(self) -> nn.Module:
+        """The model, as a map from data sets to answers."""
+        return self.trainer.model
+
+    @classmethod
+    def trained_model(cls, spec: Supervised, weights: Arrays) -> nn.Module:
+        (recipe := cls(spec, Inputs(), "cpu")).load(weights)
+        return recipe.predictor().eval().requires_grad_(False)
+
+    def predict(self, X: Array) -> Tensor:
+        """The model's outputs in float64."""
+        return predict(self.predictor(), X).cpu().double()
+
+    def loss_on(self, X: Array, labels: Array) -> float:
+        """The model's loss on labelled examples."""
+        return float(loss(self.predict(X), torch.tensor(labels)))
+
+    def measure(self, X: Array, labels: Array) -> dict[str, float]:
+        """The scores of the model and of each control, whose name comes first: `trace/error`."""
+        spec, truth, predicted = self.spec, torch.tensor(labels), self.predict(X)
+        metrics = {"test_loss": float(loss(predicted, truth)), **scores(predicted, truth)}
+        fitted, rng = self.draw(spec.n_test, "controls"), stream(spec.seed, "starts")
+        for control, guess in controls(*fitted, X, centre=spec.centre, rng=rng):
+            for name, value in scores(torch.as_tensor(guess), truth).items():
+                # Only the constant is fitted to the labels' signs.
+                if control == "constant" or not name.startswith("cosine"):
+                    metrics[f"{control}/{name}"] = value
+        return metrics
+
+    def evaluate(self) -> tuple[dict[str, float], Arrays]:
+        metrics = self.measure(*self.draw(self.spec.n_test, "test"))
+        if self.spec.train_size:
+            metrics["train_loss"] = self.loss_on(*self.fixed)
+        return metrics, self.label_signs()
+
+
+class OnImages(Spec):
+    """A trained model tested on blocks of real images. Its one step only measures the loss."""
+
+    kind = "pca-on-images"
+    made_by = "OnImagesRecipe"
+    trains = False
+    headline = Supervised.headline
+
+    source: Supervised
+    images: Literal["mnist", "fashion-mnist"]
+
+    @property
+    def dataset(self) -> str:
+        return self.images
+
+    @property
+    def needs(self) -> Supervised:
+        return self.source
+
+    @property
+    def total_steps(self) -> int:
+        return 1
+
+    @property
+    def training_steps(self) -> int:
+        return self.source.steps
+
+    @property
+    def slack(self) -> float:
+        return self.source.slack
+
+    def remarks(self, provenance: dict[str, Any]) -> list[str]:
+        return self.source.remarks(provenance)
+
+    @property
+    def seconds(self) -> float:
+        return 2 + 2 * self.source.n_test * self.source.example_seconds()
+
+    @property
+    def memory(self) -> float:
+        return self.source.memory + 2e8
+
+
+class OnImagesRecipe(Recipe[OnImages]):
+    """Figure 4. The controls, like the model, are fitted on synthetic data alone."""
+
+    source_recipe = SupervisedRecipe
+
+    def __init__(self, spec: OnImages, inputs: Inputs, device: str) -> None:
+        super().__init__(spec, inputs, device)
+        self.source = self.source_recipe(spec.source, Inputs(), device)
+        self.source.load(inputs.weights)
+        shape = spec.source.n_test, spec.source.N, spec.source.D
+        self.blocks = data.image_blocks(inputs.arrays["pixels"], stream(spec.seed, "blocks"), shape)
+
+    @classmethod
+    def read_inputs(cls, spec: OnImages) -> Inputs:
+        found = images.mnist(spec.images)
+        return Inputs({"pixels": found.pixels}, found.fingerprint)
+
+    @classmethod
+    def reference_outputs(cls, spec: OnImages) -> list[float | None]:
+        rng = stream(0, "probe")
+        blocks = data.image_blocks(rng.integers(256, size=(9, 4), dtype=np.uint8), rng, (1, 3, 2))
+        return [*blocks.ravel().tolist(), *cls.source_recipe.reference_outputs(spec.source)]
+
+    @classmethod
+    def check_continuation(cls, spec: OnImages, provenance: dict[str, Any]) -> None:
+        cls.source_recipe.check_continuation(spec.source, provenance)
+
+    def recall(self, arrays: Arrays) -> None:
+        self.source.recall(arrays)
+
+    def step(self, t: int) -> float:
+        return self.source.loss_on(*self.source.labelled(self.blocks, "images"))
+
+    def evaluate(self) -> tuple[dict[str, float], Arrays]:
+        X, labels = self.source.labelled(self.blocks, "images")
+        vectors = self.spec.source.target == "eigenvectors"
+        arrays = {"signs/images": signs.packed(labels)} if vectors else {}
+        return self.source.measure(X, labels), arrays
+
+    def state(self) -> Arrays:
+        return {}
+
+    def load(self, state: Arrays) -> None:
+        """There is no state: the weights come with the inputs."""

@@ -1,0 +1,346 @@
+"""The group-sparse paper's runs: descent on a sample, on a new task, and on the population."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from tfpaper.runs.recipe import Inputs, Recipe, S
+from tfpaper.runs.record import Arrays
+from tfpaper.runs.spec import Spec, thinned
+from tfpaper.sparse import Logistic, Transformer, descend, evaluate, mean_attention
+from tfpaper.sparse.data import group_sparse, unit_vector
+from tfpaper.sparse.metrics import value_metrics
+from tfpaper.sparse.model import Model
+from tfpaper.sparse.symmetry import block_shares, population_step
+from tfpaper.sparse.training import Minibatches
+from tfpaper.streams import stream
+
+FLOPS = 1e11
+J_STAR = 2  # as in the paper's experiments; the tags make all positions alike
+Examples = tuple[Tensor, Tensor]
+
+
+def pass_seconds(n: int, d: int, D: int) -> float:
+    """The cost of the transformer's forward pass on n examples. A step costs two."""
+    return 1.5e-4 + n * D * (2 * d * (d + 2 * D) + 500 * D + 2e4) / FLOPS
+
+
+def transformer_bytes(stored: int, batch: int, d: int, D: int) -> float:
+    """The memory for `stored` examples, a step on `batch` of them, and the copies of W."""
+    return 4.0 * (stored * d * D + 4 * max(batch, 64) * D * (d + D) + 8 * (d + D) ** 2)
+
+
+def prefixed(prefix: str, metrics: dict[str, float]) -> dict[str, float]:
+    """The metrics under names such as "test_loss"."""
+    return {f"{prefix}_{name}": value for name, value in metrics.items()}
+
+
+class SparseRecipe(Recipe[S]):
+    """What the paper's runs share: plain descent, whose only state is the weights."""
+
+    model: Model
+    tiny_run_ends_in_0_1 = {
+        "last loss of Logistic": 0.33380929118229485,
+        "last loss of Transformer": 0.6509914388896495,
+    }
+
+    @classmethod
+    def reference_outputs(cls, spec: Spec) -> list[float]:
+        rng, d, D = stream(0, "probe"), 3, 4
+        v_star = unit_vector(d, rng)
+        drawn = group_sparse(16, D, v_star, j_star=2, sigma=1, margin=0.5, rng=rng)
+        X, y = (torch.as_tensor(array).double() for array in drawn)
+        transformer = Transformer(d, D, dtype=torch.float64)
+        numbers = []
+        for model in (transformer, Logistic(d, D, dtype=torch.float64)):
+            for weight in model.weights.values():
+                weight += torch.as_tensor(rng.normal(scale=0.3, size=weight.shape))
+            numbers += [float(descend(model, X, y, eta=0.1)), *evaluate(model, X, y).values()]
+        numbers += value_metrics(transformer, torch.as_tensor(v_star)).values()
+        return numbers + mean_attention(transformer, X)[0].tolist()
+
+    @classmethod
+    def tiny_run_ends(cls, spec: Spec) -> dict[str, float]:
+        drawn = group_sparse(10, 3, np.ones(2), j_star=2, sigma=1, rng=stream(0, "probe"))
+        X, y = (torch.as_tensor(array).double() for array in drawn)
+        batches, ends = Minibatches(X, y, 4, seed=0), {}
+        for kind in (Transformer, Logistic):
+            model = kind(2, 3, dtype=torch.float64)
+            for t in range(24):
+                ends[f"last loss of {kind.__name__}"] = float(descend(model, *batches[t], eta=0.1))
+        return ends
+
+    @classmethod
+    def new_model(cls, spec: Any, device: str = "cpu") -> Any:
+        """The model at zero."""
+        return Transformer(spec.d, spec.D, device=device)
+
+    @classmethod
+    def trained_model(cls, spec: Any, weights: Arrays) -> Model:
+        model: Model = cls.new_model(spec)
+        for name, weight in model.weights.items():
+            weight.copy_(torch.tensor(weights[name]))
+        return model
+
+    def state(self) -> Arrays:
+        return {name: w.cpu().numpy().copy() for name, w in self.model.weights.items()}
+
+    def load(self, state: Arrays) -> None:
+        for name, weight in self.model.weights.items():
+            weight.copy_(torch.tensor(state[name]))
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.as_tensor(array, dtype=torch.float32).to(self.device)
+
+    def _attention(self, X: Tensor, j_star: int, name: str) -> tuple[dict[str, float], Arrays]:
+        assert isinstance(self.model, Transformer)
+        S = mean_attention(self.model, X).cpu().numpy()
+        return {name: float(S[j_star - 1].mean())}, {name: S}
+
+
+class Epochs(Spec):
+    """Descent over a fixed training set. Curves are sampled at the ends of epochs."""
+
+    n: PositiveInt
+    batch_size: PositiveInt
+    epochs: PositiveInt
+    eta: PositiveFloat
+    n_test: PositiveInt
+
+    @property
+    def steps_per_epoch(self) -> int:
+        """Batches in the training set, the last of which may be short."""
+        return math.ceil(self.n / self.batch_size)
+
+    @property
+    def total_steps(self) -> int:
+        return self.epochs * self.steps_per_epoch
+
+    @property
+    def marks(self) -> set[int]:
+        return {epoch * self.steps_per_epoch for epoch in thinned(self.epochs) | {0}}
+
+    def share_of_blind_loss(self, metrics: dict[str, float]) -> float | None:
+        return metrics["train_loss"] / math.log(2)
+
+
+class Selection(Epochs):
+    """The transformer on Definition 2.1. With `batch_size` = n, an epoch is one full step."""
+
+    kind = "sparse-selection"
+    made_by = "SelectionRecipe"
+    always_recorded = False
+    headline = {"train_loss": (0.25, 0.005), "cosine": (0, 0.01), "attention": (0.25, 0)}
+
+    d: PositiveInt
+    D: PositiveInt
+    j_star: PositiveInt
+    sigma: PositiveFloat
+
+    @property
+    def publish_weights(self) -> bool:
+        return True
+
+    @property
+    def seconds(self) -> float:
+        step = 2 * pass_seconds(min(self.batch_size, self.n), self.d, self.D)
+        return self.total_steps * step + pass_seconds(2 * self.n + self.n_test, self.d, self.D)
+
+    @property
+    def memory(self) -> float:
+        return transformer_bytes(self.n + self.n_test, min(self.batch_size, self.n), self.d, self.D)
+
+
+class SelectionRecipe(SparseRecipe[Selection]):
+    """Figures 1, 2 and 4."""
+
+    model: Transformer
+
+    def __init__(self, spec: Selection, inputs: Inputs, device: str) -> None:
+        super().__init__(spec, inputs, device)
+        self.model = self.new_model(spec, device)
+        self.v_star = unit_vector(spec.d, stream(spec.seed, "v_star"))
+        self.train, self.test = self._draw(spec.n, "train"), self._draw(spec.n_test, "test")
+        self.batches = Minibatches(*self.train, spec.batch_size, spec.seed)
+
+    def _draw(self, n: int, split: str) -> Examples:
+        spec, rng = self.spec, stream(self.spec.seed, split)
+        X, y = group_sparse(n, spec.D, self.v_star, j_star=spec.j_star, sigma=spec.sigma, rng=rng)
+        return self._tensor(X), self._tensor(y)
+
+    def step(self, t: int) -> Tensor:
+        return descend(self.model, *self.batches[t], self.spec.eta)
+
+    def observe(self, t: int) -> dict[str, float]:
+        X, y = (part[: max(self.spec.batch_size, 500)] for part in self.train)
+        return {
+            **value_metrics(self.model, self._tensor(self.v_star)),
+            **self._attention(X, self.spec.j_star, "attention")[0],
+            "train_loss": evaluate(self.model, X, y)["loss"],
+        }
+
+    def evaluate(self) -> tuple[dict[str, float], Arrays]:
+        metrics, arrays = self._attention(self.train[0], self.spec.j_star, "attention")
+        metrics |= prefixed("train", evaluate(self.model, *self.train))
+        metrics |= prefixed("test", evaluate(self.model, *self.test))
+        metrics |= value_metrics(self.model, self._tensor(self.v_star))
+        return metrics, {**arrays, "v_star": self.v_star}
+
+
+class Transfer(Spec):
+    """Online descent on Definition 3.1 from v = 0, and from the W of `source` or from W = 0.
+
+    The run's first steps are those of `source`.
+    """
+
+    kind = "sparse-transfer"
+    made_by = "TransferRecipe"
+    always_recorded = False
+    headline = {"test_accuracy": (0, 0.02)}
+
+    source: Selection
+    pretrained: bool
+    j_star: PositiveInt
+    sigma: PositiveFloat
+    margin: NonNegativeFloat
+    eta: PositiveFloat
+    n: PositiveInt
+    n_test: PositiveInt
+
+    @property
+    def start(self) -> int:
+        """How many steps come before the first downstream sample."""
+        return self.source.total_steps if self.pretrained else 0
+
+    @property
+    def total_steps(self) -> int:
+        return self.start + self.n
+
+    @property
+    def marks(self) -> set[int]:
+        return {self.start + t for t in thinned(self.n) | {0}}
+
+    def share_of_blind_loss(self, metrics: dict[str, float]) -> float | None:
+        return metrics["test_loss"] / math.log(2) if self.pretrained else None
+
+    @property
+    def seconds(self) -> float:
+        d, D = self.source.d, self.source.D
+        tests = len(self.marks) * pass_seconds(self.n_test, d, D)
+        pretraining = self.source.seconds if self.pretrained else 0
+        return pretraining + 2 * self.n * pass_seconds(1, d, D) + tests
+
+    @property
+    def memory(self) -> float:
+        return self.source.memory + 4.0 * self.n_test * self.source.d * self.source.D
+
+
+class TransferRecipe(SparseRecipe[Transfer]):
+    """Figure 3."""
+
+    model: Transformer
+
+    def __init__(self, spec: Transfer, inputs: Inputs, device: str) -> None:
+        super().__init__(spec, inputs, device)
+        self.source = SelectionRecipe(spec.source, inputs, device)
+        self.model = self.source.model
+        self.v_star = unit_vector(spec.source.d, stream(spec.seed, "downstream/v_star"))
+        self.test = self._draw(spec.n_test, stream(spec.seed, "downstream/test"))
+
+    @classmethod
+    def new_model(cls, spec: Transfer, device: str = "cpu") -> Any:
+        return super().new_model(spec.source, device)
+
+    def _draw(self, n: int, rng: np.random.Generator) -> Examples:
+        spec, D = self.spec, self.spec.source.D
+        X, y = group_sparse(
+            n, D, self.v_star, j_star=spec.j_star, sigma=spec.sigma, margin=spec.margin, rng=rng
+        )
+        return self._tensor(X), self._tensor(y)
+
+    def step(self, t: int) -> Tensor:
+        sample = t - self.spec.start
+        if sample >= 0:
+            rng = stream(self.spec.seed, "downstream/train", sample)
+            return descend(self.model, *self._draw(1, rng), self.spec.eta)
+        loss = self.source.step(t)
+        if sample == -1:
+            self.model.v.zero_()
+        return loss
+
+    def observe(self, t: int) -> dict[str, float]:
+        return self._measure() if t >= self.spec.start else {}
+
+    def _measure(self) -> dict[str, float]:
+        values = value_metrics(self.model, self._tensor(self.v_star))
+        return values | prefixed("test", evaluate(self.model, *self.test))
+
+    def evaluate(self) -> tuple[dict[str, float], Arrays]:
+        metrics, arrays = self._attention(self.test[0], self.spec.j_star, "attention")
+        return metrics | self._measure(), arrays
+
+
+class Blocks(Spec):
+    """Population descent of the full model, on a fresh sample at every step."""
+
+    kind = "sparse-blocks"
+    made_by = "BlocksRecipe"
+    headline = {"W22_share": (0, 0.02), "cosine": (0, 0.01)}
+
+    d: PositiveInt
+    D: PositiveInt
+    eta: PositiveFloat
+    sigma: PositiveFloat
+    steps: PositiveInt
+    samples: PositiveInt
+
+    @property
+    def total_steps(self) -> int:
+        return self.steps
+
+    @property
+    def publish_weights(self) -> bool:
+        return self.seed == 0
+
+    @property
+    def seconds(self) -> float:
+        return 2 * self.steps * pass_seconds(self.samples, self.d, self.D)
+
+    @property
+    def memory(self) -> float:
+        return transformer_bytes(64, 64, self.d, self.D)
+
+
+class BlocksRecipe(SparseRecipe[Blocks]):
+    """Lemma 4.1: the shape of the trained W."""
+
+    model: Transformer
+
+    def __init__(self, spec: Blocks, inputs: Inputs, device: str) -> None:
+        super().__init__(spec, inputs, device)
+        self.model = self.new_model(spec, device)
+        self.v_star = unit_vector(spec.d, stream(spec.seed, "v_star"))
+
+    def step(self, t: int) -> float:
+        spec, rng = self.spec, stream(self.spec.seed, "population", t)
+        settings = {"sigma": spec.sigma, "eta": spec.eta}
+        return population_step(
+            self.model, self.v_star, j_star=J_STAR, samples=spec.samples, rng=rng, **settings
+        )
+
+    def evaluate(self) -> tuple[dict[str, float], Arrays]:
+        spec, model, rng = self.spec, self.model, stream(self.spec.seed, "test")
+        X, _ = group_sparse(64, spec.D, self.v_star, j_star=J_STAR, sigma=spec.sigma, rng=rng)
+        metrics = {
+            "cosine": value_metrics(model, self._tensor(self.v_star))["cosine"],
+            "attention": float(mean_attention(model, self._tensor(X))[J_STAR - 1].mean()),
+            **block_shares(model, self.v_star, J_STAR),
+        }
+        B = model.P @ model.W[spec.d :, spec.d :] @ model.P
+        W11 = model.W[: spec.d, : spec.d]
+        corner = {"W11": W11.cpu().numpy(), "B": B[:8, :8].cpu().numpy()}
+        return metrics, {**corner, "v_star": self.v_star}

@@ -1,0 +1,154 @@
+"""Figure 4: its parameters, its runs, and claims S6, S7 and S10."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Annotated
+
+import numpy as np
+
+from tfpaper.arrays import Array
+from tfpaper.markdown import number
+from tfpaper.plans.parameters import Count, Positive, Seeds, Several, whole
+from tfpaper.plans.plan import Plan, Planned
+from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
+from tfpaper.report.results import Runs
+from tfpaper.runs.record import Record
+
+from .descent import Selection
+
+
+class HighDimensionsPlan(Plan):
+    """Figure 4, and a control at a step size that is stable."""
+
+    quick = {"n": 256, "n_test": 128, "epochs": 20, "seeds": [0]}
+
+    n: Count
+    d: Count
+    D: Annotated[int, whole(2)]
+    j_star: Several[Count]
+    sigma: Positive
+    eta: Positive
+    batch_size: Count
+    epochs: Count
+    n_test: Count
+    seeds: Seeds
+    control: bool
+    control_eta: Positive
+
+    def check(self) -> None:
+        self.at_most("j_star", self.D, "D")
+
+    def runs(self) -> Iterator[Planned]:
+        names = "n", "d", "D", "sigma", "batch_size", "epochs", "n_test"
+        common = {name: getattr(self, name) for name in names}
+        for j_star, seed in product(self.j_star, self.seeds):
+            spec = Selection(seed=seed, j_star=j_star, eta=self.eta, **common)
+            yield Planned(spec, {"panel": "paper", "j_star": j_star})
+        if self.control:
+            j_star = self.j_star[0]
+            spec = Selection(seed=self.seeds[0], j_star=j_star, eta=self.control_eta, **common)
+            yield Planned(spec, {"panel": "control", "j_star": j_star})
+
+
+@claim(
+    "Figure 4",
+    "sparse-figure-4",
+    "Training also works at d = D = 100.",
+    "the final training loss is below {most_loss} and the cosine is at least {least_cosine} "
+    "(partly: one of the two)",
+)
+def S6(runs: Runs, *, most_loss: float = 0.01, least_cosine: float = 0.99) -> Finding:
+    tables = {m: runs.by_seed(m, "j_star") for m in ("train_loss", "cosine", "test_accuracy")}
+    measured = {name: x for pair in tables.items() for name, x in summary(*pair).items()}
+
+    def grade(loss: Array, cosine: Array) -> str:
+        met = [loss.max() < most_loss, cosine.min() >= least_cosine]
+        return graded(all(met), any(met))
+
+    return weighed(
+        grade,
+        tables["train_loss"],
+        tables["cosine"],
+        text=f"The training loss ends at {number(max(measured['train_loss']))} or less. "
+        "Accuracy on new examples, which the paper does not report, is "
+        f"{number(np.mean(measured['test_accuracy']))}.",
+        measured=measured,
+        gauges=[
+            Gauge("loss", measured["train_loss"], "<", most_loss),
+            Gauge("cosine", measured["cosine"], "≥", least_cosine),
+        ],
+    )
+
+
+@claim(
+    "Figure 4",
+    "sparse-figure-4",
+    "Attention isolates group j* at d = D = 100.",
+    "the row's mean is at least {enough} (partly: it is the largest row, and at least {times}/D)",
+)
+def S7(runs: Runs, *, enough: float = 0.5, times: float = 2) -> Finding:
+    if (D := runs.spec.D) <= 2:
+        return not_tested("with two groups, uniform attention already meets the criterion")
+    positions, shares = list(runs.by("j_star")), runs.by_seed("attention", "j_star")
+    rows = runs.by_seed(lambda record: record.arrays["attention"].mean(1), "j_star")
+
+    def grade(share: Array, row: Array) -> str:
+        leads = list(row.argmax(1) + 1) == positions
+        return graded(share.min() >= enough, leads and share.min() >= times / D)
+
+    largest = rows.mean(0).argmax(1) + 1
+    return weighed(
+        grade,
+        shares,
+        rows,
+        text=f"The right group gets {number(shares.mean())} of the attention, where uniform "
+        f"attention gives {number(1 / D)}.",
+        measured={**summary("attention", shares), "largest_row": largest, "uniform": 1 / D},
+        gauges=[Gauge("attention", shares.mean(0), "≥", enough, times / D)],
+    )
+
+
+@claim(
+    "Figure 4",
+    "sparse-figure-4",
+    "The loss falls steadily at d = D = 100.",
+    "each 10-epoch mean is at least {fall:.0%} below the one before, until it is under {low} "
+    "(partly: it is never above the one before)",
+)
+def S10(runs: Runs, *, fall: float = 0.05, low: float = 0.01) -> Finding:
+    spec = runs.spec
+    if spec.epochs < 20:
+        return not_tested("the criterion needs two blocks of 10 epochs")
+    ends = np.arange(1, spec.epochs // 10 * 10 + 1) * spec.steps_per_epoch
+
+    def by_epoch(record: Record) -> Array:
+        steps, values = record.curve("batch_loss")
+        return values[np.searchsorted(steps, ends)]
+
+    losses = runs.by_seed(by_epoch, "j_star")
+    blocks = losses.reshape(*losses.shape[:2], -1, 10).mean(-1)
+
+    def counted(means: Array) -> Array:
+        below = np.flatnonzero(means < low)
+        return means[: below[0] + 1] if len(below) else means
+
+    def worst(means: Array) -> float:
+        return max((own[1:] / own[:-1]).max(initial=0) for own in map(counted, means))
+
+    measured, above = {}, (losses.mean(0) > np.log(2)).sum(1)
+    for j_star, means, count in zip(runs.by("j_star"), blocks.mean(0), above, strict=True):
+        measured[f"means_at_{j_star}"] = counted(means)[:40]
+        measured[f"epochs_above_guessing_at_{j_star}"] = count
+    ratio = worst(blocks.mean(0))
+    found = weighed(
+        lambda means: graded(worst(means) <= 1 - fall, worst(means) <= 1),
+        blocks,
+        text=f"Averaged over ten epochs, the loss is at most {number(ratio)} times that of the "
+        "ten before.",
+        measured={**measured, "largest_ratio": ratio},
+        gauges=[Gauge("largest ratio", ratio, "≤", 1 - fall, 1)],
+    )
+    if not above.any():
+        return found
+    span = " to ".join(map(str, sorted({above.min(), above.max()})))
+    return found.noting(f"{span} of {len(ends)} epochs are worse than guessing")
