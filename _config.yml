@@ -53,6 +53,7 @@ sphinx:
     bibtex_default_style: plain
     language: en
     numfig: false
+    smartquotes_action: q # a dash or three dots in a table stay as they were typed
     myst_heading_anchors: 3
     html_static_path: [book/_static]
     html_css_files: [book.css, print.css]

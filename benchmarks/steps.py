@@ -14,7 +14,6 @@ import numpy as np
 import torch
 from tfpaper.book.pca.supervised import Supervised
 from tfpaper.plans.sparse_specs import PIXELS
-from tfpaper.runs.recipe import recipe_of
 from torch.nn.functional import softplus
 
 from tfpaper import plans
@@ -23,7 +22,7 @@ from tfpaper.pca.construction import build
 from tfpaper.pca.data import gaussian
 from tfpaper.pca.metrics import loss
 from tfpaper.runs import machine
-from tfpaper.runs.recipe import Inputs
+from tfpaper.runs.recipe import Inputs, recipe_of
 from tfpaper.runs.spec import Spec
 from tfpaper.sparse import encodings
 
@@ -153,5 +152,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with machine.one_thread():
+    with machine.repeatable():
         main()

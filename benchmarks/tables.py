@@ -38,5 +38,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with machine.one_thread():
+    with machine.repeatable():
         main()

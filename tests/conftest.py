@@ -51,8 +51,10 @@ class Claims:
 
     def __getattr__(self, name):
         published = json.loads((ROOT / "book/records/claims.json").read_bytes())
-        chapter = next(entry["chapter"] for entry in published if entry["id"] == name)
-        return getattr(plans.module(chapter), name)
+        for entry in published:
+            if entry["id"] == name:
+                return getattr(plans.module(entry["chapter"]), name)
+        raise AttributeError(name)
 
 
 claims = Claims()

@@ -59,7 +59,7 @@ def test_a_run_on_spectra_resumes_exactly_and_ends_at_its_best(monkeypatch):
     trainer = recipe_of(spec)(spec, Inputs(), "cpu").trainer
     best = trainer.model.qkv.detach().clone()
     for score in (1, 2):
-        trainer.remember(score)
+        trainer.remember(torch.tensor(score))
         trainer.step([[1, 0.5]], ())
     assert not trainer.model.qkv.equal(best)
     trainer.recall_best()

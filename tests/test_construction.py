@@ -128,7 +128,7 @@ def test_a_start_that_misses_the_top_vector_warns():
         (np.ones((2, 2049)), 1, "N = 2048"),
         (np.ones(3), 1, "must be a matrix"),
         (np.eye(2) * 1j, 1, "real numbers"),
-        ([[1, 2], [3]], 1, "must be a matrix"),
+        ([[1, 2], [3]], 1, "must be an array"),
     ],
 )
 def test_bad_input_is_refused(X, k, message):

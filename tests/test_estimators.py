@@ -1,6 +1,7 @@
 """The scikit-learn estimators, against the SVD and against known groups."""
 
 import re
+import tracemalloc
 import warnings
 
 import numpy as np
@@ -11,14 +12,19 @@ import torch
 from conftest import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.datasets import load_digits, load_linnerud
+from sklearn.datasets import load_breast_cancer, load_digits, load_linnerud, load_wine
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from tfpaper.estimators import GroupAttentionClassifier, TransformerPCA
+from tfpaper.estimators.pca import _learned
 from tfpaper.pca import tables
+from tfpaper.report import kernel
+from tfpaper.sparse.grouped import GroupedAttention
 
 seeds, both = st.integers(0, 10**6), pytest.mark.parametrize("weights", ["learned", "constructed"])
 
@@ -124,7 +130,7 @@ def test_one_constant_column_is_the_last_component(weights):
         (GroupAttentionClassifier([1, "a", 1, 1]), np.eye(4), "sortable"),
         (GroupAttentionClassifier([1, None, 1, 1]), np.eye(4), "no group for column 1"),
         (GroupAttentionClassifier(eta=0), np.eye(4), "above 0"),
-        (GroupAttentionClassifier(eta=1e4), np.vander([1, 2, 2, 1]), "above that of guessing"),
+        (GroupAttentionClassifier(eta=1e4), np.vander([1, 2, 3, 2]), "above that of guessing"),
         (GroupAttentionClassifier(), np.eye(1), "1 class"),
     ],
 )
@@ -158,3 +164,93 @@ def test_it_finds_the_group_among_uneven_unscaled_columns(target):
     np.testing.assert_allclose(
         listed.predict_proba(X.to_numpy()), fitted.predict_proba(X), atol=1e-4
     )
+
+
+def test_the_packaged_weights_are_those_of_the_published_run():
+    (solver, *_) = kernel.as_published("pca/real-tables").where(design="looped").models()
+    assert solver.passes == _learned().passes
+    torch.testing.assert_close(solver.state_dict(), _learned().state_dict(), rtol=0, atol=0)
+
+
+@given(seeds)
+def test_the_classifier_s_gradient_is_autograd_s(seed):
+    rng, group_of = np.random.default_rng(seed), np.array([2, 0, 1, 0, 2])
+    X, y, weights = rng.normal(size=(9, 5)), rng.choice([-1, 1], 9), rng.normal(size=9)
+    v, scores, b = (w := torch.tensor(weights, requires_grad=True)).split([5, 3, 1])
+    parts = [torch.tensor(X[:, group_of == g]) @ v[group_of == g] for g in range(3)]
+    f = b + 3 * sum(a * part for a, part in zip(scores.softmax(0), parts, strict=True))
+    torch.nn.functional.softplus(-torch.tensor(y) * f, threshold=99).mean().backward()
+    np.testing.assert_allclose(
+        GroupedAttention(group_of, weights).gradient(X, y), w.grad, 1e-9, 1e-12
+    )
+
+
+@given(seeds)
+def test_negating_columns_changes_nothing(seed):
+    rng = np.random.default_rng(seed)
+    X, signs = rng.normal(size=(400, 6)), rng.choice([-1, 1], 6)
+    y = X[:, 0] + X[:, 1] > 0
+    plain, flipped = (GroupAttentionClassifier().fit(table, y) for table in (X, X * signs))
+    np.testing.assert_allclose(flipped.predict_proba(X * signs), plain.predict_proba(X))
+    assert flipped.score(X * signs, y) > 0.98 and flipped.group_scores_[:2].min() > 0.25
+
+
+@given(seeds, st.integers(2, 3))
+def test_it_finds_several_groups(seed, count):
+    rng = np.random.default_rng(seed)
+    X, chosen = rng.normal(size=(500, 8, 3)), rng.choice(8, count, replace=False)
+    y = np.einsum("ngd,gd->n", X[:, chosen], rng.choice([-1, 1], (count, 3))) > 0
+    fitted = GroupAttentionClassifier(np.arange(24) // 3).fit(X.reshape(500, 24), y)
+    assert set(fitted.group_scores_.argsort()[-count:]) == set(chosen)
+
+
+@pytest.mark.parametrize("load", [load_breast_cancer, load_wine, load_digits])
+def test_it_is_within_three_points_of_logistic_regression(load):
+    X, y = load(return_X_y=True)
+    rival = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+    ours, theirs = (
+        cross_val_score(m, X, y % 2).mean() for m in (GroupAttentionClassifier(), rival)
+    )
+    assert ours > theirs - 0.03
+
+
+def test_its_memory_is_linear_in_the_columns():
+    X = np.random.default_rng(0).normal(size=(200, 20_000))
+    tracemalloc.start()
+    fitted = GroupAttentionClassifier(steps=5).fit(X, X[:, 7] > 0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5 * X.nbytes and fitted.group_scores_.argmax() == 7
+
+
+NOISE = np.random.default_rng(0).normal(size=(200, 3))
+NAMED = pd.DataFrame(NOISE, columns=list("abc"))
+
+
+@pytest.mark.parametrize(
+    ("groups", "X"),
+    [
+        ({0: "noise", 1: "noise", 2: "signal"}, NAMED.set_axis([2, 0, 1], axis=1)),
+        (pd.Series(["noise", "noise", "signal"]), NAMED.set_axis([2, 0, 1], axis=1)),
+        (pd.Series({"c": "noise", "b": "noise", "a": "signal"}), NAMED),
+        (pd.Series(["signal", "noise", "noise"]), NAMED),
+        (torch.tensor([1, 0, 0]), NOISE),
+        (list(torch.tensor([1, 0, 0])), NOISE),
+    ],
+)
+def test_groups_go_with_the_right_columns(groups, X):
+    fitted = GroupAttentionClassifier(groups).fit(X, NOISE[:, 0] > 0)
+    assert len(fitted.groups_) == 2 and fitted.group_scores_[1] > 0.7
+
+
+def test_names_are_never_matched_by_position():
+    y, groups = NOISE[:, 0] > 0, pd.Series({"c": "noise", "b": "noise", "a": "signal"})
+    with pytest.raises(ValueError, match="no group for column 'b'"):
+        GroupAttentionClassifier(groups.rename({"b": "B"})).fit(NAMED, y)
+    pipeline = make_pipeline(StandardScaler(), GroupAttentionClassifier(groups))
+    with pytest.raises(ValueError, match="set_output"):
+        pipeline.fit(NAMED, y)
+    assert pipeline.set_output(transform="pandas").fit(NAMED, y)[1].group_scores_[1] > 0.7
+    numbered = pd.DataFrame(NOISE)
+    with pytest.raises(ValueError, match="same order"):
+        GroupAttentionClassifier().fit(numbered, y).predict(numbered[[2, 1, 0]])

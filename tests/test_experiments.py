@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import nbformat
 import numpy as np
@@ -102,7 +103,10 @@ def test_the_loop_on_the_page_gives_a_records_first_losses():
     cells = notebooks.load(ROOT / "book/pca/eigenvalues.ipynb")["cells"]
     (cell,) = (cell for cell in cells if "trainer.step" in cell["source"])
     assert not cell["metadata"].get("tags")
-    exec(cell["source"].replace("range(150)", "range(3)"), names := {**globals()})
+    exec(
+        cell["source"].replace("range(150)", "range(3)"),
+        names := {**globals(), "chapter": SimpleNamespace(device="cpu")},
+    )
     runs = plans.make_plan("pca/eigenvalues", {"panels": "dimension", "dims": 5}, {}).runs()
     record = Store(ROOT / "book/records").get(next(runs).spec.key)
     assert names["losses"] == pytest.approx(record.first_losses[:3], rel=1e-4)

@@ -144,7 +144,8 @@ def test_faults_in_image_folders(folders):
 def test_a_rerun_takes_the_variant_at_hand_and_a_build_the_published_one(batches):
     plan = plans.make_plan("sparse/cifar", {}, {})
     assert next(plan.runs()).spec.dataset == "cifar10"
-    assert next(plan.runs()).spec.dataset == "cifar10-jpeg"
+    built = plans.make_plan("sparse/cifar", {}, {}, published=True)
+    assert next(built.runs()).spec.dataset == "cifar10-jpeg"
 
 
 def test_missing_data_stop_a_command_before_any_training(tmp_path):

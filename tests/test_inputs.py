@@ -1,4 +1,4 @@
-"""The public calls of `tfpaper.sparse`, on data as people hold them."""
+"""The public calls of the library, on data as people hold them."""
 
 import math
 
@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import torch
 
-from tfpaper import sparse
+from tfpaper import pca, sparse
 
 X, Y = sparse.group_sparse(60, 3, [1, 2], j_star=2, sigma=1, rng=np.random.default_rng(0))
 FORMS = {
@@ -85,3 +85,33 @@ def test_bad_settings_are_refused():
 def test_a_diverged_model_has_no_accuracy():
     (model := sparse.Transformer(2, 3)).v.fill_(math.nan)
     assert math.isnan(sparse.evaluate(model, X, Y)["accuracy"])
+
+
+BYTES = np.random.default_rng(0).integers(256, size=(2, 9, 4), dtype=np.uint8)
+
+
+@pytest.mark.parametrize("centre", [True, False])
+@pytest.mark.parametrize(
+    "form",
+    [
+        np.asarray,
+        np.ndarray.tolist,
+        torch.tensor,
+        lambda X: X.astype(np.float16),
+        lambda X: X.astype(">i4"),
+        lambda X: torch.tensor(X).bfloat16(),
+        lambda X: torch.tensor(X).float().requires_grad_(),
+    ],
+)
+def test_the_pca_calls_take_any_real_array(form, centre):
+    exact = BYTES - centre * BYTES.mean(1, keepdims=True)
+    _, values, vectors = np.linalg.svd(exact)
+    np.testing.assert_allclose(pca.eigenvalues(form(BYTES), 2, centre), values[:, :2] ** 2 / 8)
+    cosines = (pca.eigenvectors(form(BYTES), 2, centre) * vectors[:, :2]).sum(-1)
+    np.testing.assert_allclose(abs(cosines), 1)
+    top = np.linalg.svd(BYTES[0].astype(float))[0][:, 0]
+    assert abs(top @ pca.constructed_eigenvectors(form(BYTES[0]), 1)) == pytest.approx(1)
+    model, labels = pca.Transformer(9, 4, 2, seed=0), BYTES[:, 0, :2]
+    expected = pca.evaluate(model, BYTES.astype(float), labels.astype(float))
+    assert pca.evaluate(model, form(BYTES), form(labels)) == expected
+    assert float(pca.Trainer(model, 0.1).step(form(BYTES), form(labels))) > 0

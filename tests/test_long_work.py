@@ -13,13 +13,12 @@ from contextlib import suppress
 import dask.config
 import psutil
 import pytest
-import torch
 from conftest import cli, finish, gone, results, start, tiny_pca, wait_for
-from distributed import Client
+from distributed import Client, LocalCluster
 
 from tfpaper import plans
 from tfpaper.report import kernel
-from tfpaper.runs import machine, progress, queue, workers
+from tfpaper.runs import machine, progress, queue
 from tfpaper.runs.record import Record
 from tfpaper.runs.stored import StoredRuns
 
@@ -135,6 +134,18 @@ def test_dask_gives_the_serial_results_though_a_worker_is_killed(reference, tmp_
     assert results(tmp_path / "cache") == expected and not (tmp_path / "unused").exists()
 
 
+def test_a_scheduler_that_goes_away(reference, tmp_path):
+    options = {"n_workers": 1, "processes": False, "dashboard_address": None, "protocol": "tcp"}
+    impatient = os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "2s"}
+    command = "--book", reference[0], "train", *CPU, "--scheduler"
+    with LocalCluster(host="127.0.0.1", **options) as cluster:
+        process = start(*command, cluster.scheduler_address, env=impatient)
+        wait_for(lambda: checkpoint(tmp_path))
+        cluster.sync(cluster.scheduler.close)
+        output = finish(process, 1)
+    assert "went away" in output.splitlines()[-1] and "Traceback" not in output
+
+
 def test_a_scheduler_that_is_not_there(tmp_path):
     book = tiny_pca(tmp_path / "copy")
     with dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
@@ -166,28 +177,6 @@ def test_time_remaining_follows_the_pace(monkeypatch):
     assert lines[1:] == ["50% done: 0 of 1 runs, about 20 min left"]
 
 
-@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
-@pytest.mark.parametrize("command", [["train"], ["build"], ["run", "sparse/selection"]])
-def test_cuda_without_cuda_is_a_clear_error(command):
-    result = cli(*command, "--device", "cuda")
-    assert result.exit_code == 1 and "device cuda was asked for" in result.output
-
-
-def pretend_gpus(monkeypatch, *capabilities):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: len(capabilities))
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda i: capabilities[i])
-    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_100", "sm_75", "sm_90a"])
-
-
-def test_a_gpu_that_torch_has_no_kernels_for_is_passed_over(monkeypatch):
-    pretend_gpus(monkeypatch, (7, 0), (7, 5))
-    assert machine.devices("auto") == ["cuda:1"]
-    pretend_gpus(monkeypatch, (6, 1))
-    assert machine.devices("auto") == ["cpu"]
-    assert "no kernels for a GPU as old" in cli("train", "--device", "cuda").output
-
-
 def test_the_default_jobs_respect_quotas_and_slurm(monkeypatch):
     monkeypatch.setattr(os, "cpu_count", lambda: 64)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
@@ -196,12 +185,3 @@ def test_the_default_jobs_respect_quotas_and_slurm(monkeypatch):
     assert machine.cores() == 6
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "3")
     assert machine.cores() == 3
-
-
-def test_workers_are_spread_over_the_gpus(monkeypatch):
-    pretend_gpus(monkeypatch, (8, 0), (8, 0))
-    monkeypatch.setattr(workers.Loop, "advance", lambda self, *_: Record({}, self.device))
-    spec = next(plans.make_plan("pca/eigenvalues", {}, {}).runs()).spec
-    work = workers.Slice(spec, StoredRuns(print).fingerprint(spec), None, None, 1, "auto")
-    assert [workers.compute(work, n).status for n in range(3)] == ["cuda:0", "cuda:1", "cuda:0"]
-    assert machine.devices("cpu") == ["cpu"]

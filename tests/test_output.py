@@ -1,10 +1,14 @@
 """Output folders: only what tfpaper wrote, and nobody has changed since, is replaced."""
 
+import itertools
 import json
+import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from bs4 import BeautifulSoup
 from conftest import ROOT, add_chapter, cli, contents, make_book, write_toc
 
 from tfpaper.errors import TfpaperError
@@ -48,14 +52,39 @@ def test_a_file_in_the_way_is_named_and_nothing_changes(name):
     assert held() == before
 
 
-def test_an_interrupted_copy_is_finished_by_the_next(monkeypatch):
-    install({"a": "1", "b": "1"})
-    with monkeypatch.context() as broken, pytest.raises(KeyboardInterrupt):
-        move = shutil.move
-        broken.setattr(shutil, "move", lambda *paths: (move(*paths), interrupt()))
-        install({"a": "2", "b": "2"})
-    install({"a": "3", "b": "3"})
-    assert held() == {"a": "3", "b": "3"}
+@pytest.mark.parametrize("how", ["raises", "is killed"])
+def test_an_interrupted_install_leaves_one_whole_site_and_the_next_goes_through(how, monkeypatch):
+    def site(version):
+        return {"html/a": f"{version}", "html/b": f"{version}", f"html/only/{version}": ""}
+
+    def stop_after(calls):
+        def hook(function):
+            def counted(*arguments, **options):
+                result = function(*arguments, **options)
+                if not next(left):
+                    os._exit(9) if how == "is killed" else interrupt()
+                return result
+
+            return counted
+
+        left = itertools.count(calls, -1)
+        for owner, name in ((shutil, "copyfile"), (Path, "rename"), (Path, "replace")):
+            monkeypatch.setattr(owner, name, hook(getattr(owner, name)))
+
+    install(site(0))
+    write(OUT, mine := {"html/CNAME": "mine"})
+    for version in range(1, 14):
+        if not (child := os.fork()):
+            with suppress(KeyboardInterrupt):
+                stop_after(version - 1)
+                install(site(version))
+            os._exit(0)
+        os.waitpid(child, 0)
+        if (OUT / "html").exists():  # or it was killed between the two renames
+            now = {f"html/{name}": text for name, text in held(OUT / "html").items()}
+            assert now == site(now["html/a"]) | mine
+    install(site(99))
+    assert held() == site(99) | mine
 
 
 def interrupt():
@@ -92,3 +121,18 @@ def test_reruns_share_a_folder_and_an_edited_notebook_is_safe(tmp_path):
     result = cli("--book", book, "run", "mine", "--out", OUT)
     assert result.exit_code == 1 and "mine.ipynb would be overwritten" in result.output
     assert (OUT / "mine.ipynb").read_text() == "my edits"
+
+
+def test_chapters_of_one_file_name_keep_their_own_notebooks(tmp_path):
+    book = make_book(tmp_path / "copy", "sparse/selection")
+    for folder in ("pca", "sparse"):
+        add_chapter(book, f"print('of {folder}')", f"{folder}/twin")
+    write_toc(book, "pca/twin", "sparse/twin")
+    assert cli("--book", book, "build").exit_code == 0
+    for folder in ("pca", "sparse"):
+        page = Path(f"_build/html/book/{folder}/twin.html")
+        link = BeautifulSoup(page.read_text(), "html.parser").select_one(".offer a")["href"]
+        assert f"of {folder}" in (page.parent / link).read_text()
+        assert cli("--book", book, "run", f"{folder}/twin", "--out", OUT).exit_code == 0
+    for folder in ("pca", "sparse"):
+        assert f"of {folder}" in (OUT / f"{folder}-twin.ipynb").read_text()

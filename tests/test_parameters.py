@@ -75,6 +75,7 @@ def test_values_as_people_type_them(name, typed, value):
         ("sparse/selection", "seeds", "[]", "a list"),
         ("sparse/selection", "seeds", "9-0", "a range must rise"),
         ("sparse/selection", "seeds", "0-999999999", "at most 10,000"),
+        ("sparse/selection", "seeds", "0-9000,10000-19000", "at most 10,000"),
         ("sparse/selection", "seeds", "0-2,1", "repeated"),
         ("sparse/selection", "seeds", "1,1", "repeated"),
         ("sparse/selection", "D", "4,5,6", "2, 2 and 3 values"),
@@ -113,6 +114,7 @@ def test_quick_answers_import_nothing_heavy(words):
     assert "click" in imported and not imported & {"torch", "papermill", "pandas", "matplotlib"}
 
 
+ALIASES = b"".join(b"k%d: &%d [%s]\n" % (i, i + 1, b"*%d," % i * 9) for i in range(12))
 YAML = "# réglages\neta: 1e-3\nsteps: 20_000\nseeds: [5, 10]\n"
 JSON = '{\n\t"eta": 1e-3,\n\t"steps": 20000,\n\t"seeds": [5, 10]\n}\n'
 SAVED = {
@@ -146,11 +148,16 @@ def test_a_file_reads_the_same_however_it_was_saved(text, way, tmp_path):
         (b'{"eta": 1, "eta": 2}', "'eta' is set twice"),
         (b"n: 1,500\n", r"1500 for one number, or \[1, 500\] for a list"),
         (b'{"n": "12 500"}', r"12500 for one number, or \[12, 500\]"),
+        (b"n: " + b"[" * 500 + b"]" * 500, "nothing nested"),
+        (b'{"n": ' + b"[" * 5000 + b"]" * 5000 + b"}", "nothing nested"),
+        (b"a: &0 [1]\n" + ALIASES, "nothing nested"),
+        (b"#" * 64_001, "at most 64 kB"),
         (b"# nothing\n", "is empty"),
         (b"eta = 1\n", "name: value"),
         (b"eta: 1\nseeds: [1, 2\nsteps: 3\n", "line 3"),
         (b"PK\x03\x04\x00\x01", "not a text file"),
     ],
+    ids=lambda value: repr(value)[:30],
 )
 def test_a_broken_file_is_named_with_its_fault(content, message, tmp_path):
     (path := tmp_path / "p.yaml").write_bytes(content)
@@ -242,7 +249,7 @@ def test_each_parameter_is_declared_explained_and_has_an_effect(chapter):
     code = "\n".join(c["source"] for c in notebooks.load(path)["cells"] if c["cell_type"] == "code")
     usual = plans.make_plan(chapter, {}, {})
     keys = {run.spec.key for run in usual.runs() if not run.optional}
-    for name in set(rules) - {"profile", "device"}:
+    for name in set(rules) - {"profile", "device", "start"}:  # a start has a test of its own
         assert rules[name].read(as_typed(getattr(usual, name))) == getattr(usual, name)
         changes = [f"plan.{name}" in code]
         for other in other_values(getattr(usual, name)):

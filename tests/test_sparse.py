@@ -101,7 +101,7 @@ def test_data_have_the_stated_moments():
 
 @pytest.mark.parametrize("j_star", [0, 5, -1])
 def test_groups_are_numbered_from_one(j_star):
-    with pytest.raises(ValueError, match="from 1 to D = 4"):
+    with pytest.raises(ValueError, match="from 1 to 4"):
         group_sparse(2, 4, np.ones(2), j_star=j_star, sigma=1, rng=np.random.default_rng(0))
 
 

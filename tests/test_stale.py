@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from conftest import ROOT, cli, edit, tiny_pca
+from conftest import ROOT, cli, edit, finish, make_book, start, tiny_pca
 from test_experiments import guides_book
 
 import tfpaper
@@ -191,7 +191,7 @@ def test_a_file_that_a_model_imports_is_part_of_its_runs(tmp_path, monkeypatch):
     ],
 )
 def test_an_edit_to_the_library_or_a_recipe_of_the_book_is_seen(file, old, new, tmp_path):
-    copy = tiny_pca(tmp_path / "copy")
+    copy = make_book(tmp_path / "copy", "pca/eigenvalues")
     shutil.copytree(ROOT / "tfpaper", copy / "tfpaper")
     key = next(plans.make_plan("pca/eigenvalues", {}, {}).runs()).spec.key
     shutil.copytree(ROOT / "book/records" / key, copy / "book/records" / key)
@@ -204,7 +204,8 @@ path.write_text(path.read_text().replace({old!r}, {new!r}))
 tfpaper.load({key!r})
 """
     done = subprocess.run([sys.executable, "-c", code], cwd=copy, capture_output=True, text=True)
-    assert "line 6" in done.stderr and "Stale" in done.stderr
+    assert "line 6" in done.stderr and ("Restart" if "tfpaper/" in file else "Stale") in done.stderr
+    assert "Stale" in finish(start("train", "--dry-run", cwd=copy))
 
 
 def test_a_process_does_not_train_with_a_library_that_was_edited_under_it(monkeypatch):

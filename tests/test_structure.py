@@ -29,14 +29,14 @@ MAY_IMPORT = {
     "sparse": {"arrays", "errors", "streams"},
     "images": {"catalogue", "errors", "locations"},
     "estimators": LIBRARY,
-    "runs": BASE | {"book"},
+    "runs": BASE | {"book", "plugins", "streams"},
     "plugins": BASE | {"runs"},
     "plans": BASE | {"runs"},
     "report": BASE | {"runs", "plans", "streams"},
     "site": BASE | {"runs", "plans"},
     "commands": BASE | {"runs", "plans", "images", "catalogue", "site"},
     "experiments": BASE | {"runs", "plans", "commands"},
-    "cli": BASE | {"plans", "commands", "experiments"},
+    "cli": BASE | {"plans", "commands", "experiments", "site"},
     "__main__": {"cli"},
 }
 ONLY_IN = {"matplotlib": {"report"}, "IPython": {"report"}, "papermill": {"site"}}
@@ -131,7 +131,9 @@ def prose():
 
 def test_each_rerun_command_in_the_book_is_accepted(tmp_path):
     guide = (ROOT / "book/guide/extending.md").read_text()
-    (tmp_path / "mine.py").write_text(re.search(r"```python\n(.*?)```", guide, re.S)[1])
+    (tmp_path / "mine.py").write_text(
+        "\n".join(re.findall(r"```python\n(.*?)```", guide, re.S)[:3])
+    )
     (tmp_path / "mine.yaml").write_text(re.search(r"```yaml\n(.*?)```", "".join(prose()), re.S)[1])
     lines = "\n".join(prose()).replace("\\\n", " ").splitlines()
     commands = [

@@ -5,15 +5,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tfpaper.experiments import load, results
+    from tfpaper.experiments import curves, held_out, load, results, sweep
 
-__all__ = ["load", "results"]
+__all__ = ["curves", "held_out", "load", "results", "sweep"]
 __version__ = "0.2.0"
 IMPORTED = time.time()  # a file that is newer may differ from its module in this process
 
 
 def __getattr__(name: str) -> Any:
-    """`load` and `results` are imported on first use, so that `import tfpaper` is instant."""
+    """These are imported on first use, so that `import tfpaper` is instant."""
     if name not in __all__:
         raise AttributeError(f"module 'tfpaper' has no attribute {name!r}")
     return getattr(import_module("tfpaper.experiments"), name)

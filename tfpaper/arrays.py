@@ -27,13 +27,21 @@ def real_tensor(values: Numbers, name: str) -> Tensor:
     """A tensor, array, DataFrame or list of real numbers, as a tensor of the same type."""
     if not isinstance(values, Tensor):
         try:
-            # torch refuses views that are reversed or read-only
-            values = torch.as_tensor(np.require(values, requirements=["C", "W", "E"]))
+            # torch refuses views that are reversed or read-only, and another machine's byte order
+            array = np.asarray(values)
+            values = torch.as_tensor(np.require(array, array.dtype.newbyteorder("="), ["C", "W"]))
         except (TypeError, ValueError) as error:
             raise ParameterError(f"{name} must be an array of real numbers: {error}") from error
     if values.is_complex():
         raise ParameterError(f"{name} must hold real numbers, not {values.dtype}")
     return values
+
+
+def moved(tensor: Tensor, device: torch.device | str, dtype: torch.dtype | None = None) -> Tensor:
+    """A tensor on a device. A copy to a CUDA GPU does not wait for the work in hand there."""
+    if tensor.is_cpu and str(device).startswith("cuda"):
+        return tensor.to(dtype or tensor.dtype).pin_memory().to(device, non_blocking=True)
+    return tensor.to(device, dtype)
 
 
 def finite_array(values: Numbers, name: str) -> Array:

@@ -66,7 +66,7 @@ def _training_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
         click.option("--dry-run", is_flag=True, help="List the runs and their cost, and stop."),
         click.option("--scheduler", metavar="ADDRESS", help="Train on this Dask cluster."),
-        click.option("--jobs", type=click.IntRange(1), help="Runs at once [all cores, or GPUs]."),
+        click.option("--jobs", type=click.IntRange(1), help="Runs at once [all cores]."),
         click.option("--device", type=DEVICES, help="Where to train [auto: CUDA, or else CPU]."),
         click.option("--fresh", is_flag=True, help="Train again, whatever is stored."),
         click.option("--profile", type=click.Choice(["paper", "quick"]), help="Scale [paper]."),
@@ -176,32 +176,42 @@ def train(
     help="A parameter and its values, as 5,10 or 0-9. Give several for a grid.",
 )
 @_parameter_options
-@click.option("--csv", type=click.Path(dir_okay=False, path_type=Path), help="[standard output]")
+@click.option(
+    "--csv",
+    type=click.Path(dir_okay=False, allow_dash=True),
+    default="-",
+    help="[-: standard output]",
+)
 @_training_options
 def sweep(
     chapter: str,
     vary: list[tuple[str, str]],
     pairs: list[tuple[str, str]],
     files: list[Path],
-    csv: Path | None,
+    csv: str,
     **flags: Any,
 ) -> None:
     """Train a chapter's runs over a grid of parameters, and write one row for each run."""
     from tfpaper import experiments
     from tfpaper.commands import training
-    from tfpaper.plans.parameters import items
+    from tfpaper.plans.parameters import alternatives
+    from tfpaper.site import output
 
     given, options, varied = _parameters([*pairs, *vary], files), training.Options(**flags), {}
     for name, values in vary:
         try:
-            varied[name] = items(values)
+            varied[name] = alternatives(values)
         except ValueError as error:
             raise ParameterError(f"--vary {name} {values}: {error}") from error
-    if csv and not os.access(csv if csv.exists() else csv.parent, os.W_OK):
-        raise ParameterError(f"cannot write {csv}: its folder is missing, or it is read-only")
-    table = experiments.sweep(chapter, given, varied, options)
-    if not options.dry_run:
-        table.to_csv(csv or sys.stdout, index=False)
+    if csv != "-":
+        output.check_file(Path(csv))
+    table = experiments.over_grid(chapter, given, varied, options)
+    if options.dry_run:
+        return
+    if csv == "-":
+        table.to_csv(sys.stdout, index=False)
+    else:
+        output.write_file(Path(csv), table.to_csv(index=False).encode())
 
 
 @main.command()

@@ -21,9 +21,14 @@ class DamagedError(TfpaperError):
     """A stored record or checkpoint cannot be trusted."""
 
 
-OUT_OF_MEMORY = "it ran out of memory. Choose smaller sizes, or fewer --jobs."
+class ShortOfMemoryError(TfpaperError):
+    """A run did not fit in the memory of its device."""
+
+
+OUT_OF_MEMORY = "it ran out of memory. Choose smaller sizes, or on a GPU use device cpu."
+_SIGNS = ("can't allocate memory", "out of memory", "_ALLOC_FAILED", "Invalid buffer size")
 
 
 def out_of_memory(name: str, message: str) -> bool:
     """Whether an exception of this name is NumPy's or torch's way to say that memory is short."""
-    return name.endswith("MemoryError") or "can't allocate memory" in message
+    return name.endswith("MemoryError") or any(sign in message for sign in _SIGNS)

@@ -1,6 +1,6 @@
 """Runs as data: a chapter's runs as a table, and a run's trained model."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any
 
@@ -10,6 +10,7 @@ from tfpaper import locations, plans
 from tfpaper.commands import notify, training
 from tfpaper.errors import ParameterError
 from tfpaper.plans import notebooks
+from tfpaper.plans.parameters import alternatives
 from tfpaper.plans.plan import Plan, Planned
 from tfpaper.runs import queue
 from tfpaper.runs.recipe import recipe_of
@@ -28,30 +29,64 @@ def _plan(chapter: str, given: Mapping[str, Any], options: training.Options) -> 
 
 def _rows(
     runs: Iterable[Planned], records: Mapping[str, Record | None]
-) -> Iterable[dict[str, Any]]:
+) -> Iterator[dict[str, Any]]:
     """A run that serves several panels has their labels joined."""
-    labels: dict[Spec, dict[str, list[Any]]] = {}
+    labels: dict[Spec, dict[str, dict[Any, None]]] = {}
     for run in runs:
+        own = labels.setdefault(run.spec, {})
         for name, value in run.labels.items():
-            labels.setdefault(run.spec, {}).setdefault(name, []).append(value)
-        labels.setdefault(run.spec, {})
+            own.setdefault(name, {})[value] = None
     for spec, own in labels.items():
         if record := records[spec.key]:
-            distinct = {name: list(dict.fromkeys(values)) for name, values in own.items()}
             joined = {
-                k: v[0] if len(v) == 1 else ", ".join(map(str, v)) for k, v in distinct.items()
+                name: next(iter(values)) if len(values) == 1 else ", ".join(map(str, values))
+                for name, values in own.items()
             }
-            described = {"kind": spec.kind, **spec.model_dump(), "status": record.status}
-            yield {"key": spec.key, **joined, **described, **record.metrics}
+            state = {"status": record.status, "loads": _loads(spec, record, records)}
+            yield (
+                {"key": spec.key, **joined, "kind": spec.kind, **spec.model_dump()}
+                | state
+                | record.metrics
+            )
 
 
-def sweep(
+def _loads(spec: Spec, record: Record, records: Mapping[str, Record | None]) -> bool:
+    """Whether `load` can give the run's model."""
+    if spec.needs and not spec.trains and (source := records.get(spec.needs.key)):
+        return _loads(spec.needs, source, records)
+    return record.status == "finished" and bool(record.weights)
+
+
+def _point(plan: Plan, names: Iterable[str]) -> dict[str, Any]:
+    """The values that were varied, in their types. A list of one value stands as that value."""
+    values = {name: getattr(plan, name) for name in names}
+    return {k: v[0] if isinstance(v, tuple) and len(v) == 1 else v for k, v in values.items()}
+
+
+def _table(
+    grid: Sequence[Plan], varied: Collection[str], records: Mapping[str, Record | None]
+) -> pd.DataFrame:
+    """A row for each run at each point. A run's own value, where it differs, is in `run.NAME`."""
+    rows = [(_point(plan, varied), row) for plan in grid for row in _rows(plan.runs(), records)]
+    table, points = pd.json_normalize([row for _, row in rows]), [point for point, _ in rows]
+    for name in varied:
+        values = [point[name] for point in points]
+        if name in table and table[name].tolist() == values:
+            continue
+        table = table.rename(columns={name: f"run.{name}"})
+        table.insert(1, name, pd.Series(values))
+    return table
+
+
+def over_grid(
     chapter: str,
     given: Mapping[str, Any],
     varied: Mapping[str, Sequence[Any]],
     options: training.Options,
 ) -> pd.DataFrame:
     """The runs at each point of a grid of parameters. Those that are not stored are trained."""
+    if "device" in varied:
+        raise ParameterError("the device is no part of a run, so it cannot be varied")
     points = [dict(zip(varied, values, strict=True)) for values in product(*varied.values())]
     grid = [_plan(chapter, {**given, **point}, options) for point in points]
     runs = [run for plan in grid for run in plan.runs()]
@@ -68,43 +103,69 @@ def sweep(
         plans.check_memory(wanted)
     training.train(wanted, stored, options, grid[0].device)
     records |= {run.spec.key: stored.find(run.spec) for run in runs if not records[run.spec.key]}
-    table = pd.json_normalize(list(_rows(runs, records)))
-    for name in (name for name in varied if name not in table):
-        values = {run.spec.key: getattr(plan, name) for plan in grid for run in plan.runs()}
-        single = {k: v[0] if isinstance(v, tuple) and len(v) == 1 else v for k, v in values.items()}
-        table.insert(1, name, table.key.map(single))
-    return table
+    return _table(grid, varied, records)
 
 
 def results(chapter: str, /, **parameters: Any) -> pd.DataFrame:
     """One row for each run of a chapter, with its key, labels, whole spec and final metrics.
 
+    `loads` says whether `load` can give its model. A spec within a spec has columns such as
+    `source.k`, and a run that serves two panels has both names, joined by a comma.
     Runs that are not stored are trained now, one after another, and kept in the cache.
     """
-    return sweep(chapter, parameters, {}, training.Options(jobs=1))
+    return over_grid(chapter, parameters, {}, training.Options(jobs=1))
 
 
-def _spec_of(key: str, stored: StoredRuns) -> Spec:
-    """The run that a key names: a stored one, or one that a chapter computes live."""
-    for store in stored.stores:
-        if key in store.keys() and (record := store.get(key)):  # noqa: SIM118
-            return plans.stored_spec(record.spec)
-    for chapter in filter(plans.has_plan, notebooks.chapters(locations.book())):
-        for run in plans.make_plan(chapter, {}, {}).runs():
-            if run.spec.live and run.spec.key == key:
-                return run.spec
-    raise ParameterError(f"no stored run has the key {key!r}. `tfpaper.results` lists keys.")
+def sweep(chapter: str, /, vary: Mapping[str, Iterable[Any]], **parameters: Any) -> pd.DataFrame:
+    """`results` at each point of a grid, as in `vary={"eta": [0.1, 0.5]}`.
+
+    A varied parameter has a column. Where a run's own field of that name differs, it is `run.NAME`.
+    """
+    if twice := vary.keys() & parameters.keys():
+        raise ParameterError(f"{min(twice)!r} is set twice")
+    varied = {
+        name: alternatives(values) if isinstance(values, str) else list(values)
+        for name, values in vary.items()
+    }
+    if not all(varied.values()):
+        raise ParameterError("each parameter in `vary` needs at least one value")
+    return over_grid(chapter, parameters, varied, training.Options(jobs=1))
 
 
-def load(key: str) -> Any:
-    """The trained model of a run in the cache or in the book, on the CPU and ready to call."""
+def _found(key: str) -> tuple[StoredRuns, Spec, Record]:
     objections: list[str] = []
     stored = StoredRuns(objections.append)
-    spec = _spec_of(key, stored)
+    spec = plans.spec_of(key)
     if spec.live and not stored.find(spec):
         training.train([spec], stored, training.Options(jobs=1), "cpu")
     if not (record := stored.find(spec)):
         raise ParameterError(" ".join(objections))
+    return stored, spec, record
+
+
+def curves(keys: str | Iterable[str]) -> pd.DataFrame:
+    """Learning curves: a row for each run's `key` and sampled `step`, and a column for each curve.
+
+    `batch_loss` is the mean training loss since the row before.
+    """
+    frames = []
+    for key in dict.fromkeys([keys] if isinstance(keys, str) else keys):
+        *_, record = _found(key)
+        frames.append(record.table(*record.curves).assign(key=key))
+    return pd.concat(frames, ignore_index=True)
+
+
+def held_out(key: str) -> Any:
+    """The examples on which a run was scored, as `(X, labels)`, for a metric of your own."""
+    stored, spec, record = _found(key)
+    recipe = recipe_of(spec)(spec, stored.data(spec), "cpu")
+    recipe.recall(record.arrays)
+    return recipe.held_out()
+
+
+def load(key: str) -> Any:
+    """The trained model of a run in the cache or in the book, on the CPU and ready to call."""
+    stored, spec, record = _found(key)
     if record.status != "finished":
         raise ParameterError(f"{key} {record.status}, so it has no trained model")
     if record.weights:

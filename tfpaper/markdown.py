@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 
@@ -54,6 +55,39 @@ def number(value: Any) -> str:
         return f"{value:,.0f}"
     digits = next((n for n in range(3, 7) if f"{value:.{n}g}" != "1"), 3)
     return re.sub(r"e\+?(-?)0?", r"e\1", f"{value:.{digits}g}")
+
+
+def cell(value: Any) -> str:
+    """Any value of a table as plain text. Four digits, as in a year, get no separator.
+
+    >>> [cell(value) for value in (2024, 20000, True, 0.12345, None, datetime(2024, 5, 1))]
+    ['2024', '20,000', 'True', '0.123', '', '2024-05-01']
+    """
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return ", ".join(map(cell, value))
+    if value is None:
+        return ""
+    if isinstance(value, datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return str(value)
+    if math.isinf(value):
+        return "∞" if value > 0 else "−∞"
+    if 1000 <= abs(value) < 10_000:
+        return f"{value:.0f}"
+    return f"{value:,}" if isinstance(value, int) else number(value)
+
+
+def literal(text: str) -> str:
+    r"""Plain text as Markdown that shows just that text, on one line of the source.
+
+    >>> print(literal("<a_b>\n$5"))
+    \<a\_b\><br>\$5
+    """
+    escaped = re.sub(r"[\\`*_{}\[\]<>$&~^#!]", r"\\\g<0>", text)
+    return "<br>".join(escaped.splitlines())
 
 
 def listing(values: Iterable[Any]) -> str:

@@ -11,8 +11,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from scipy.stats import rankdata, spearmanr
 
-from tfpaper import plugins
+from tfpaper import plans, plugins
 from tfpaper.arrays import Array
+from tfpaper.errors import ParameterError
 from tfpaper.markdown import number
 from tfpaper.plans.parameters import Count, ImportPath, Positive, Seeds, Several, whole
 from tfpaper.plans.plan import Plan, Planned, labelled
@@ -67,6 +68,9 @@ class Training(Plan):
     layer_norm: bool
     model: Literal["gpt2"] | ImportPath
     distribution: Distribution
+    loss: Literal["paper"] | ImportPath
+    optimiser: Literal["adam"] | ImportPath
+    start: str
     centre: bool
     steps: Count | None
     rate: Positive | None
@@ -75,6 +79,11 @@ class Training(Plan):
     seeds: Seeds
 
     def check(self) -> None:
+        self.first_weights = None
+        if self.start != "random":
+            if (stored := plans.spec_of(self.start)).kind != Supervised.kind:
+                raise ParameterError(f"start must be random, or a key like {Supervised.kind}-…")
+            self.first_weights = stored.model_dump()
         list(self.runs())
 
     def spec(self, target: str, N: int, D: int, k: int, seed: int, **changes: Any) -> Supervised:
@@ -82,10 +91,13 @@ class Training(Plan):
         rate, value_steps, vector_steps = TABLE_2.get(N, ELSEWHERE)
         vectors = target == "eigenvectors"
         shared = "layers", "heads", "width", "layer_norm", "centre", "batch_size", "n_test"
+        own = {name: getattr(self, name) for name in ("model", "distribution", "loss", "optimiser")}
         settings = {
-            **{name: getattr(self, name) for name in (*shared, "model", "distribution")},
+            **{name: getattr(self, name) for name in shared},
+            **own,
+            "start": self.first_weights,
             "attention": getattr(self, "attention", "relu"),
-            "code": plugins.fingerprint(self.model, self.distribution),
+            "code": plugins.fingerprint(*own.values()),
             "steps": self.steps or (vector_steps if vectors else value_steps),
             "rate": self.rate or (ELSEWHERE[0] if vectors and k > 1 else rate),
             **changes,
@@ -150,14 +162,15 @@ class Training(Plan):
         asked = getattr(self, "large", False)
         if not asked:
             yield {}, {"reduced": True, "optional": False}
-        if asked or not LARGE.keys() & self.changed.keys():
+        if asked or not {*LARGE, "start"} & self.changed.keys():
             yield self.large_model(), {"reduced": False, "optional": not asked}
 
     def other_readings(self, target: str, N: int, dims: Several[Count]) -> Iterator[Planned]:
         """The dimension panel under the other readings, so far as those runs are stored."""
         for reading, changes in ALL_READINGS.items():
-            runs = self.by_dimension("dimension", target, N, dims, **changes) if changes else ()
-            yield from labelled(runs, optional=True, panel="readings", reading=reading)
+            if changes and not self.first_weights:
+                runs = self.by_dimension("dimension", target, N, dims, **changes)
+                yield from labelled(runs, optional=True, panel="readings", reading=reading)
 
 
 def at_one_size(runs: Runs) -> Runs:

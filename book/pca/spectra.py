@@ -13,9 +13,10 @@ from tfpaper.pca import data
 from tfpaper.pca.learners import Tied
 from tfpaper.pca.model import as_tensor
 from tfpaper.pca.spectra import Solver, SpectraTrainer, random_spectra, sines
-from tfpaper.runs.recipe import Inputs, TrainerRecipe
+from tfpaper.runs.recipe import Inputs
 from tfpaper.runs.record import Arrays
 from tfpaper.runs.spec import Spec, spread
+from tfpaper.runs.torch_recipes import TrainerRecipe
 from tfpaper.streams import stream
 
 TABLES = ("iris", "wine", "breast_cancer", "diabetes", "digits")
@@ -135,9 +136,8 @@ class SpectraRecipe(TrainerRecipe[Spectra]):
         if t + 1 in spec.marks:
             with torch.no_grad():
                 sets = (self._draw(32, "validation", index) for index in range(16))
-                trainer.remember(
-                    sum(float(sines(trainer.model, s, spec.passes).mean()) for s in sets)
-                )
+                errors = [sines(trainer.model, spectra, spec.passes).mean() for spectra in sets]
+                trainer.remember(torch.stack(errors).sum())
         if t + 1 == spec.steps:
             trainer.recall_best()
         return loss

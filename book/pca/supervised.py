@@ -12,22 +12,24 @@ from tfpaper import images, plugins
 from tfpaper.arrays import Array, whole
 from tfpaper.errors import ParameterError, TfpaperError
 from tfpaper.pca import data, signs
-from tfpaper.pca.baselines import controls
-from tfpaper.pca.metrics import loss, predict, scores
+from tfpaper.pca.baselines import beside_controls, controls
+from tfpaper.pca.metrics import loss, predict
 from tfpaper.pca.model import Transformer
-from tfpaper.pca.training import Batches, Trainer
+from tfpaper.pca.training import Batches, Trainer, adam
 from tfpaper.plans.parameters import ImportPath
 from tfpaper.runs import machine
-from tfpaper.runs.recipe import Inputs, Recipe, TrainerRecipe
+from tfpaper.runs.recipe import Inputs, Recipe
 from tfpaper.runs.record import Arrays
 from tfpaper.runs.spec import Spec, spread
+from tfpaper.runs.torch_recipes import TrainerRecipe, own_module, seed_torch
 from tfpaper.streams import stream
 
 CURVE_POINTS = 200
 BATCHES_AHEAD = 8  # on a GPU. On a CPU, a second thread would only take turns with the first.
 TINY: dict[str, Any] = {"N": 5, "D": 4, "k": 2, "layers": 2, "heads": 2, "width": 8, "n_test": 8}
 TINY |= {"model": "gpt2", "distribution": "gaussian", "code": ""}
-TINY |= {"seed": 0, "train_size": 0, "labels_over_D": False}
+TINY |= {"seed": 0, "train_size": 0, "labels_over_D": False, "loss": "paper", "start": None}
+SHAPE = ("model", "layers", "heads", "width", "attention", "layer_norm")
 SIGNED = ("test_loss", "cosine", "constant/cosine", "constant/abs_cosine")
 TINY_RUN = {"attention": "relu", "layer_norm": True, "centre": True, "precision": "float32"}
 TINY_RUN |= {"layers": 1, "steps": 24, "batch_size": 4, "rate": 0.01}
@@ -38,7 +40,8 @@ Distribution = Literal["gaussian", "spiked", "heavy-tailed", "unscaled"] | Impor
 class Supervised(Spec):
     """A transformer that learns the top k eigenvalues or eigenvectors of N samples in D dimensions.
 
-    `distribution` and `model` may be import paths. `code` then holds a hash of their files.
+    `distribution`, `model`, `loss` and `optimiser` may be import paths. With a `start`, training
+    goes on from the weights of that run, with a new optimiser.
     With a `train_size`, batches come from a fixed set of that many examples, and are not fresh.
     `precision` is that of the linear layers in training. Every metric is computed in float32.
     With `labels_over_D`, the labels are the eigenvalues divided by D.
@@ -68,6 +71,9 @@ class Supervised(Spec):
     train_size: NonNegativeInt = 0
     precision: Literal["float32", "bfloat16"] = "float32"
     labels_over_D: bool = False
+    loss: str = "paper"
+    optimiser: str = "adam"
+    start: "Supervised | None" = None
 
     @property
     def total_steps(self) -> int:
@@ -96,6 +102,7 @@ class Supervised(Spec):
     def publish_weights(self) -> bool:
         """Kept for the two models that are tested on real images, and one headline model."""
         small = (self.layers, self.heads, self.width, self.attention) == (3, 2, 64, "relu")
+        small &= self.layer_norm and self.rate >= 1e-3
         if self.target == "eigenvalues":
             return small and self.k == 10
         return small and self.N == self.D == 10 and (self.k == 3 or (self.k, self.seed) == (1, 0))
@@ -106,18 +113,28 @@ class Supervised(Spec):
         return self.target == "eigenvectors"
 
     @property
-    def plugins(self) -> list[str]:
-        return plugins.modules(self.model, self.distribution)
+    def import_paths(self) -> tuple[str, ...]:
+        return self.model, self.distribution, self.loss, self.optimiser
 
     @property
-    def reachable(self) -> bool:
-        return plugins.fingerprint(self.model, self.distribution) == self.code
+    def needs(self) -> "Supervised | None":
+        return self.start
+
+    @property
+    def earlier_steps(self) -> int:
+        """The steps behind the weights that it starts from, whose batches it does not repeat."""
+        return self.start.earlier_steps + self.start.steps if self.start else 0
 
     def remarks(self, provenance: dict[str, Any]) -> list[str]:
         said = ["bfloat16"] if self.precision == "bfloat16" else []
         if self.signed and "lapack" in provenance:
             said.append(f"signs from {provenance['lapack']}")
         return said
+
+    def tiny(self, **changes: Any) -> Self:
+        """A run of the same kind with none of a user's code, small enough to check at once."""
+        optimiser = "adam" if ":" in self.optimiser else self.optimiser
+        return self.model_copy(update=TINY | {"optimiser": optimiser} | changes)
 
     def checked(self, *, split_width: bool = True) -> Self:
         """Refuse a k above the rank, and a width that the heads must share but cannot."""
@@ -127,6 +144,9 @@ class Supervised(Spec):
             )
         why = f"the covariance's rank at N = {self.N}, D = {self.D}"
         whole(self.k, "k", most=min(self.N - self.centre, self.D), why=why)
+        for name in ("target", "N", "D", "k", *SHAPE) if self.start else ():
+            if (before := getattr(self.start, name)) != (here := getattr(self, name)):
+                raise ParameterError(f"start has {name} = {before}, and a run here has {here}")
         return self
 
     @property
@@ -159,20 +179,11 @@ class Supervised(Spec):
         )
 
 
-def _seed_torch(seed: int, name: str, index: int = 0) -> None:
-    """For a user's module, which may draw from torch's generator."""
-    torch.manual_seed(int(stream(seed, name, index).integers(2**63)))
-
-
 def _model(spec: Supervised, loaded: dict[str, Any]) -> nn.Module:
     if spec.model == "gpt2":
-        names = "layers", "heads", "width", "attention", "layer_norm"
-        settings = {name: getattr(spec, name) for name in (*names, "seed")}
+        settings = {name: getattr(spec, name) for name in (*SHAPE[1:], "seed")}
         return Transformer(spec.N, spec.D, spec.outputs, **settings)
-    _seed_torch(spec.seed, "weights")
-    own = loaded[spec.model](spec.N, spec.D, spec.outputs)
-    if not isinstance(own, nn.Module):
-        raise ParameterError(f"{spec.model}(N, D, outputs) must return a torch.nn.Module")
+    own = own_module(loaded[spec.model], (spec.N, spec.D, spec.outputs), spec.seed, spec.model)
     if (shape := tuple(own(torch.randn(2, spec.N, spec.D)).shape)) != (2, spec.outputs):
         raise ParameterError(
             f"{spec.model} must map shape {2, spec.N, spec.D} to {2, spec.outputs}, not to {shape}"
@@ -193,21 +204,27 @@ class SupervisedRecipe(TrainerRecipe[Supervised]):
         self, spec: Supervised, inputs: Inputs, device: str, dtype: torch.dtype = torch.float32
     ) -> None:
         super().__init__(spec, inputs, device)
-        self.dtype, self.own = dtype, plugins.load(spec.code, spec.model, spec.distribution)
+        self.dtype, self.own = dtype, plugins.load(spec.code, *spec.import_paths)
         self.sampler = (data.SAMPLERS | self.own)[spec.distribution]
         self.trainer = self.make_trainer()
+        if spec.optimiser in self.own:
+            self.optimiser = self.trainer.optimiser  # so that checkpoints hold its whole state
+        if inputs.weights:
+            self.load(inputs.weights)
         self.recalled: Arrays = {}
         ahead = 0 if device == "cpu" else BATCHES_AHEAD
         self.batches = Batches(self._batch, device, ahead, dtype)
 
     def make_trainer(self) -> Trainer:
         """The model at its initial weights, with its optimiser."""
-        model = _model(self.spec, self.own).to(self.device, self.dtype)
-        return Trainer(model, self.spec.rate, self.spec.precision)
+        spec, own = self.spec, self.own
+        model = _model(spec, own).to(self.device, self.dtype)
+        chosen = {"loss": own.get(spec.loss, loss), "optimiser": own.get(spec.optimiser, adam)}
+        return Trainer(model, spec.rate, spec.precision, **chosen)
 
     @classmethod
     def reference_outputs(cls, spec: Supervised) -> list[float | None]:
-        recipe = cls(spec.model_copy(update=TINY), Inputs(), "cpu")
+        recipe = cls(spec.tiny(), Inputs(), "cpu")
         rng = stream(0, "probe")
         for _, weight in sorted(recipe.trainer.model.state_dict().items()):
             weight += torch.as_tensor(rng.normal(scale=0.3, size=weight.shape))
@@ -217,7 +234,7 @@ class SupervisedRecipe(TrainerRecipe[Supervised]):
 
     @classmethod
     def tiny_run_ends(cls, spec: Supervised) -> dict[str, float]:
-        tiny = spec.model_copy(update=TINY | TINY_RUN)
+        tiny = spec.tiny(**TINY_RUN)
         recipe = cls(tiny, Inputs(), "cpu", torch.float64)
         recipe.portable_signs = True
         losses = [float(recipe.step(t)) for t in range(tiny.steps)]
@@ -247,7 +264,9 @@ class SupervisedRecipe(TrainerRecipe[Supervised]):
     def _replayed_sets(self) -> dict[str, tuple[int, str, int]]:
         """The labelled sets that a replay reads: the name of their signs, and how to draw them."""
         spec = self.spec
-        training = [(spec.batch_size, "train", t) for t in range(spec.replayed)]
+        training = [
+            (spec.batch_size, "train", spec.earlier_steps + t) for t in range(spec.replayed)
+        ]
         sets = [(spec.train_size, "fixed", 0)] if spec.train_size else training
         sets += [(spec.n_test, "test", 0), (spec.n_test, "controls", 0)]
         return {f"signs/{name}/{index}": (count, name, index) for count, name, index in sets}
@@ -277,15 +296,15 @@ class SupervisedRecipe(TrainerRecipe[Supervised]):
         return self.draw(self.spec.train_size, "fixed")
 
     def _batch(self, t: int) -> tuple[Array, Array]:
-        spec = self.spec
+        spec, t = self.spec, self.spec.earlier_steps + t
         if not spec.train_size:
             return self.draw(spec.batch_size, "train", t)
         chosen = stream(spec.seed, "train", t).integers(spec.train_size, size=spec.batch_size)
         return self.fixed[0][chosen], self.fixed[1][chosen]
 
     def step(self, t: int) -> Tensor:
-        if self.spec.model != "gpt2":
-            _seed_torch(self.spec.seed, "dropout", t)
+        if self.spec.code:
+            seed_torch(self.spec.seed, "dropout", t)
         return self.trainer.step(*self.batches[t])
 
     def predictor(self) -> nn.Module:
@@ -306,19 +325,17 @@ class SupervisedRecipe(TrainerRecipe[Supervised]):
         return float(loss(self.predict(X), torch.tensor(labels)))
 
     def measure(self, X: Array, labels: Array) -> dict[str, float]:
-        """The scores of the model and of each control, whose name comes first: `trace/error`."""
-        spec, truth, predicted = self.spec, torch.tensor(labels), self.predict(X)
-        metrics = {"test_loss": float(loss(predicted, truth)), **scores(predicted, truth)}
+        """The scores of the model, and of the controls fitted on examples of their own."""
+        spec = self.spec
         fitted, rng = self.draw(spec.n_test, "controls"), stream(spec.seed, "starts")
-        for control, guess in controls(*fitted, X, centre=spec.centre, rng=rng):
-            for name, value in scores(torch.as_tensor(guess), truth).items():
-                # Only the constant is fitted to the labels' signs.
-                if control == "constant" or not name.startswith("cosine"):
-                    metrics[f"{control}/{name}"] = value
-        return metrics
+        guesses = controls(*fitted, X, centre=spec.centre, rng=rng)
+        return beside_controls(self.predict(X), torch.tensor(labels), guesses)
+
+    def held_out(self) -> tuple[Array, Array]:
+        return self.draw(self.spec.n_test, "test")
 
     def evaluate(self) -> tuple[dict[str, float], Arrays]:
-        metrics = self.measure(*self.draw(self.spec.n_test, "test"))
+        metrics = self.measure(*self.held_out())
         if self.spec.train_size:
             metrics["train_loss"] = self.loss_on(*self.fixed)
         return metrics, self.label_signs()
@@ -374,8 +391,7 @@ class OnImagesRecipe(Recipe[OnImages]):
 
     def __init__(self, spec: OnImages, inputs: Inputs, device: str) -> None:
         super().__init__(spec, inputs, device)
-        self.source = self.source_recipe(spec.source, Inputs(), device)
-        self.source.load(inputs.weights)
+        self.source = self.source_recipe(spec.source, inputs, device)
         shape = spec.source.n_test, spec.source.N, spec.source.D
         self.blocks = data.image_blocks(inputs.arrays["pixels"], stream(spec.seed, "blocks"), shape)
 
@@ -397,11 +413,14 @@ class OnImagesRecipe(Recipe[OnImages]):
     def recall(self, arrays: Arrays) -> None:
         self.source.recall(arrays)
 
+    def held_out(self) -> tuple[Array, Array]:
+        return self.source.labelled(self.blocks, "images")
+
     def step(self, t: int) -> float:
-        return self.source.loss_on(*self.source.labelled(self.blocks, "images"))
+        return self.source.loss_on(*self.held_out())
 
     def evaluate(self) -> tuple[dict[str, float], Arrays]:
-        X, labels = self.source.labelled(self.blocks, "images")
+        X, labels = self.held_out()
         vectors = self.spec.source.target == "eigenvectors"
         arrays = {"signs/images": signs.packed(labels)} if vectors else {}
         return self.source.measure(X, labels), arrays

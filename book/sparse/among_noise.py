@@ -12,7 +12,7 @@ from tfpaper import images
 from tfpaper.runs.recipe import Inputs
 from tfpaper.runs.record import Arrays
 from tfpaper.runs.spec import spread
-from tfpaper.sparse import Logistic, Transformer, descend, evaluate
+from tfpaper.sparse import Logistic, Transformer, evaluate
 from tfpaper.sparse.data import among_noise, scale_pixels
 from tfpaper.sparse.model import Model
 from tfpaper.sparse.training import Minibatches
@@ -40,12 +40,21 @@ class Cifar(Epochs):
     made_by = "CifarRecipe"
     headline = {"train_loss": (0.1, 0), "test_accuracy": (0, 0.01)}
 
-    model: Literal["transformer", "logistic"]
+    model: str  # "transformer", "logistic" or an import path
     variant: Literal["cifar10", "cifar10-jpeg"]
     classes: tuple[str, str]  # labelled +1 and -1
     D: PositiveInt
     j_star: PositiveInt
     sigma: PositiveFloat
+
+    @property
+    def d(self) -> int:
+        """The size of a patch."""
+        return PIXELS
+
+    @property
+    def import_paths(self) -> tuple[str, ...]:
+        return (self.model,)
 
     @property
     def dataset(self) -> str:
@@ -89,8 +98,9 @@ class CifarRecipe(SparseRecipe[Cifar]):
 
     @classmethod
     def new_model(cls, spec: Cifar, device: str = "cpu") -> Model:
-        kind = Transformer if spec.model == "transformer" else Logistic
-        return kind(PIXELS, spec.D, device=device)
+        if spec.model == "logistic":
+            return Logistic(PIXELS, spec.D, device=device)
+        return super().new_model(spec, device)
 
     @classmethod
     def read_inputs(cls, spec: Cifar) -> Inputs:
@@ -114,13 +124,13 @@ class CifarRecipe(SparseRecipe[Cifar]):
         return self._tensor(X), self._tensor(np.repeat([1, -1], len(X) // 2))
 
     def step(self, t: int) -> Tensor:
-        return descend(self.model, *self.batches[t], self.spec.eta)
+        return self._descend(t, *self.batches[t], self.spec.eta)
 
     def observe(self, t: int) -> dict[str, float]:
         if t not in self.spec.tested:
             return {}
         values = prefixed("test", evaluate(self.model, *self.test))
-        if isinstance(self.model, Transformer):
+        if self.spec.model != "logistic":
             X = self.train[0][:: max(1, self.spec.n // 50)]
             values |= self._attention(X, self.spec.j_star, "attention")[0]
         return values
@@ -130,7 +140,7 @@ class CifarRecipe(SparseRecipe[Cifar]):
         arrays: Arrays = {}
         for split, (X, y) in (("train", self.train), ("test", self.test)):
             metrics |= prefixed(split, evaluate(self.model, X, y))
-            if isinstance(self.model, Transformer):
+            if self.spec.model != "logistic":
                 name = "attention" if split == "train" else "test_attention"
                 numbers, matrices = self._attention(X, self.spec.j_star, name)
                 metrics, arrays = metrics | numbers, arrays | matrices

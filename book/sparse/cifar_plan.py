@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from tfpaper import plugins
 from tfpaper.arrays import Array
 from tfpaper.catalogue import CifarClass, cifar_variants
 from tfpaper.errors import ParameterError
@@ -20,6 +21,7 @@ from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
 
 from .among_noise import Cifar
+from .descent import Attending
 from .high_dimensions_plan import S7
 
 PUBLISHED_VARIANT = "cifar10-jpeg"
@@ -48,6 +50,7 @@ class CifarPlan(Plan):
     eta: Positive
     batch_size: Count
     epochs: Count
+    model: Attending
     seeds: Seeds
 
     def check(self) -> None:
@@ -67,10 +70,11 @@ class CifarPlan(Plan):
             "batch_size": self.batch_size,
             "epochs": self.epochs,
         }
+        code = plugins.fingerprint(self.model)
         for j_star, (seed, optional) in product(self.j_star, self.each_seed().items()):
             grid: dict[str, Any] = {"D": self.grid**2, "j_star": j_star}
             for label, spec in {
-                "transformer": Cifar(model="transformer", seed=seed, **grid, **common),
+                "transformer": Cifar(model=self.model, code=code, seed=seed, **grid, **common),
                 "clean": Cifar(model="logistic", seed=seed, D=1, j_star=1, **common),
                 "noisy": Cifar(model="logistic", seed=seed, **grid, **common),
             }.items():

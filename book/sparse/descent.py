@@ -1,26 +1,32 @@
 """The group-sparse paper's runs: descent on a sample, on a new task, and on the population."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
+from tfpaper import plugins
+from tfpaper.arrays import Array, moved
+from tfpaper.errors import ParameterError
+from tfpaper.plans.parameters import ImportPath
 from tfpaper.runs.recipe import Inputs, Recipe, S
 from tfpaper.runs.record import Arrays
 from tfpaper.runs.spec import Spec, thinned
+from tfpaper.runs.torch_recipes import copies, own_module, seed_torch
 from tfpaper.sparse import Logistic, Transformer, descend, evaluate, mean_attention
 from tfpaper.sparse.data import group_sparse, unit_vector
 from tfpaper.sparse.metrics import value_metrics
-from tfpaper.sparse.model import Model
+from tfpaper.sparse.model import Model, Wrapped
 from tfpaper.sparse.symmetry import block_shares, population_step
 from tfpaper.sparse.training import Minibatches
 from tfpaper.streams import stream
 
 FLOPS = 1e11
 J_STAR = 2  # as in the paper's experiments; the tags make all positions alike
+Attending = Literal["transformer"] | ImportPath
 Examples = tuple[Tensor, Tensor]
 
 
@@ -76,30 +82,50 @@ class SparseRecipe(Recipe[S]):
 
     @classmethod
     def new_model(cls, spec: Any, device: str = "cpu") -> Any:
-        """The model at zero."""
-        return Transformer(spec.d, spec.D, device=device)
+        """The paper's model at zero, or a user's at its start."""
+        if not spec.plugins:
+            return Transformer(spec.d, spec.D, device=device)
+        make = plugins.load(spec.code, spec.model)[spec.model]
+        return Wrapped(own_module(make, (spec.d, spec.D), spec.seed, spec.model).to(device))
 
     @classmethod
-    def trained_model(cls, spec: Any, weights: Arrays) -> Model:
-        model: Model = cls.new_model(spec)
+    def trained_model(cls, spec: Any, weights: Arrays) -> Any:
+        model = cls.new_model(spec)
         for name, weight in model.weights.items():
             weight.copy_(torch.tensor(weights[name]))
-        return model
+        return model.module.eval() if isinstance(model, Wrapped) else model
 
     def state(self) -> Arrays:
-        return {name: w.cpu().numpy().copy() for name, w in self.model.weights.items()}
+        return copies(self.model.weights)
 
     def load(self, state: Arrays) -> None:
         for name, weight in self.model.weights.items():
             weight.copy_(torch.tensor(state[name]))
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(array, dtype=torch.float32).to(self.device)
+        return moved(torch.as_tensor(array), self.device, torch.float32)
+
+    def _descend(self, t: int, X: Tensor, y: Tensor, eta: float) -> Tensor:
+        if isinstance(self.model, Wrapped):
+            seed_torch(self.spec.seed, "dropout", t)
+        return self.model.step(X, y, eta)
 
     def _attention(self, X: Tensor, j_star: int, name: str) -> tuple[dict[str, float], Arrays]:
-        assert isinstance(self.model, Transformer)
-        S = mean_attention(self.model, X).cpu().numpy()
+        """The mean attention on j*, and its matrix. They are NaN if a user's model shows none."""
+        model: Any = self.model
+        S = np.full((X.shape[1], X.shape[1]), np.nan)
+        if not isinstance(model, Wrapped) or model.attends:
+            S = mean_attention(model, X).cpu().numpy()
         return {name: float(S[j_star - 1].mean())}, {name: S}
+
+    def _direction(self, v_star: Array) -> dict[str, float]:
+        """How v stands to v*. A user's model has no v."""
+        if isinstance(self.model, Transformer):
+            return value_metrics(self.model, self._tensor(v_star))
+        return dict.fromkeys(("alpha", "cosine", "norm_ratio", "bias"), math.nan)
+
+    def held_out(self) -> Examples:
+        return self.test if hasattr(self, "test") else super().held_out()
 
 
 class Epochs(Spec):
@@ -110,6 +136,7 @@ class Epochs(Spec):
     epochs: PositiveInt
     eta: PositiveFloat
     n_test: PositiveInt
+    code: str = ""  # the hash of the file behind a user's `model`
 
     @property
     def steps_per_epoch(self) -> int:
@@ -140,6 +167,11 @@ class Selection(Epochs):
     D: PositiveInt
     j_star: PositiveInt
     sigma: PositiveFloat
+    model: str = "transformer"
+
+    @property
+    def import_paths(self) -> tuple[str, ...]:
+        return (self.model,)
 
     @property
     def publish_weights(self) -> bool:
@@ -158,8 +190,6 @@ class Selection(Epochs):
 class SelectionRecipe(SparseRecipe[Selection]):
     """Figures 1, 2 and 4."""
 
-    model: Transformer
-
     def __init__(self, spec: Selection, inputs: Inputs, device: str) -> None:
         super().__init__(spec, inputs, device)
         self.model = self.new_model(spec, device)
@@ -173,12 +203,12 @@ class SelectionRecipe(SparseRecipe[Selection]):
         return self._tensor(X), self._tensor(y)
 
     def step(self, t: int) -> Tensor:
-        return descend(self.model, *self.batches[t], self.spec.eta)
+        return self._descend(t, *self.batches[t], self.spec.eta)
 
     def observe(self, t: int) -> dict[str, float]:
         X, y = (part[: max(self.spec.batch_size, 500)] for part in self.train)
         return {
-            **value_metrics(self.model, self._tensor(self.v_star)),
+            **self._direction(self.v_star),
             **self._attention(X, self.spec.j_star, "attention")[0],
             "train_loss": evaluate(self.model, X, y)["loss"],
         }
@@ -187,7 +217,7 @@ class SelectionRecipe(SparseRecipe[Selection]):
         metrics, arrays = self._attention(self.train[0], self.spec.j_star, "attention")
         metrics |= prefixed("train", evaluate(self.model, *self.train))
         metrics |= prefixed("test", evaluate(self.model, *self.test))
-        metrics |= value_metrics(self.model, self._tensor(self.v_star))
+        metrics |= self._direction(self.v_star)
         return metrics, {**arrays, "v_star": self.v_star}
 
 
@@ -210,6 +240,14 @@ class Transfer(Spec):
     eta: PositiveFloat
     n: PositiveInt
     n_test: PositiveInt
+
+    @property
+    def plugins(self) -> list[str]:
+        return self.source.plugins
+
+    @property
+    def reachable(self) -> bool:
+        return self.source.reachable
 
     @property
     def start(self) -> int:
@@ -242,12 +280,18 @@ class Transfer(Spec):
 class TransferRecipe(SparseRecipe[Transfer]):
     """Figure 3."""
 
-    model: Transformer
-
     def __init__(self, spec: Transfer, inputs: Inputs, device: str) -> None:
         super().__init__(spec, inputs, device)
         self.source = SelectionRecipe(spec.source, inputs, device)
-        self.model = self.source.model
+        self.model, weights = self.source.model, self.source.model.weights
+        self.read_out = [
+            w for name, w in weights.items() if name.split(".")[0] in ("v", "read_out")
+        ]
+        if not self.read_out:
+            raise ParameterError("a model needs a part named read_out, which a new task sets to 0")
+        if not spec.pretrained:
+            for weight in self.read_out:
+                weight.zero_()
         self.v_star = unit_vector(spec.source.d, stream(spec.seed, "downstream/v_star"))
         self.test = self._draw(spec.n_test, stream(spec.seed, "downstream/test"))
 
@@ -266,17 +310,18 @@ class TransferRecipe(SparseRecipe[Transfer]):
         sample = t - self.spec.start
         if sample >= 0:
             rng = stream(self.spec.seed, "downstream/train", sample)
-            return descend(self.model, *self._draw(1, rng), self.spec.eta)
+            return self._descend(t, *self._draw(1, rng), self.spec.eta)
         loss = self.source.step(t)
         if sample == -1:
-            self.model.v.zero_()
+            for weight in self.read_out:
+                weight.zero_()
         return loss
 
     def observe(self, t: int) -> dict[str, float]:
         return self._measure() if t >= self.spec.start else {}
 
     def _measure(self) -> dict[str, float]:
-        values = value_metrics(self.model, self._tensor(self.v_star))
+        values = self._direction(self.v_star)
         return values | prefixed("test", evaluate(self.model, *self.test))
 
     def evaluate(self) -> tuple[dict[str, float], Arrays]:
@@ -325,7 +370,7 @@ class BlocksRecipe(SparseRecipe[Blocks]):
         self.model = self.new_model(spec, device)
         self.v_star = unit_vector(spec.d, stream(spec.seed, "v_star"))
 
-    def step(self, t: int) -> float:
+    def step(self, t: int) -> Tensor:
         spec, rng = self.spec, stream(self.spec.seed, "population", t)
         settings = {"sigma": spec.sigma, "eta": spec.eta}
         return population_step(

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import numpy as np
 
+from tfpaper import plugins
 from tfpaper.arrays import Array
 from tfpaper.markdown import number
 from tfpaper.plans.parameters import Count, Positive, Seeds, Several, whole
@@ -14,7 +15,7 @@ from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, sum
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
 
-from .descent import Selection
+from .descent import Attending, Selection
 
 
 class HighDimensionsPlan(Plan):
@@ -31,6 +32,7 @@ class HighDimensionsPlan(Plan):
     batch_size: Count
     epochs: Count
     n_test: Count
+    model: Attending
     seeds: Seeds
     control: bool
     control_eta: Positive
@@ -41,6 +43,7 @@ class HighDimensionsPlan(Plan):
     def runs(self) -> Iterator[Planned]:
         names = "n", "d", "D", "sigma", "batch_size", "epochs", "n_test"
         common = {name: getattr(self, name) for name in names}
+        common |= {"model": self.model, "code": plugins.fingerprint(self.model)}
         for j_star, seed in product(self.j_star, self.seeds):
             spec = Selection(seed=seed, j_star=j_star, eta=self.eta, **common)
             yield Planned(spec, {"panel": "paper", "j_star": j_star})

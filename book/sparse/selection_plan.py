@@ -9,6 +9,7 @@ from typing import Annotated
 
 import numpy as np
 
+from tfpaper import plugins
 from tfpaper.arrays import Array
 from tfpaper.markdown import listing, number
 from tfpaper.plans.parameters import Count, Each, Positive, Seeds, whole
@@ -16,7 +17,7 @@ from tfpaper.plans.plan import Plan, Planned
 from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
 from tfpaper.report.results import Runs
 
-from .descent import Selection
+from .descent import Attending, Selection
 
 
 class SelectionPlan(Plan):
@@ -32,6 +33,7 @@ class SelectionPlan(Plan):
     eta: Positive
     steps: Count
     n_test: Count
+    model: Attending
     seeds: Seeds
 
     def check(self) -> None:
@@ -51,6 +53,8 @@ class SelectionPlan(Plan):
                 batch_size=n,
                 epochs=self.steps,
                 n_test=self.n_test,
+                model=self.model,
+                code=plugins.fingerprint(self.model),
             )
             yield Planned(spec, {"setting": f"n = {n}, d = {d}, D = {D}"})
 

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, get_args
 import numpy as np
 import pandas as pd
 
+from tfpaper import plugins
 from tfpaper.markdown import listing, number
 from tfpaper.plans.parameters import Count, Each, NonNegative, Positive, Seeds, Several, real, whole
 from tfpaper.plans.plan import Plan, Planned
@@ -23,7 +24,7 @@ from tfpaper.report.claims import (
 )
 from tfpaper.report.results import Runs
 
-from .descent import Selection, Transfer
+from .descent import Attending, Selection, Transfer
 from .sample_size import Learner, SampleSize
 
 
@@ -40,6 +41,7 @@ class TransferPlan(Plan):
     eta: Positive
     steps: Count
     n_test: Count
+    model: Attending
     seeds: Seeds
     new_j_star: Count | None
     new_sigma: Positive
@@ -76,6 +78,7 @@ class TransferPlan(Plan):
 
     def _transfer(self) -> Iterator[Planned]:
         common = {name: getattr(self, name) for name in ("j_star", "sigma", "eta", "n_test")}
+        common |= {"model": self.model, "code": plugins.fingerprint(self.model)}
         for (n, d, D), seed, pretrained in product(self.settings, self.seeds, (True, False)):
             spec = Transfer(
                 seed=seed,

@@ -38,7 +38,7 @@ def _execute_all(
 
     def one(name: str) -> tuple[Page, dict[str, Any]]:
         given = dict(plan.given) if (plan := planned[name]) else {}
-        if options.scheduler and plan:
+        if options.scheduler and plan and plan.device != "cpu":
             given["device"] = "auto"  # the flag was meant for the cluster's workers
         notebook, seconds = execute(name, sources[name], given, as_published=options.as_published)
         page = Page(name, stage, seconds)
@@ -102,8 +102,11 @@ def run(chapter: str, given: Mapping[str, Any], options: Options, out: Path | No
         out = Path("_build", "runs", f"{chapter.replace('/', '-')}-{settings}")
     if out.resolve().is_relative_to((locations.book() / "book").resolve()):
         raise TfpaperError(f"{out} is inside the book's sources: choose another --out")
-    source = notebooks.chapters(locations.book())[chapter]
-    output.check(out, chapter, source.name)
+    sources = notebooks.chapters(locations.book())
+    file = sources[chapter].name
+    if [source.name for source in sources.values()].count(file) > 1:
+        file = f"{chapter.replace('/', '-')}.ipynb"
+    output.check(out, chapter, file)
     read_claims(locations.published())  # so that a damaged list shows before any training
     prepare(planned, options)
     if options.dry_run:
@@ -114,13 +117,13 @@ def run(chapter: str, given: Mapping[str, Any], options: Options, out: Path | No
         book.stage_alone(locations.book(), stage, page)
         beside = [entry for entry in read_claims(out / "html") if entry["chapter"] != chapter]
         built = book.render(stage, [page], beside)
-        (built / source.name).write_text(json.dumps(notebook, indent=1))
+        (built / file).write_text(json.dumps(notebook, indent=1))
         output.install(built, out, chapter)
     for claim in page.claims:
         click.echo(
             f"{claim['entry']['id']}: {markdown.verdict(claim['entry'])}. {claim['finding']}"
         )
-    click.echo(f"Notebook: {out / source.name}\nPage: {out / 'html' / 'book' / chapter}.html")
+    click.echo(f"Notebook: {out / file}\nPage: {out / 'html' / 'book' / chapter}.html")
 
 
 def publish_claims() -> None:

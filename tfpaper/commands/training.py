@@ -1,6 +1,7 @@
 """Planning chapters and training what they lack: the first two stages of run, build and train."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +12,13 @@ from tfpaper.commands import notify
 from tfpaper.errors import ParameterError
 from tfpaper.plans import notebooks
 from tfpaper.plans.plan import Plan
-from tfpaper.runs import machine, progress, queue, workers
+from tfpaper.runs import gpus, machine, progress, queue, workers
 from tfpaper.runs.spec import Spec
 from tfpaper.runs.stored import StoredRuns
 
 LIVE = "computed live"
 PROCESS_BYTES = 6e8  # an interpreter with torch loaded
+CONTEXT_BYTES = 1e9  # what we allow on a GPU for each process, before its first array
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ def prepare(planned: Mapping[str, Plan | None], options: Options) -> None:
         _list_runs(specs, stored, options)
         return
     if device in ("cuda", "mps") and options.scheduler is None:
-        machine.devices(device)
+        gpus.devices(device)
     if options.as_published:
         for spec in specs:
             stored.find(spec)  # to say which are stale
@@ -84,22 +86,46 @@ def train(specs: list[Spec], stored: StoredRuns, options: Options, device: str) 
     notify(f"{len(specs) - len(wanted)} stored, {plan}.")
     if not wanted:
         return
+    if not options.scheduler and device == "auto" and (why := gpus.survey()[1]):
+        notify(f"A GPU is left unused: {why}")
+    with progress.on_stderr(wanted) as report:
+        for share, pool in _crews(wanted, options, device):
+            with pool as crew:
+                queue.train(share, stored, crew, report, device=device, fresh=options.fresh)
+
+
+def _crews(
+    specs: list[Spec], options: Options, device: str
+) -> Iterator[tuple[list[Spec], AbstractContextManager[list[workers.Worker]]]]:
+    """Runs with their workers. Where a GPU holds few at once, those for the CPU get their own."""
     if options.scheduler:
-        pool = workers.cluster(options.scheduler, options.jobs, notify)
-    else:
-        pool = workers.local(_jobs(wanted, options.jobs, device))
-    with pool as crew, progress.on_stderr(wanted) as report:
-        queue.train(wanted, stored, crew, report, device=device, fresh=options.fresh)
+        yield specs, workers.cluster(options.scheduler, options.jobs, notify)
+        return
+    on_gpu = [spec for spec in specs if gpus.devices_for(spec, device) != ["cpu"]]
+    needed = {spec.needs.key for spec in on_gpu if spec.needs}
+    first = [spec for spec in specs if spec in on_gpu or spec.key in needed]
+    jobs = _jobs(specs, options.jobs)
+    if not on_gpu or (fit := _fit_on_gpus(on_gpu, device)) >= jobs:
+        yield specs, workers.local(jobs)
+        return
+    notify(f"The GPU's memory allows {fit} of these runs at once.")
+    yield first, workers.local(fit)
+    if rest := [spec for spec in specs if spec not in first]:
+        yield rest, workers.local(_jobs(rest, options.jobs))
 
 
-def _jobs(specs: list[Spec], asked: int | None, device: str) -> int:
-    if asked is None:
-        devices = machine.devices(device)
-        asked = machine.cores() if devices == ["cpu"] else len(devices)
+def _jobs(specs: list[Spec], asked: int | None) -> int:
     fit = max(1, int(machine.memory() // (PROCESS_BYTES + max(spec.memory for spec in specs))))
-    if fit < (jobs := min(asked, len(specs))):
+    if fit < (jobs := min(asked or machine.cores(), len(specs))):
         notify(f"Memory allows {fit} of these runs at once.")
     return min(jobs, fit)
+
+
+def _fit_on_gpus(specs: list[Spec], device: str) -> int:
+    """How many runs fit at once. Workers are dealt out in turn, so the fullest GPU decides."""
+    devices, each = gpus.devices(device), CONTEXT_BYTES + max(spec.memory for spec in specs)
+    free = machine.memory() if device == "mps" else min(map(gpus.free_bytes, devices))
+    return max(1, int(free // each)) * len(devices)
 
 
 def _state(spec: Spec, stored: StoredRuns, options: Options) -> tuple[str, float]:

@@ -1,12 +1,15 @@
 """Controls: predictors so simple that a model which does PCA must beat them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
+import torch
 from scipy.special import beta
+from torch import Tensor
 
 from tfpaper.arrays import Array
 from tfpaper.pca.data import centred, covariance
+from tfpaper.pca.metrics import loss, scores
 from tfpaper.pca.power import power_method, unit
 
 POWER_STEPS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
@@ -47,6 +50,19 @@ def controls(
     A, starts = covariance(X, centre), rng.standard_normal((len(X), k, D))
     for tau in POWER_STEPS:
         yield f"power{tau}", power_method(A, starts, tau)[1]
+
+
+def beside_controls(
+    predicted: Tensor, labels: Tensor, guesses: Iterable[tuple[str, Array]]
+) -> dict[str, float]:
+    """The scores of a model and of each control, whose name comes first, as in `trace/error`."""
+    found = {"test_loss": float(loss(predicted, labels)), **scores(predicted, labels)}
+    for control, guess in guesses:
+        for name, value in scores(torch.as_tensor(guess), labels).items():
+            # Only the constant is fitted to the labels' signs.
+            if control == "constant" or not name.startswith("cosine"):
+                found[f"{control}/{name}"] = value
+    return found
 
 
 def chance(D: int) -> float:

@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tfpaper.pca.model import Block, initialise
+from tfpaper.arrays import Numbers
+from tfpaper.pca.model import Block, as_tensor, initialise
 
 
 class Plain(nn.Module):
@@ -65,11 +66,18 @@ class Tied(nn.Module):
             bound = gain * weight.shape[-1] ** -0.5
             weight.copy_(torch.as_tensor(rng.uniform(-bound, bound, weight.shape)))
 
+    def _mixed(self, h: Tensor, qkv: Tensor) -> tuple[Tensor, ...]:
+        return _unit((qkv @ h.flatten(1)).view(3, -1, *h.shape[1:])).unbind()
+
     def layer(self, h: Tensor, qkv: Tensor, out: Tensor, diagonal: bool = False) -> Tensor:
         """The stream (width, count, N, D) after the layer with these weights."""
-        Q, K, V = _unit((qkv @ h.flatten(1)).view(3, -1, *h.shape[1:])).unbind()
-        tall = h.shape[2] > h.shape[3]  # the order of the products keeps the cost linear in N
-        heads = Q * K * V if diagonal else Q @ (K.mT @ V) if tall else Q @ K.mT @ V
+        Q, K, V = self._mixed(h, qkv)
+        if diagonal:
+            heads = Q * K * V
+        elif h.shape[2] > h.shape[3]:  # this order of the products keeps the cost linear in N
+            heads = Q @ (K.mT @ V)
+        else:
+            heads = Q @ K.mT @ V
         plain, scaled = heads.tensor_split([self.unscaled])
         heads = torch.cat([plain, _unit(scaled)]) if self.unscaled else _unit(heads)
         return h + (out @ heads.flatten(1)).view(h.shape)
@@ -79,6 +87,16 @@ class Tied(nn.Module):
         yield (h := self.read_in[:, None, None, None] * _unit(X))
         for qkv, out in zip(self.qkv.unbind(), self.out.unbind(), strict=True):
             yield (h := self.layer(h, qkv, out, diagonal))
+
+    def hidden(self, X: Numbers) -> Tensor:
+        """The tokens at the start and after each layer, `(count, layers + 1, N, width, D)`."""
+        return torch.stack(list(self.stream(as_tensor(X, self)))).permute(2, 0, 3, 1, 4)
+
+    def attention(self, X: Numbers) -> Tensor:
+        """Q K^T for each head, `(count, layers, heads, N, N)`."""
+        inputs = zip(self.stream(as_tensor(X, self)), self.qkv, strict=False)
+        mixed = (self._mixed(h, qkv) for h, qkv in inputs)
+        return torch.stack([Q @ K.mT for Q, K, _ in mixed]).permute(2, 0, 1, 3, 4)
 
     def outputs(self, X: Tensor, diagonal: bool = False) -> Tensor:
         """Each read-out of the last layer, (k, count, N, D)."""

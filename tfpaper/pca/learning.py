@@ -1,5 +1,7 @@
 """Beyond the paper: losses that ignore the sign, and the training of the models in `learners`."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity
@@ -48,6 +50,14 @@ class Answering(nn.Module):
 
     def forward(self, X: Numbers) -> Tensor:
         return answer(self.model(standardised(as_tensor(X, self))))
+
+    def hidden(self, X: Numbers) -> Tensor:
+        """The tied model's `hidden` states, as it answers."""
+        return cast(Tied, self.model).hidden(standardised(as_tensor(X, self)))
+
+    def attention(self, X: Numbers) -> Tensor:
+        """The tied model's `attention`, as it answers."""
+        return cast(Tied, self.model).attention(standardised(as_tensor(X, self)))
 
 
 def orthogonalised(M: Tensor) -> Tensor:

@@ -67,4 +67,4 @@ def predict(model: nn.Module, X: Numbers) -> Tensor:
 
 def evaluate(model: nn.Module, X: Numbers, labels: Numbers) -> dict[str, float]:
     """A model's `scores` on labelled data sets."""
-    return scores(predict(model, X), as_tensor(labels, model))
+    return scores(predict(model, X), as_tensor(labels, model).detach())

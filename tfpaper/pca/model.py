@@ -1,13 +1,14 @@
 """The GPT-2-style transformer of the paper's experiments. Its tokens are the N samples."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu
 
-from tfpaper.arrays import Numbers, real_tensor
+from tfpaper.arrays import Numbers, moved, real_tensor
 from tfpaper.errors import ParameterError
 from tfpaper.streams import stream
 
@@ -21,7 +22,8 @@ ATTENTION: dict[str, Callable[[Tensor], Tensor]] = {
 
 def as_tensor(values: Numbers, model: nn.Module) -> Tensor:
     """An array, list or tensor in the type and on the device of a model's weights."""
-    return real_tensor(values, "the input").to(next(model.parameters()))
+    weight = next(model.parameters())
+    return moved(real_tensor(values, "the input"), weight.device, weight.dtype)
 
 
 class Block(nn.Module):
@@ -39,12 +41,15 @@ class Block(nn.Module):
         self.qkv, self.attention_out = nn.Linear(width, 3 * width), nn.Linear(width, width)
         self.mlp_in, self.mlp_out = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
 
-    def forward(self, h: Tensor) -> Tensor:
-        count, N, width = h.shape
-        qkv = self.qkv(self.norm1(h)).view(count, N, 3, self.heads, -1)
+    def attend(self, h: Tensor) -> tuple[Tensor, Tensor]:
+        """The weights (count, heads, query, key), and the values (count, heads, N, size)."""
+        qkv = self.qkv(self.norm1(h)).unflatten(-1, (3, self.heads, -1))
         q, k, v = (part.transpose(1, 2) for part in qkv.unbind(2))  # (count, heads, N, size)
-        weights = ATTENTION[self.attention](q @ k.mT * q.shape[-1] ** -0.5)
-        h = h + self.attention_out((weights @ v).transpose(1, 2).reshape(count, N, width))
+        return ATTENTION[self.attention](q @ k.mT * q.shape[-1] ** -0.5), v
+
+    def forward(self, h: Tensor) -> Tensor:
+        weights, values = self.attend(h)
+        h = h + self.attention_out((weights @ values).transpose(1, 2).flatten(2))
         return h + self.mlp_out(gelu(self.mlp_in(self.norm2(h))))
 
 
@@ -81,12 +86,30 @@ class Transformer(nn.Module):
         if seed is not None:
             self.initialise(stream(seed, "weights"))
 
-    def forward(self, X: Numbers) -> Tensor:
+    def _embed(self, X: Numbers) -> Tensor:
         X, (N, D) = as_tensor(X, self), (len(self.positions), self.read_in.in_features)
         if X.shape[1:] != (N, D):
             raise ParameterError(f"X must have shape (count, {N}, {D}), not {tuple(X.shape)}")
-        h = self.blocks(self.read_in(X) + self.positions)
+        return self.read_in(X) + self.positions
+
+    def forward(self, X: Numbers) -> Tensor:
+        h = self.blocks(self._embed(X))
         return self.read_out(self.norm(h).flatten(1))
+
+    def hidden(self, X: Numbers) -> Tensor:
+        """The tokens at the start and after each block, `(count, layers + 1, N, width)`."""
+        states = [self._embed(X)]
+        for block in self.blocks:
+            states.append(block(states[-1]))
+        return torch.stack(states, 1)
+
+    def attention(self, X: Numbers) -> Tensor:
+        """The weight of each key for each query, `(count, layers, heads, N, N)`, by query first."""
+        blocks = cast(Iterable[Block], self.blocks)
+        inputs = self.hidden(X).unbind(1)
+        return torch.stack(
+            [block.attend(h)[0] for block, h in zip(blocks, inputs, strict=False)], 1
+        )
 
     def initialise(self, rng: np.random.Generator) -> None:
         """Draw the weights from NumPy, so that they are the same on every device."""

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad
 
 from tfpaper.arrays import Array, Numbers
 from tfpaper.pca.learners import Tied
@@ -42,7 +42,7 @@ def sines(model: Tied, spectra: Tensor, passes: int = 1) -> Tensor:
                 h.register_hook(_clipped)
         outputs = torch.einsum("kc,cbnd->kbnd", model.read_out, h)
     shares = normalize(outputs[..., 0], dim=-1).square()
-    others = 1 - torch.eye(len(shares), shares.shape[-1]).to(shares)
+    others = 1 - torch.eye(len(shares), shares.shape[-1], dtype=shares.dtype, device=shares.device)
     return ((shares * others[:, None]).sum(-1) + 1e-6).sqrt().T
 
 
@@ -58,7 +58,7 @@ class SpectraTrainer(SignFreeTrainer):
     def __init__(self, model: Tied, rate: float, steps: int, passes: int) -> None:
         super().__init__(model, rate, steps)
         self.passes = passes
-        self.best = torch.cat([torch.tensor([torch.inf]), self._flat().cpu()])  # score, weights
+        self.best = pad(self._flat(), (1, 0), value=torch.inf)  # score, weights
         self.momenta["best"] = self.best  # so that checkpoints hold it
 
     def _flat(self) -> Tensor:
@@ -68,14 +68,14 @@ class SpectraTrainer(SignFreeTrainer):
         sine = sines(self.model, X, self.passes)
         return (sine - 0.3 * (1.001 - sine**2).log()).mean()
 
-    def remember(self, score: float) -> None:
+    def remember(self, score: Tensor) -> None:
         """Keep the present weights if their score is the lowest yet."""
-        if score <= self.best[0]:
-            self.best[0], self.best[1:] = score, self._flat().cpu()
+        present = torch.cat([score.to(self.best).view(1), self._flat()])
+        self.best.copy_(torch.where(present[0] <= self.best[0], present, self.best))
 
     def recall_best(self) -> None:
         """Go back to the weights that were kept."""
-        nn.utils.vector_to_parameters(self.best[1:].to(self._flat()), self.model.parameters())
+        nn.utils.vector_to_parameters(self.best[1:].clone(), self.model.parameters())
 
 
 class Solver(nn.Module):

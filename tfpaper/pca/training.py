@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from tfpaper.arrays import Array, Numbers
 from tfpaper.errors import ParameterError
-from tfpaper.pca.metrics import loss
+from tfpaper.pca import metrics
 from tfpaper.pca.model import as_tensor
 from tfpaper.pca.precision import Bfloat16
 
@@ -45,40 +45,66 @@ class Batches:
         return [tensor.to(self.device, non_blocking=tensor.is_pinned()) for tensor in batch]
 
 
-class Trainer:
-    """A model with its optimiser: Adam at a constant rate.
+def adam(parameters: list[nn.Parameter], rate: float) -> torch.optim.Optimizer:
+    """The paper's optimiser."""
+    return torch.optim.Adam(parameters, rate, fused=True)
 
-    `precision` is that of the model's linear layers in a step. Predictions never round.
+
+class Trainer:
+    """A model with its loss and its optimiser.
+
+    Args:
+        model: Any module that maps `(count, N, D)` to outputs. If all its weights are frozen, as
+            those from `tfpaper.load` are, they are set free.
+        rate: The learning rate, which stays constant.
+        precision: `"float32"` or `"bfloat16"`, for linear layers in a step. Tests never round.
+        loss: `loss(outputs, labels)` gives one number. The default is the paper's.
+        optimiser: `optimiser(parameters, rate)` makes a torch optimiser. The default is Adam.
     """
 
-    def __init__(self, model: nn.Module, rate: float, precision: str = "float32") -> None:
+    def __init__(
+        self,
+        model: nn.Module,
+        rate: float,
+        precision: str = "float32",
+        *,
+        loss: Callable[[Tensor, Tensor], Tensor] = metrics.loss,
+        optimiser: Callable[[list[nn.Parameter], float], torch.optim.Optimizer] = adam,
+    ) -> None:
         if precision not in ("float32", "bfloat16"):
             raise ParameterError(f'precision must be "float32" or "bfloat16", not {precision!r}')
-        self.model, self.bfloat16 = model, precision == "bfloat16"
-        self.optimiser = torch.optim.Adam(model.parameters(), rate, fused=True)
+        if not any(weight.requires_grad for weight in model.parameters()):
+            model.requires_grad_().train()  # a loaded model comes frozen
+        self.model, self.bfloat16, self.loss_of = model, precision == "bfloat16", loss
+        self.optimiser = optimiser(list(model.parameters()), rate)
+        if not isinstance(self.optimiser, torch.optim.Optimizer):
+            raise ParameterError("optimiser(parameters, rate) must return a torch optimiser")
 
     def step(self, X: Numbers, labels: Numbers) -> Tensor:
         """Take one step, and return the loss before it."""
         self.optimiser.zero_grad()
         value = self.loss(as_tensor(X, self.model), as_tensor(labels, self.model))
+        if not isinstance(value, Tensor) or value.numel() != 1 or not value.requires_grad:
+            raise ParameterError("a loss must be one number, computed by torch from the outputs")
         value.backward()
         self.update()
         return value.detach()
 
     def loss(self, X: Tensor, labels: Tensor) -> Tensor:
-        """What a step lowers: the paper's loss."""
+        """What a step lowers."""
         with Bfloat16() if self.bfloat16 else nullcontext():
             predicted = self.model(X)
-        return loss(predicted.to(labels.dtype), labels)
+        return self.loss_of(predicted.to(labels.dtype), labels)
 
     def update(self) -> None:
         """Move the weights, given their gradients."""
         self.optimiser.step()
 
     def moments(self) -> dict[str, Tensor]:
-        """The optimiser's state, under names such as "adam/0/exp_avg"."""
+        """The tensors of the optimiser's state, under names such as "adam/0/exp_avg"."""
         state = self.optimiser.state_dict()["state"]
-        return {f"adam/{i}/{name}": t for i, own in state.items() for name, t in own.items()}
+        named = {f"adam/{i}/{name}": t for i, own in state.items() for name, t in own.items()}
+        return {name: value for name, value in named.items() if isinstance(value, Tensor)}
 
     def load(self, tensors: dict[str, Tensor]) -> None:
         """Restore the model's `state_dict`, and any `moments` that stand beside it."""

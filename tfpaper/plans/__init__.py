@@ -12,6 +12,7 @@ from tfpaper.plans import notebooks
 from tfpaper.plans.plan import Plan
 from tfpaper.runs import machine, sources
 from tfpaper.runs.spec import KINDS, Spec, restored
+from tfpaper.runs.store import Store
 
 
 def _module_name(chapter: str) -> str:
@@ -62,6 +63,18 @@ def stored_spec(described: Mapping[str, Any]) -> Spec:
     if recipe != spec.recipe:
         raise TfpaperError(f"it was made by recipe {recipe}, and today's is {spec.recipe}")
     return spec
+
+
+def spec_of(key: str) -> Spec:
+    """The run that a key names: a stored one, or one that a chapter computes live."""
+    for store in (Store(locations.cache() / "runs"), Store(locations.published())):
+        if key in store.keys() and (record := store.get(key)):  # noqa: SIM118
+            return stored_spec(record.spec)
+    for chapter in filter(has_plan, notebooks.chapters(locations.book())):
+        for run in make_plan(chapter, {}, {}).runs():
+            if run.spec.live and run.spec.key == key:
+                return run.spec
+    raise ParameterError(f"no stored run has the key {key!r}. `tfpaper.results` lists keys.")
 
 
 def _all_chapters() -> Iterator[str]:

@@ -33,13 +33,20 @@ def check_names(given: Iterable[str], known: Collection[str]) -> None:
             raise ParameterError(f"there is no parameter {name!r}.{hint}")
 
 
-def _files(entry: Any) -> Iterator[str]:
+def _files(entry: Any, book: Path) -> Iterator[str]:
     if isinstance(entry, list):
         for item in entry:
-            yield from _files(item)
+            yield from _files(item, book)
     elif isinstance(entry, dict):
         for name, value in entry.items():
-            yield from [value] if name == "file" else _files(value)
+            if name in ("root", "file"):
+                yield str(value)
+            elif name == "glob":
+                found = sorted(book.glob(f"{str(value).removesuffix('.ipynb')}.ipynb"))
+                shown = (path.relative_to(book).as_posix() for path in found)
+                yield from (file for file in shown if "/." not in file)
+            else:
+                yield from _files(value, book)
 
 
 def chapters(book: Path) -> dict[str, Path]:
@@ -48,7 +55,7 @@ def chapters(book: Path) -> dict[str, Path]:
         toc = yaml.safe_load((book / "_toc.yml").read_bytes())
     except (OSError, yaml.YAMLError) as error:
         raise TfpaperError(f"{book} is not a book: cannot read its _toc.yml ({error})") from error
-    stems = [file.removesuffix(".ipynb") for file in _files(toc)]
+    stems = [file.removesuffix(".ipynb") for file in _files(toc, book)]
     paths = {stem.removeprefix("book/"): book / f"{stem}.ipynb" for stem in stems}
     return {name: path for name, path in paths.items() if path.is_file()}
 

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ import yaml
 
 from tfpaper.errors import ParameterError
 
+LARGEST_BYTES = 64_000
+_NESTED = "a value must be one word or number, or a list of those, with nothing nested"
 # Only comments can hold what is not ASCII, so these code pages can stand for all others.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
 # What word processors and web pages put in place of spaces, quotes and minus signs.
@@ -26,9 +29,13 @@ def _decode(content: bytes) -> str:
 
 
 def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    names = [name for name, _ in pairs]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise ValueError(f"{twice[0]!r} is set twice")
+    for name, value in pairs:
+        parts = [name, *value] if isinstance(value, list) else [name, value]
+        if any(isinstance(part, list | dict) for part in parts):
+            raise ValueError(_NESTED)
+    for name, count in Counter(name for name, _ in pairs).items():
+        if count > 1:
+            raise ValueError(f"{name!r} is set twice")
     return dict(pairs)
 
 
@@ -40,13 +47,16 @@ class _Loader(yaml.BaseLoader):
         return None if null else super().construct_scalar(node)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        return _once_each([(str(key), value) for key, value in self.construct_pairs(node, True)])
+        return _once_each(self.construct_pairs(node, True))
 
 
 def read_parameters(path: Path) -> dict[str, Any]:
     """The names and values in a file."""
     try:
-        text = _decode(path.read_bytes())
+        with path.open("rb") as file:
+            if len(content := file.read(LARGEST_BYTES + 1)) > LARGEST_BYTES:
+                raise ValueError(f"a file of parameters has at most {LARGEST_BYTES // 1000} kB")
+        text = _decode(content)
         try:
             values = json.loads(text, object_pairs_hook=_once_each)
         except json.JSONDecodeError:
@@ -58,6 +68,8 @@ def read_parameters(path: Path) -> dict[str, Any]:
         raise ParameterError(f"{path}{line} is not YAML or JSON: {error.problem}") from error
     except yaml.YAMLError as error:
         raise ParameterError(f"{path} is not a text file: save it as plain text") from error
+    except RecursionError:
+        raise ParameterError(f"{path}: {_NESTED}") from None
     except ValueError as error:
         raise ParameterError(f"{path}: {error}") from error
     if not values:

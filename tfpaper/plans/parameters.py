@@ -74,7 +74,33 @@ def items(text: str) -> list[Any]:
         if ends and not 0 <= int(ends[2]) - int(ends[1]) < LONGEST_RANGE:
             raise ValueError(f"a range must rise, and hold at most {LONGEST_RANGE:,} numbers")
         found += range(int(ends[1]), int(ends[2]) + 1) if ends else [item]
+        _check_length(found)
     return found
+
+
+def _check_length(values: list[Any]) -> None:
+    if len(values) > LONGEST_RANGE:
+        raise ValueError(f"a list holds at most {LONGEST_RANGE:,} values")
+
+
+def alternatives(text: str) -> list[Any]:
+    """The values that `--vary` takes in turn. Each may be a list in brackets.
+
+    >>> alternatives("0.1,0.5"), alternatives("[6,4],[8,5]"), alternatives("[[6,4]]")
+    (['0.1', '0.5'], ['[6,4]', '[8,5]'], ['[6,4]'])
+    """
+    text, a_list = _tidy(text), r"[\[(][^\[\]()]*[\])]"
+    if re.fullmatch(a_list, text) or not re.search(a_list, text):
+        return items(text)
+    if re.fullmatch(r"[\[(]\s*[\[(].*[\])]", text):
+        text = text[1:-1]
+    values: list[Any] = []
+    for part in re.split(f"({a_list})", text):
+        if re.fullmatch(a_list, part):
+            values.append(part)
+        elif between := part.strip(",; "):
+            values += items(between)
+    return values
 
 
 def _number(value: Any, *, integer: bool) -> Decimal:
@@ -99,7 +125,10 @@ def _untyped(value: Any, schema: Schema) -> Any:
         if first["items"].get("type") == "number" and re.fullmatch(r"0,\d+", str(value)):
             raise ValueError("write a decimal point, not a comma")
         given = value if isinstance(value, list | tuple | range) else [value]
-        flat = [one for x in given for one in (items(x) if isinstance(x, str) else [x])]
+        flat: list[Any] = []
+        for part in given:
+            flat += items(part) if isinstance(part, str) else [part]
+            _check_length(flat)
         return [_untyped(one, first["items"]) for one in flat]
     words = first.get("enum", [first.get("const")])
     if first.get("type") in ("integer", "number"):

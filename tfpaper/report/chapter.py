@@ -19,7 +19,7 @@ from tfpaper.errors import ParameterError
 from tfpaper.report import diagrams, exports, interactive, kernel, stamps, style
 from tfpaper.report.claims import Claim, Finding
 from tfpaper.report.results import Runs
-from tfpaper.runs import machine, sources
+from tfpaper.runs import gpus, sources
 from tfpaper.runs.record import Record, strict_json
 from tfpaper.runs.store import read_claims
 
@@ -68,10 +68,15 @@ class Chapter:
         """The file beside the notebook that holds its plan and its claims, as it is now."""
         return plans.module(self.name)
 
+    @property
+    def device(self) -> str:
+        """Where a chapter's own short loops compute: on the CPU, unless another is asked for."""
+        return gpus.devices("cpu" if self.plan.device == "auto" else self.plan.device)[0]
+
     def _begin(self) -> None:
         self._seen = self._values()
         if self.plan.device in ("cuda", "mps"):
-            machine.devices(self.plan.device)
+            gpus.devices(self.plan.device)
         self._since = time.perf_counter()
         style.use()
         kernel.show_figures_inline()
@@ -184,12 +189,9 @@ class Chapter:
                 with self._computing(anchor):
                     made = make()
                 frame, numbers = made if isinstance(made, tuple) else (made, made)
-                header, cells = list(map(str, frame.columns)), frame.astype(object).fillna("")
-                rows = [
-                    [cell if isinstance(cell, str) else markdown.number(cell) for cell in row]
-                    for row in cells.itertuples(index=False)
-                ]
-                forms = {"body": markdown.table(header, rows), "tex": exports.latex(header, rows)}
+                header, *rows = lines = exports.as_text(frame)
+                top, *body = ([*map(markdown.literal, line)] for line in lines)
+                forms = {"body": markdown.table(top, body), "tex": exports.latex(header, rows)}
                 self._exhibit(anchor, runs, caption, numbers, **forms)
 
         return show
@@ -245,7 +247,7 @@ class Chapter:
             caption=caption,
             stamp=stamp,
             command=command,
-            csv=numbers.to_csv(index=False, float_format="%.7g"),
+            csv=exports.with_index(numbers).to_csv(index=False, float_format="%.7g"),
             runs=behind,
             **parts,
         )

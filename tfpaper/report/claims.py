@@ -98,6 +98,8 @@ def weighed(
     gauges: Sequence[Gauge] = (),
 ) -> Finding:
     """The finding of an experiment. `grade` takes the mean over seeds of each table."""
+    if any(np.isnan(table).any() for table in by_seed):
+        return not_tested("the model has no value for what it measures")
     verdict, support = supported(grade, *by_seed)
     if support is not None and support < ENOUGH:
         return Finding("inconclusive", text, measured, support, (f"leans {verdict}",), gauges)

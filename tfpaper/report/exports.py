@@ -8,10 +8,14 @@ from copy import deepcopy
 from typing import Any
 
 import matplotlib as mpl
+import pandas as pd
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from pylatexenc.latexencode import unicode_to_latex
 
+from tfpaper import markdown
+
+PAGE_CHARACTERS = 66  # about what a line of an article holds
 DPI = 170
 NARROW_INCHES = 4.0  # on a phone, text is then about 12 pixels high
 _UNDATED: dict[str, dict[str, Any]] = {
@@ -91,18 +95,54 @@ def figure_files(figure: Figure, kinds: Sequence[str], *, reflow: bool) -> dict[
     return files
 
 
-def latex(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    r"""A table of plain text as a tabular for the booktabs package.
+def with_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """A table with its index among the columns, unless that only counts the rows."""
+    counts = pd.api.types.is_integer_dtype(frame.index) and frame.index.name is None
+    return frame if counts else frame.reset_index(allow_duplicates=True)
 
-    >>> print(latex(["|cos|", "a_b"], [["1 ± 2", "5%"]]).splitlines()[5])
-    1 \ensuremath{\pm} 2 & 5\% \\
+
+def as_text(frame: pd.DataFrame) -> list[list[str]]:
+    """A table's header and rows as plain text."""
+    frame = with_index(frame)
+    names = (name if isinstance(name, tuple) else [name] for name in frame.columns)
+    header = [" ".join(map(str, parts)).strip() for parts in names]
+    rows = frame.astype(object).where(frame.notna(), None).itertuples(index=False)
+    return [header, *([markdown.cell(value) for value in row] for row in rows)]
+
+
+def _column_types(lines: Sequence[Sequence[str]]) -> str:
+    """Columns wrap, the widest first and never within a word, until the table fits a page."""
+    columns = list(zip(*lines, strict=True))
+    whole = [max(map(len, column)) for column in columns]
+    words = [max(map(len, " ".join(column).split()), default=0) for column in columns]
+    room = PAGE_CHARACTERS - 2 * len(columns)
+    for most in range(max(whole), -1, -1):
+        widths = [min(full, max(word, most)) for full, word in zip(whole, words, strict=True)]
+        if sum(widths) <= room:
+            break
+    return "".join(
+        "l" if width == full else rf">{{\raggedright\arraybackslash}}p{{{0.53 * width:.1f}em}}"
+        for width, full in zip(widths, whole, strict=True)
+    )
+
+
+def latex(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    r"""A table of plain text as a tabular, which is never wider than the line.
+
+    >>> print(latex(["|cos|", "a_b"], [["1 ± 2", "5%"]]).splitlines()[6])
+    {}1 \ensuremath{\pm} 2 & 5\% \\
     """
 
     def line(cells: Sequence[str]) -> str:
         options = {"replacement_latex_protection": "braces", "unknown_char_warning": False}
-        texts = (unicode_to_latex(cell, **options).replace("|", "$|$") for cell in cells)
-        return " & ".join(texts) + r" \\"
+        texts = (unicode_to_latex(" ".join(cell.split()), **options) for cell in cells)
+        # After the line before, a first [ or * would be read as an option.
+        return "{}" + " & ".join(texts).replace("|", "$|$") + r" \\"
 
-    top = [r"% needs \usepackage{booktabs}", rf"\begin{{tabular}}{{{'l' * len(header)}}}"]
+    top = [
+        r"% needs \usepackage{array,booktabs,graphicx}",
+        r"\noindent\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{{_column_types([header, *rows])}}}",
+    ]
     body = [r"\toprule", line(header), r"\midrule", *map(line, rows), r"\bottomrule"]
-    return "\n".join([*top, *body, "\\end{tabular}\n"])
+    return "\n".join([*top, *body, "\\end{tabular}}\n"])

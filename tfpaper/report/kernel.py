@@ -14,7 +14,7 @@ from tfpaper import locations, plans
 from tfpaper.plans.notebooks import assignments
 from tfpaper.plans.plan import Plan
 from tfpaper.report.results import Runs
-from tfpaper.runs import machine, queue, workers
+from tfpaper.runs import gpus, queue, workers
 from tfpaper.runs.loop import Loop
 from tfpaper.runs.progress import Progress
 from tfpaper.runs.recipe import Inputs
@@ -94,7 +94,7 @@ def gather(plan: Plan, notify: Callable[[str], None]) -> Runs:
 
     def find(spec: Spec) -> Record | None:
         if spec.live:
-            return Loop(spec, Inputs(), machine.devices(plan.device)[0]).advance()
+            return Loop(spec, Inputs(), gpus.devices_for(spec, plan.device)[0]).advance()
         return stored.find(spec)
 
     found = {spec.key: find(spec) for spec in queue.in_order(run.spec for run in planned)}

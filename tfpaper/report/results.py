@@ -138,8 +138,7 @@ class Runs:
         self._known("curves", *names)
         frames = []
         for run, record in self.finished():
-            series = {name: pd.Series(*record.curve(name)[::-1]) for name in names}
-            frame = pd.DataFrame(series).sort_index().rename_axis("step").reset_index()
+            frame = record.table(*names)
             frames.append(frame.assign(run=record.key, seed=run.spec.seed, **run.labels))
         return pd.concat(frames, ignore_index=True)
 

@@ -9,6 +9,7 @@ from typing import Any
 from tfpaper.markdown import listing
 from tfpaper.plans.plan import Plan
 from tfpaper.report.results import Runs
+from tfpaper.runs import machine
 from tfpaper.runs.progress import duration
 
 
@@ -60,7 +61,7 @@ def stamp(plan: Plan, runs: Runs | None, live_seconds: float) -> str:
         return " · ".join([*parts, "cpu", duration(live_seconds), "live"])
     records = runs.records
     steps = sorted({count for run, _ in runs.pairs if (count := run.spec.training_steps)})
-    where = sorted({f"{r.provenance['device']} ({r.provenance['hardware']})" for r in records})
+    where = sorted({machine.where(record.provenance) for record in records})
     kinds = {"live" if run.spec.live else "recorded" for run, _ in runs.pairs}
     remarks = Counter(
         remark

@@ -98,6 +98,9 @@ def heat_map(ax: Axes, matrix: NDArray[np.float64], **colours: Any) -> None:
 
 def attention_map(ax: Axes, S: NDArray[np.float64], *, top: float | None = None) -> None:
     """An attention matrix whose columns are queries. The colour bar marks the uniform level."""
+    if np.isnan(S).all():
+        blank(ax, "this model shows no attention")
+        return
     uniform = 1 / len(S)
     top = top or max(float(S.max()), 1.25 * uniform)
     heat_map(ax, S, vmin=0, vmax=top, cmap="viridis")
@@ -118,7 +121,7 @@ def matrix_rows(S: NDArray[np.float64], **labels: Any) -> pd.DataFrame:
     return pd.DataFrame({**labels, "group": key, "query": query, "mean_attention": S.ravel()})
 
 
-def blank(ax: Axes) -> None:
-    """Mark a panel that has no finished run."""
-    ax.text(0.5, 0.5, "no run to show", ha="center", va="center", transform=ax.transAxes)
+def blank(ax: Axes, why: str = "no run to show") -> None:
+    """Mark a panel that has nothing to draw."""
+    ax.text(0.5, 0.5, why, ha="center", va="center", transform=ax.transAxes)
     ax.set(xticks=[], yticks=[])

@@ -26,15 +26,17 @@ class Loop:
     def __init__(self, spec: Spec, inputs: Inputs, device: str) -> None:
         self.spec, self.inputs = spec, inputs
         self.recipe_type, self.source = recipe_of(spec), sources.fingerprint(*spec.modules)
-        self.device = "cpu" if spec.cpu_only else device
+        self.device = device
         self.recipe: Recipe | None = None
 
     def advance(self, record: Record | None = None, seconds: float = math.inf) -> Record:
         """Train from `record`, or from the start, until the run ends or the time is up."""
+        from tfpaper.runs.torch_recipes import checkpoint, resume
+
         self.recipe_type.check_continuation(self.spec, (record or self.inputs).provenance)
         # A CPU run is charged for its own thread, so other work on the machine does not count.
         clock = time.thread_time if self.device == "cpu" else time.perf_counter
-        with machine.one_thread():
+        with machine.repeatable():
             started, deadline = clock(), time.perf_counter() + seconds
             if self.recipe is None or record is None:
                 self.recipe = self.recipe_type(self.spec, self.inputs, self.device)
@@ -45,17 +47,21 @@ class Loop:
                 record = Record(self.spec.described(), probe=probe, provenance=ends)
                 _sample(record, recipe.observe(0))
             else:
-                recipe.load(record.weights)
+                resume(recipe, record.weights)
                 record = deepcopy(replace(record, weights={}))
             self._train(recipe, record, deadline)
-            record.weights = recipe.state() if record.status == "running" else recipe.weights()
+            record.weights = checkpoint(recipe) if record.status == "running" else recipe.weights()
             if record.status == "finished":
                 record.metrics, record.arrays = recipe.evaluate()
                 if not all(map(math.isfinite, _losses(record.metrics))):
                     record.status = "diverged"
             spent = clock() - started
+        here = machine.describe(self.device)
+        for name in ("device", "hardware"):  # a run may have moved between its slices
+            earlier = record.provenance.get(name, here[name]).split(" + ")
+            here[name] = " + ".join(dict.fromkeys([*earlier, here[name]]))
         record.provenance |= {
-            **machine.describe(self.device),
+            **here,
             "source": self.source,
             "data": self.inputs.fingerprint,
             "seconds": round(record.provenance.get("seconds", 0) + spent, 3),

@@ -1,51 +1,19 @@
-"""The machine that a run uses: its devices, its threads, and what a record says of it."""
+"""The machine that a run uses: its cores, its arithmetic, and what a record says of it."""
 
 import ctypes
 import os
 import platform
-import re
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import psutil
 
 from tfpaper import __version__, locations
-from tfpaper.errors import TfpaperError
-
-
-def devices(choice: str) -> list[str]:
-    """The devices that "auto", "cpu", "cuda" or "mps" stands for here."""
-    if choice == "cpu":
-        return ["cpu"]
-    import torch
-
-    if choice == "mps":
-        if not torch.backends.mps.is_available():
-            raise TfpaperError("device mps was asked for, but torch finds none. Use device cpu.")
-        return ["mps"]
-    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if usable := [f"cuda:{index}" for index in range(count) if _has_kernels(index)]:
-        return usable
-    if choice == "cuda":
-        cause = "finds no CUDA GPU" if torch.version.cuda else "was built without CUDA"
-        cause = "has no kernels for a GPU as old as this one" if count else cause
-        raise TfpaperError(
-            f"device cuda was asked for, but torch {torch.__version__} {cause}. Use device cpu."
-        )
-    return ["cpu"]
-
-
-def _has_kernels(index: int) -> bool:
-    """torch calls a GPU available even if it is older than all that its build was compiled for."""
-    import torch
-
-    built = re.findall(r"(?:sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))
-    major, minor = torch.cuda.get_device_capability(index)
-    return 10 * major + minor >= min(map(int, built), default=0)
+from tfpaper.runs import gpus
 
 
 def cores() -> int:
@@ -77,8 +45,27 @@ def _keep_freed_memory() -> None:
 
 
 @contextmanager
-def one_thread() -> Iterator[None]:
-    """Compute on one thread, so that results do not depend on how many cores there are.
+def _full_precision() -> Iterator[None]:
+    """Multiply in float32, though the user or NVIDIA's containers may have asked for TF32."""
+    import torch
+
+    cudnn, mkldnn = cast(Any, torch.backends.cudnn), cast(Any, torch.backends.mkldnn)
+    backends = torch.backends.cuda.matmul, cudnn.conv, cudnn.rnn, mkldnn.matmul, mkldnn.conv
+    with ExitStack() as undo:
+        for backend in backends:
+            undo.callback(setattr, backend, "fp32_precision", backend.fp32_precision)
+        # torch has an older switch too, which cannot be read once the two disagree.
+        with suppress(RuntimeError):
+            undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+        torch.set_float32_matmul_precision("highest")
+        for backend in backends:
+            backend.fp32_precision = "ieee"
+        yield
+
+
+@contextmanager
+def repeatable() -> Iterator[None]:
+    """Compute in full float32 and on one thread, whatever the settings and the number of cores.
 
     Denormal numbers are flushed too: a saturated softmax makes them, and they are slow.
     """
@@ -90,7 +77,7 @@ def one_thread() -> Iterator[None]:
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     try:
-        with threadpool_limits(1):
+        with threadpool_limits(1), _full_precision():
             yield
     finally:
         torch.set_flush_denormal(False)
@@ -146,7 +133,7 @@ def describe(device: str) -> dict[str, Any]:
     return {
         "commit": commit(),
         "device": kind,
-        "hardware": torch.cuda.get_device_name(device) if kind == "cuda" else processor(),
+        "hardware": processor() if kind in ("cpu", "mps") else gpus.name(device),
         "lapack": lapack(),
         "versions": {
             "tfpaper": __version__,
@@ -155,3 +142,8 @@ def describe(device: str) -> dict[str, Any]:
             "numpy": numpy.__version__,
         },
     }
+
+
+def where(provenance: dict[str, Any]) -> str:
+    """The devices that a run used, with their names."""
+    return f"{provenance['device']} ({provenance['hardware']})"

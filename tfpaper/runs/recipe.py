@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, SupportsFloat, TypeVar
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
+from tfpaper.errors import ParameterError
 from tfpaper.runs import sources
 from tfpaper.runs.record import Arrays
 from tfpaper.runs.spec import Spec
@@ -63,6 +63,10 @@ class Recipe(ABC, Generic[S]):
     @classmethod
     def check_continuation(cls, spec: S, provenance: dict[str, Any]) -> None:
         """Refuse to go on here from weights that were trained elsewhere, if that would be wrong."""
+
+    def held_out(self) -> Any:
+        """What `tfpaper.held_out` returns: the examples on which the run is scored."""
+        raise ParameterError(f"{self.spec.key} has no held-out examples")
 
     def recall(self, arrays: Arrays) -> None:
         """Before a replay, take from a record's arrays the choices that its machine made."""
@@ -119,25 +123,6 @@ class Sweep(Recipe[S]):
     def stacked(self) -> NDArray[np.float64]:
         """The results so far, along a first axis."""
         return np.stack([self.results[str(t)] for t in range(len(self.results))])
-
-
-def _copies(tensors: dict[str, torch.Tensor]) -> Arrays:
-    return {name: tensor.cpu().numpy().copy() for name, tensor in tensors.items()}
-
-
-class TrainerRecipe(Recipe[S]):
-    """A run whose state is that of a trainer, which has a `model`, `moments` and `load`."""
-
-    trainer: Any
-
-    def weights(self) -> Arrays:
-        return _copies(self.trainer.model.state_dict())
-
-    def state(self) -> Arrays:
-        return self.weights() | _copies(self.trainer.moments())
-
-    def load(self, state: Arrays) -> None:
-        self.trainer.load({name: torch.tensor(array) for name, array in state.items()})
 
 
 def recipe_of(spec: Spec) -> type[Recipe]:

@@ -7,7 +7,7 @@ import os
 from dataclasses import dataclass, field
 from itertools import count, takewhile
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,9 @@ from safetensors import numpy as safetensors
 
 from tfpaper.errors import DamagedError, TfpaperError
 from tfpaper.runs.spec import digest, key_of
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FORMAT = 1
 Arrays = dict[str, NDArray[Any]]
@@ -44,6 +47,13 @@ class Record:
         """The steps at which a quantity was sampled, and its values there."""
         curve = self.curves.get(name, {"step": [], "value": []})
         return np.array(curve["step"], dtype=np.int64), np.array(curve["value"], dtype=np.float64)
+
+    def table(self, *names: str) -> "pd.DataFrame":
+        """Some curves as columns, with a row for each `step` at which any was sampled."""
+        import pandas as pd
+
+        series = {name: pd.Series(*self.curve(name)[::-1]) for name in names}
+        return pd.DataFrame(series).sort_index().rename_axis("step").reset_index()
 
     def as_json(self) -> dict[str, Any]:
         """All but the arrays, with null for NaN and infinity."""

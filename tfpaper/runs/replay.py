@@ -46,15 +46,21 @@ def _without_data(record: Record, spec: Spec, recipe_type: type[Recipe]) -> list
 
 def replay(record: Record, spec: Spec, inputs: Inputs | None) -> list[str]:
     """How today's code disagrees with a record. With no `inputs`, it checks tiny models."""
+    import torch
+
     if inputs is not None and inputs.fingerprint != record.provenance["data"]:
         return ["it was made from other data or weights than those at hand"]
-    with machine.one_thread():
+    with machine.repeatable():
         recipe_type = recipe_of(spec)
         if (found := _without_data(record, spec, recipe_type)) or inputs is None:
             return found
         recipe, stored = recipe_type(spec, inputs, "cpu"), record.first_losses[: spec.replayed]
         recipe.recall(record.arrays)
+        torch.manual_seed(0)
         losses = [float(recipe.step(t)) for t in range(len(stored))]
+        unused = torch.Generator().manual_seed(torch.initial_seed()).get_state()
+        if record.provenance["device"] != "cpu" and not torch.get_rng_state().equal(unused):
+            stored = []  # the steps drew numbers, as dropout does, and each device has its own
         found = differences(
             _numbered("loss", stored), _numbered("loss", losses), LOSS_TOLERANCE, spec.slack
         )

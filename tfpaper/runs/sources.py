@@ -76,7 +76,7 @@ def locate(name: str) -> Path | None:
         if (here := str(locations.caller())) not in sys.path:
             sys.path.append(here)
         try:
-            found = None if top in sys.stdlib_module_names else find_spec(top)
+            found = find_spec(top)
         except ValueError:
             found = None
         if found is None:
@@ -89,20 +89,24 @@ def locate(name: str) -> Path | None:
     return next(filter(Path.is_file, files), None)
 
 
+def _is_foreign(name: str, path: Path) -> bool:
+    """Whether a module is Python's, or that of another installed package."""
+    top = name.partition(".")[0]
+    installed = bool({"site-packages", "dist-packages"} & set(path.parts))
+    return top != "tfpaper" and (installed or top in sys.stdlib_module_names)
+
+
 def closure(*roots: str) -> dict[str, Source]:
     """Some modules, and all that they import from the library, the book and the reader's files."""
-    wanted_packages = {root.partition(".")[0] for root in roots} | {"tfpaper"}
     found, seen, waiting = {}, {""}, list(roots)
     while waiting:
         if (name := waiting.pop()) in seen:
             continue
         seen.add(name)
         waiting.append(name.rpartition(".")[0])
-        if path := locate(name):
-            installed = {"site-packages", "dist-packages"} & set(path.parts)
-            if not installed or name.partition(".")[0] in wanted_packages:
-                found[name] = read(name, path)
-                waiting += found[name].imports
+        if (path := locate(name)) and not _is_foreign(name, path):
+            found[name] = read(name, path)
+            waiting += found[name].imports
     return found
 
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, SupportsIndex
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
+from tfpaper import plugins
 from tfpaper.runs import sources
 
 LIVE_SECONDS = 5
@@ -115,9 +116,14 @@ class Spec(BaseModel):
         return False
 
     @property
+    def brief(self) -> bool:
+        """Whether it is known to take only seconds. The cost of a user's code is not known."""
+        return self.seconds < LIVE_SECONDS and not self.plugins
+
+    @property
     def live(self) -> bool:
         """Whether a chapter computes this run on the spot, with no record kept."""
-        return not self.always_recorded and self.dataset is None and self.seconds < LIVE_SECONDS
+        return not self.always_recorded and self.dataset is None and self.brief
 
     @property
     def recipe_name(self) -> tuple[str, str]:
@@ -126,14 +132,20 @@ class Spec(BaseModel):
         return module or type(self).__module__, name
 
     @property
+    def import_paths(self) -> tuple[str, ...]:
+        """The fields that may name a user's code. A field `code` then holds their files' hash."""
+        return ()
+
+    @property
     def plugins(self) -> list[str]:
-        """The modules that the run's fields name, which its recipe imports only as it runs."""
-        return self.needs.plugins if self.needs else []
+        """The modules that its fields name, which its recipe imports only as it runs."""
+        return plugins.modules(*self.import_paths) + (self.needs.plugins if self.needs else [])
 
     @property
     def reachable(self) -> bool:
-        """Whether a plan could still ask for this run. A field may hold the hash of a file."""
-        return self.needs.reachable if self.needs else True
+        """Whether a plan could still ask for this run, whose key may hold the hash of a file."""
+        same_files = plugins.fingerprint(*self.import_paths) == getattr(self, "code", "")
+        return (same_files or not self.import_paths) and (not self.needs or self.needs.reachable)
 
     @property
     def modules(self) -> tuple[str, ...]:

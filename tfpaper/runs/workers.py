@@ -10,14 +10,14 @@ import signal
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import CancelledError, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from tfpaper.errors import OUT_OF_MEMORY, TfpaperError, out_of_memory
-from tfpaper.runs import machine
+from tfpaper.errors import OUT_OF_MEMORY, ShortOfMemoryError, TfpaperError, out_of_memory
+from tfpaper.runs import gpus
 from tfpaper.runs.loop import Loop
 from tfpaper.runs.recipe import Inputs
 from tfpaper.runs.record import Record
@@ -47,11 +47,11 @@ _one_at_a_time = threading.Lock()  # thread limits are set for the whole process
 def compute(work: Slice, slot: int = 0) -> Record:
     """Compute a slice in this process. `slot` spreads workers over the GPUs."""
     with _one_at_a_time:
-        key = work.spec.key
-        if key not in _loops or work.record is None or _loops[key].source != work.fingerprint:
+        key, devices = work.spec.key, gpus.devices_for(work.spec, work.device)
+        device, loop = devices[slot % len(devices)], _loops.get(key)
+        if not (loop and work.record and (loop.source, loop.device) == (work.fingerprint, device)):
             _loops.clear()
-            devices = machine.devices(work.device)
-            _loops[key] = Loop(work.spec, work.inputs, devices[slot % len(devices)])
+            _loops[key] = Loop(work.spec, work.inputs, device)
         if _loops[key].source != work.fingerprint:
             raise TfpaperError(
                 f"the code behind {key} is not the one that this command began with: it has been "
@@ -61,7 +61,8 @@ def compute(work: Slice, slot: int = 0) -> Record:
             record = _loops[key].advance(work.record, work.seconds)
         except (MemoryError, RuntimeError) as error:
             if out_of_memory(type(error).__name__, str(error)):
-                raise TfpaperError(f"{key} stopped: {OUT_OF_MEMORY}") from error
+                _loops.clear()
+                raise ShortOfMemoryError(f"{key} stopped on {device}: {OUT_OF_MEMORY}") from error
             raise
         if record.status != "running":
             _loops.clear()
@@ -94,6 +95,8 @@ def local(jobs: int) -> Iterator[list[Worker]]:
     def worker(slot: int, work: Slice) -> Record:
         try:
             return pools[slot].submit(compute, work, slot).result()
+        except ShortOfMemoryError as error:
+            raise ShortOfMemoryError(f"{error} Or take fewer than {jobs} --jobs.") from error
         except BrokenProcessPool as error:
             raise TfpaperError(
                 f"the process that trained {work.spec.key} died, perhaps for lack of memory. "
@@ -117,6 +120,7 @@ def cluster(
     """Workers on a Dask cluster: `jobs` of them, or as many as it has when the command starts."""
     try:
         from distributed import Client, KilledWorker
+        from distributed.client import ClosedClientError
     except ImportError as error:
         raise TfpaperError('--scheduler needs the extra "dask": pip install ".[dask]"') from error
     try:
@@ -125,17 +129,24 @@ def cluster(
         raise TfpaperError(f"no Dask scheduler answers at {address}: {error}") from error
 
     def worker(slot: int, work: Slice) -> Record:
-        present = sorted(client.nthreads())
-        future = client.submit(
-            partial(compute, work, slot),
-            key=f"{work.spec.key}-{os.urandom(8).hex()}",
-            workers=[present[slot % len(present)]] if present else None,
-            allow_other_workers=bool(present),
-        )
         try:
+            present = sorted(client.nthreads())
+            future = client.submit(
+                partial(compute, work, slot),
+                key=f"{work.spec.key}-{os.urandom(8).hex()}",
+                workers=[present[slot % len(present)]] if present else None,
+                allow_other_workers=bool(present),
+            )
             record: Record = future.result()
         except KilledWorker as error:
             raise TfpaperError(f"{work.spec.key} killed each worker that tried it") from error
+        except (CancelledError, ClosedClientError, OSError, RuntimeError, AttributeError) as error:
+            if client.status == "running" and not isinstance(error, CancelledError):
+                raise  # the run's own error
+            raise TfpaperError(
+                f"the Dask scheduler at {address} went away. The same command resumes from the "
+                "last checkpoints."
+            ) from error
         return record
 
     with client, warnings.catch_warnings():

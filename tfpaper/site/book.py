@@ -16,7 +16,6 @@ from tfpaper.errors import TfpaperError
 from tfpaper.site import finishing, scoreboard, sharing, summaries
 from tfpaper.site.pages import ASSETS, Page
 
-STATIC = Path("book") / "_static"
 COLAB = "<!-- install in Colab -->"
 
 
@@ -26,33 +25,35 @@ def _stage_config(book: Path, stage: Path) -> dict[str, Any]:
     return config
 
 
-def stage_book(book: Path, stage: Path, pages: Sequence[Page]) -> None:
-    """Add a book's other files to its staged chapters."""
-    config, outline = _stage_config(book, stage), scoreboard.outline(book)
-    shutil.copyfile(book / "_toc.yml", stage / "_toc.yml")
+def _stage_files(book: Path, stage: Path) -> list[Path]:
+    """Copy what lies beside the chapters, such as pictures. Return the Markdown pages."""
     for source in (book / "book").rglob("*"):
         relative = source.relative_to(book)
         hidden = any(part.startswith((".", "__pycache__")) for part in relative.parts)
         if source.is_dir() or hidden or source.suffix == ".ipynb" or relative.parts[1] == "records":
             continue
-        (target := stage / relative).parent.mkdir(parents=True, exist_ok=True)
-        if source.suffix == ".md":
-            text = summaries.fill(source.read_text(encoding="utf-8-sig"), pages, outline)
-            if COLAB in text:
-                text = text.replace(COLAB, sharing.how_to_install(config, stage))
-            target.write_text(text, encoding="utf-8")
-        else:
-            shutil.copyfile(source, target)
+        (stage / relative).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, stage / relative)
+    return list((stage / "book").rglob("*.md"))
+
+
+def stage_book(book: Path, stage: Path, pages: Sequence[Page]) -> None:
+    """Add a book's other files to its staged chapters."""
+    config, outline = _stage_config(book, stage), scoreboard.outline(book)
+    shutil.copyfile(book / "_toc.yml", stage / "_toc.yml")
+    for path in _stage_files(book, stage):
+        text = summaries.fill(path.read_text(encoding="utf-8-sig"), pages, outline)
+        if COLAB in text:
+            text = text.replace(COLAB, sharing.how_to_install(config, stage))
+        path.write_text(text, encoding="utf-8")
 
 
 def stage_alone(book: Path, stage: Path, page: Page) -> None:
     """Make a book of one staged chapter. Its links to other pages become plain text."""
     _stage_config(book, stage)
-    for references in (book / "book").glob("*.bib"):
-        shutil.copyfile(references, stage / "book" / references.name)
+    for other in _stage_files(book, stage):
+        other.unlink()
     (stage / "_toc.yml").write_text(json.dumps({"format": "jb-book", "root": f"book/{page.name}"}))
-    if (book / STATIC).is_dir():
-        shutil.copytree(book / STATIC, stage / STATIC, copy_function=shutil.copyfile)
     path = stage / "book" / f"{page.name}.ipynb"
     notebook = json.loads(path.read_bytes())
     link = re.compile(r"\[([^\[\]]+)\]\((?!https?:)[^()\s]+\.(?:md|ipynb)(?:#[\w-]+)?\)")

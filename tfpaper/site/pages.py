@@ -6,6 +6,7 @@ import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from tfpaper import markdown
 from tfpaper.markdown import directive
@@ -65,6 +66,8 @@ class Page:
             outputs = cell.get("outputs", [])
             ours = [out for out in outputs if "tfpaper" in out.get("metadata", {})]
             cell = {**cell, "metadata": {"tags": cell["metadata"].get("tags", [])}}
+            if attachments := cell.pop("attachments", None):
+                cell["source"] = _with_pictures(cell["source"], attachments)
             if ours:
                 cell["outputs"] = [out for out in outputs if not any(out is o for o in ours)]
             for tag in PROMPTS.keys() & cell["metadata"]["tags"]:
@@ -75,7 +78,7 @@ class Page:
             cells.append(cell)
             if text := "\n\n".join(filter(None, map(self._render, ours))):
                 cells.append(_markdown_cell(text))
-        download = self._asset(source.name, source.read_bytes(), "Download this chapter")
+        download = self._asset(f"{self.name}.ipynb", source.read_bytes(), "Download this chapter")
         cells[1:1] = [_markdown_cell("\n\n".join([*self._opening, self._answer()]))]
         cells.append(_markdown_cell(directive("container", "offer", f"{download} as a notebook.")))
         for index, cell in enumerate(cells):
@@ -86,7 +89,7 @@ class Page:
         target.write_text(json.dumps(page))
 
     def _asset(self, file: str, content: bytes, label: str) -> str:
-        (self.stage / ASSETS).mkdir(exist_ok=True)
+        (self.stage / ASSETS / file).parent.mkdir(parents=True, exist_ok=True)
         (self.stage / ASSETS / file).write_bytes(content)
         return f"{{download}}`{label} </{ASSETS}/{file}>`"
 
@@ -169,6 +172,16 @@ class Page:
             f"Download: {' · '.join(links)}"
         )
         return _anchored(anchor, "\n\n".join([*parts, directive("container", "stamp", stamp)]))
+
+
+def _with_pictures(text: str, attachments: dict[str, dict[str, str]]) -> str:
+    """A Markdown cell with the pictures that were pasted into it as data addresses."""
+    for name in sorted(attachments, key=len, reverse=True):
+        kind, content = next(iter(attachments[name].items()))
+        address = f"data:{kind};base64,{''.join(''.join(content).split())}"
+        for spelling in (name, quote(name)):
+            text = text.replace(f"attachment:{spelling}", address)
+    return text
 
 
 def _anchored(anchor: str, body: str) -> str:

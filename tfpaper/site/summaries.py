@@ -1,13 +1,14 @@
 """The tables that sum up all chapters. A page asks for one with a comment: <!-- scoreboard -->."""
 
 import platform
+from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
 from tfpaper import markdown
-from tfpaper.runs import machine
+from tfpaper.runs import gpus, machine
 from tfpaper.runs.progress import duration
 from tfpaper.site.pages import Page, headline, link
 from tfpaper.site.scoreboard import Outline, scoreboard, series
@@ -60,8 +61,12 @@ def _overview(entries: Sequence[dict[str, Any]], outline: Outline) -> str:
 
 
 def _status(pages: Sequence[Page]) -> str:
-    built = f"Built on {datetime.now(UTC):%Y-%m-%d} on {machine.processor()}"
+    hardware = markdown.listing([machine.processor(), *map(gpus.name, gpus.survey()[0])])
+    built = f"Built on {datetime.now(UTC):%Y-%m-%d} on {hardware}"
     built += f", from commit `{commit}`." if (commit := machine.commit()) else "."
+    runs = {key: run for page in pages for key, run in page.runs.items()}
+    places = Counter(machine.where(run["provenance"]) for run in runs.values())
+    made = [[markdown.literal(place), str(count)] for place, count in places.most_common()]
     versions = [["Python", platform.python_version()], *([p, version(p)] for p in PACKAGES)]
     times = [
         [
@@ -73,7 +78,11 @@ def _status(pages: Sequence[Page]) -> str:
         for page in pages
     ]
     header = ["Chapter", "Notebook time", "Runs shown", "Their compute time"]
-    tables = markdown.table(header, times), markdown.table(["Package", "Version"], versions)
+    tables = [
+        markdown.table(header, times),
+        markdown.table(["The runs were made on", "Runs"], made),
+        markdown.table(["Package", "Version"], versions),
+    ]
     return "\n\n".join([built, *tables])
 
 

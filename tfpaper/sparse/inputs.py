@@ -26,6 +26,7 @@ def batch(X: Numbers, D: int, d: int, like: Tensor) -> Tensor:
 def labels(y: Numbers, X: Tensor) -> Tensor:
     """One label of -1 or 1 for each example. They may come as 0 and 1, and as a column.
 
+    >>> import torch
     >>> labels([[0], [1]], torch.zeros(2, 1, 1))
     tensor([-1.,  1.])
     """

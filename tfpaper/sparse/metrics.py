@@ -3,11 +3,12 @@
 import math
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from tfpaper.arrays import Numbers
+from tfpaper.errors import ParameterError
 from tfpaper.sparse import inputs
-from tfpaper.sparse.model import Model, Transformer, logistic_loss
+from tfpaper.sparse.model import Model, Transformer, Wrapped, as_model, logistic_loss
 
 
 def _chunk(X: Tensor) -> int:
@@ -16,7 +17,7 @@ def _chunk(X: Tensor) -> int:
     return max(64, 2**19 // (D * (d + D)))
 
 
-def evaluate(model: Model, X: Numbers, y: Numbers) -> dict[str, float]:
+def evaluate(model: Model | nn.Module, X: Numbers, y: Numbers) -> dict[str, float]:
     """Mean `loss` and `accuracy`. An output of exactly 0 is a coin toss, and counts one half.
 
     A model whose training has diverged, so that an output is NaN, gets NaN for both.
@@ -24,17 +25,22 @@ def evaluate(model: Model, X: Numbers, y: Numbers) -> dict[str, float]:
     >>> evaluate(Transformer(d=1, D=2), torch.ones(3, 2, 1), torch.ones(3))["accuracy"]
     0.5
     """
+    model = as_model(model)
     X = model.batch(X)
     y, f = inputs.labels(y, X), torch.cat([model(part) for part in X.split(_chunk(X))])
     loss, right = float(logistic_loss(f, y)[0]), float(torch.sign(y * f).sum())
     return {"loss": loss, "accuracy": loss if math.isnan(loss) else (right / len(y) + 1) / 2}
 
 
-def mean_attention(model: Transformer, X: Numbers) -> Tensor:
+def mean_attention(model: Transformer | Wrapped | nn.Module, X: Numbers) -> Tensor:
     """S averaged over the examples, (D, D). Each column sums to 1."""
-    X, total = model.batch(X), torch.zeros_like(model.P)
+    attending = Wrapped(model) if isinstance(model, nn.Module) else model
+    X = attending.batch(X)
+    total = X.new_zeros(X.shape[1], X.shape[1])
     for part in X.split(_chunk(X)):
-        total += model.attention(part).sum(0)
+        if (S := attending.attention(part)).shape[1:] != total.shape:
+            raise ParameterError(f"attention(X) must have shape (n, D, D), not {tuple(S.shape)}")
+        total += S.sum(0)
     return total / len(X)
 
 

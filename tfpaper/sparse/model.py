@@ -1,12 +1,17 @@
 """Model (2.2) and its gradients (C.1) and (C.2), computed through the blocks of W."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from inspect import ismethod
+from typing import Any, cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from tfpaper.arrays import Numbers, whole
+from tfpaper.errors import ParameterError
 from tfpaper.sparse import inputs
 from tfpaper.sparse.data import encodings
 
@@ -52,6 +57,73 @@ class Model(ABC):
         """The batch's mean loss, and its gradient in each of `weights`."""
         X = self.batch(X)
         return self._gradients(X, inputs.labels(y, X))
+
+    def step(self, X: Tensor, y: Tensor, eta: float) -> Tensor:
+        """`descend` on tensors that are known to fit. With no checks, it never waits for a GPU."""
+        loss, gradients = self._gradients(X, y)
+        weights = self.weights
+        for name, gradient in gradients.items():
+            weights[name].sub_(gradient, alpha=eta)
+        return loss
+
+
+class Wrapped(Model):
+    """A torch module that maps (n, D, d) to one output each, with gradients by autograd."""
+
+    def __init__(self, module: nn.Module) -> None:
+        if not list(module.parameters()):
+            raise ParameterError("the module has no parameters")
+        self.module = module
+        self.attends = ismethod(getattr(module, "attention", None))
+
+    @property
+    def weights(self) -> dict[str, Tensor]:
+        return self.module.state_dict()
+
+    def batch(self, X: Numbers) -> Tensor:
+        X = inputs.finite(X, "X", next(self.module.parameters()))
+        if X.ndim != 3 or not len(X):
+            raise ParameterError(f"X must have shape (n, D, d) with n ≥ 1, not {tuple(X.shape)}")
+        return X
+
+    def _forward(self, X: Tensor) -> Tensor:
+        if (f := self.module(X)).shape not in ((len(X),), (len(X), 1)):
+            raise ParameterError(
+                f"the module must give one output for each example, not shape {tuple(f.shape)}"
+            )
+        return f.flatten()
+
+    @contextmanager
+    def _evaluating(self) -> Iterator[None]:
+        training = self.module.training
+        self.module.eval()
+        try:
+            with torch.no_grad():
+                yield
+        finally:
+            self.module.train(training)
+
+    def _outputs(self, X: Tensor) -> Tensor:
+        with self._evaluating():
+            return self._forward(X)
+
+    def attention(self, X: Numbers) -> Tensor:
+        """What the module's own `attention` gives, (n, D, D)."""
+        if not self.attends:
+            raise ParameterError("the module needs a method attention(X), of shape (n, D, D)")
+        with self._evaluating():
+            return cast(Any, self.module).attention(self.batch(X))
+
+    def _gradients(self, X: Tensor, y: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        free = {name: w for name, w in self.module.named_parameters() if w.requires_grad}
+        loss, _ = logistic_loss(self._forward(X), y)
+        found = torch.autograd.grad(loss, list(free.values()), materialize_grads=True)
+        return loss.detach(), dict(zip(free, found, strict=True))
+
+
+def as_model(model: Model | nn.Module) -> Model:
+    """One of this library's models, or a torch module made into one."""
+    return Wrapped(model) if isinstance(model, nn.Module) else model
 
 
 class Transformer(Model):

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tfpaper.arrays import Array
+from tfpaper.arrays import Array, moved
 from tfpaper.sparse.data import group_sparse
 from tfpaper.sparse.model import Transformer
 
@@ -23,10 +23,9 @@ def averaged_over_groups(B: Tensor, j_star: int) -> Tensor:
     """A D x D matrix averaged over all orders of the groups other than j*."""
     star = torch.arange(len(B), device=B.device) == j_star - 1
     kinds = star[:, None] + 2 * star[None, :] + 4 * torch.eye(len(B), device=B.device).long()
-    result = torch.empty_like(B)
-    for kind in kinds.unique():
-        result[kinds == kind] = B[kinds == kind].mean()
-    return result
+    masks = kinds == torch.arange(8, device=B.device)[:, None, None]
+    means = (masks * B).sum((1, 2)) / masks.sum((1, 2)).clamp(min=1)
+    return means[kinds]
 
 
 def population_step(
@@ -38,7 +37,7 @@ def population_step(
     eta: float,
     samples: int,
     rng: np.random.Generator,
-) -> float:
+) -> Tensor:
     """One step on a fresh estimate of the population gradient. Returns the loss before it.
 
     The population's symmetries cut the noise. Each example also enters with its other groups
@@ -46,16 +45,15 @@ def population_step(
     exact gradient, 0, since noise there would grow at an unstable eta.
     """
     total = {name: torch.zeros_like(weight) for name, weight in model.weights.items()}
-    flip = -torch.ones_like(model.P[:, :1])
-    flip[j_star - 1] = 1
-    pairs, loss = -(-samples // 2), 0.0
+    is_star = torch.arange(model.D, device=model.P.device)[:, None] == j_star - 1
+    pairs, loss = -(-samples // 2), model.P.new_zeros(())
     chunk = max(1, 2**18 // (model.D * (model.d + model.D)))
     for first in range(0, pairs, chunk):
         count = min(chunk, pairs - first)
         drawn = group_sparse(count, model.D, v_star, j_star=j_star, sigma=sigma, rng=rng)
-        X, y = (torch.as_tensor(array).to(model.P) for array in drawn)
-        part, gradients = model.gradients(torch.cat([X, X * flip]), y.repeat(2))
-        loss += float(part) * count / pairs
+        X, y = (moved(torch.as_tensor(array), model.P.device, model.P.dtype) for array in drawn)
+        part, gradients = model._gradients(torch.cat([X, X.where(is_star, -X)]), y.repeat(2))
+        loss += part * count / pairs
         for name, gradient in gradients.items():
             total[name] += gradient * count / pairs
     for odd in odd_parts(total, model.d):

@@ -3,15 +3,16 @@
 import math
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from tfpaper.arrays import Numbers
+from tfpaper.arrays import Numbers, moved
 from tfpaper.errors import ParameterError
-from tfpaper.sparse.model import Model
+from tfpaper.sparse import inputs
+from tfpaper.sparse.model import Model, as_model
 from tfpaper.streams import stream
 
 
-def descend(model: Model, X: Numbers, y: Numbers, eta: float) -> Tensor:
+def descend(model: Model | nn.Module, X: Numbers, y: Numbers, eta: float) -> Tensor:
     """Move all weights one step of size eta, in place, and return the loss before the step.
 
     The whole training set makes this full-batch descent, and one fresh example online descent.
@@ -21,12 +22,11 @@ def descend(model: Model, X: Numbers, y: Numbers, eta: float) -> Tensor:
     >>> [round(float(descend(model, X, y, eta=0.1)), 3) for _ in range(2)]
     [0.693, 0.533]
     """
-    loss, gradients = model.gradients(X, y)
-    if not abs(eta) <= torch.finfo(loss.dtype).max:
-        raise ParameterError(f"eta must be a finite number that fits {loss.dtype}, not {eta}")
-    for name, weight in model.weights.items():
-        weight.sub_(gradients[name], alpha=float(eta))
-    return loss
+    model = as_model(model)
+    X = model.batch(X)
+    if not abs(eta) <= torch.finfo(X.dtype).max:
+        raise ParameterError(f"eta must be a finite number that fits {X.dtype}, not {eta}")
+    return model.step(X, inputs.labels(y, X), float(eta))
 
 
 class Minibatches:
@@ -43,6 +43,6 @@ class Minibatches:
         epoch, batch = divmod(step, math.ceil(n / self.size))
         if epoch != self.epoch:
             order = stream(self.seed, "shuffle", epoch).permutation(n)
-            self.epoch, self.order = epoch, torch.as_tensor(order, device=self.X.device)
+            self.epoch, self.order = epoch, moved(torch.as_tensor(order), self.X.device)
         chosen = self.order[batch * self.size : (batch + 1) * self.size]
         return self.X.index_select(0, chosen), self.y[chosen]

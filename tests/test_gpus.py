@@ -1,0 +1,125 @@
+"""The choice of device, the number of jobs and the messages, with GPUs that are only pretended."""
+
+import pytest
+import torch
+from conftest import cli, tiny_pca
+
+from tfpaper import plans
+from tfpaper.commands import building, training
+from tfpaper.report import kernel
+from tfpaper.runs import gpus, machine, workers
+from tfpaper.runs.record import Record
+from tfpaper.runs.stored import StoredRuns
+from tfpaper.site import summaries
+from tfpaper.site.scoreboard import Outline
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+@pytest.mark.parametrize("command", [["train"], ["build"], ["run", "sparse/selection"]])
+def test_cuda_without_cuda_is_a_clear_error(command):
+    result = cli(*command, "--device", "cuda")
+    assert result.exit_code == 1 and "device cuda was asked for" in result.output
+
+
+def pretend_gpus(monkeypatch, *capabilities):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: len(capabilities))
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda i: capabilities[i])
+    monkeypatch.setattr(
+        torch.cuda, "get_arch_list", lambda: ["sm_100", "sm_75", "sm_90a", "sm_120"]
+    )
+
+
+def specs(chapter):
+    return [run.spec for run in plans.make_plan(chapter, {}, {}).runs()]
+
+
+@pytest.mark.parametrize("has_table", [True, False])
+def test_a_gpu_that_torch_has_no_kernels_for_is_passed_over(has_table, monkeypatch):
+    if not has_table:
+        monkeypatch.delattr(torch.cuda, "_code_compatible_with_device", raising=False)
+    pretend_gpus(monkeypatch, (7, 0), (7, 5), (8, 6), (11, 0), (12, 1))
+    assert gpus.devices("auto") == ["cuda:1", "cuda:4"]
+    pretend_gpus(monkeypatch, (6, 1))
+    assert gpus.devices("auto") == ["cpu"]
+    assert (
+        "no kernels for GPU 0, of compute capability 6.1" in cli("train", "--device", "cuda").output
+    )
+
+
+def test_an_old_driver_is_named(monkeypatch, tmp_path):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    result = cli("--book", tiny_pca(tmp_path / "copy"), "train")
+    assert (
+        result.exit_code == 0 and "this driver" in result.output and "pytorch.org" in result.output
+    )
+    assert "this driver" in cli("train", "--device", "cuda").output
+
+
+def test_workers_are_spread_over_the_gpus_and_go_where_they_are_sent(monkeypatch):
+    pretend_gpus(monkeypatch, (9, 0), (9, 0))
+    monkeypatch.setattr(workers.Loop, "advance", lambda self, *_: Record({"on": self.device}))
+    spec = specs("pca/eigenvalues")[0]
+
+    def used(device, slot):
+        work = workers.Slice(spec, StoredRuns(print).fingerprint(spec), None, Record({}), 1, device)
+        return workers.compute(work, slot).spec["on"]
+
+    assert [used("auto", slot) for slot in range(3)] == ["cuda:0", "cuda:1", "cuda:0"]
+    assert used("cpu", 0) == "cpu"
+
+
+def test_live_runs_stay_on_the_cpu_unless_a_gpu_is_asked_for(monkeypatch):
+    pretend_gpus(monkeypatch, (9, 0))
+    assert gpus.devices_for(specs("sparse/selection")[0], "cuda") == ["cuda:0"]
+    runs = kernel.gather(plans.make_plan("sparse/selection", {"steps": 2}, {}), print)
+    assert {record.provenance["device"] for record in runs.records} == {"cpu"}
+
+
+@pytest.mark.parametrize(("free", "jobs"), [(80e9, [16]), (4e9, [3, 16])])
+def test_the_default_jobs_use_the_cores_as_far_as_the_gpu_s_memory_allows(free, jobs, monkeypatch):
+    pretend_gpus(monkeypatch, (9, 0))
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free, 80e9))
+    monkeypatch.setattr(machine, "cores", lambda: 16)
+    monkeypatch.setattr(machine, "memory", lambda: 128e9)
+    monkeypatch.setattr(workers, "local", lambda count: count)
+    wanted = specs("pca/eigenvalues") + specs("sparse/against-the-lasso")
+    crews = list(training._crews(wanted, training.Options(), "auto"))
+    assert [count for _, count in crews] == jobs
+    assert sum(len(share) for share, _ in crews) == len(wanted)
+
+
+@pytest.mark.parametrize(("asked", "given"), [("cpu", "cpu"), ("cuda", "auto")])
+def test_with_a_scheduler_live_runs_still_keep_to_the_cpu(asked, given, monkeypatch):
+    def execute(name, source, parameters, **_):
+        raise LookupError(parameters["device"])
+
+    monkeypatch.setattr(building, "execute", execute)
+    with pytest.raises(LookupError, match=given):
+        cli("run", "sparse/selection", "--device", asked, "--scheduler", "tcp://127.0.0.1:1")
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB"),
+        torch.AcceleratorError("CUDA error: out of memory"),
+        RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"),
+        RuntimeError("MPS backend out of memory (MPS allocated: 9.01 GB)"),
+    ],
+)
+def test_each_way_to_run_out_of_memory_is_named(error, monkeypatch, tmp_path):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr(workers.Loop, "advance", fail)
+    result = cli("--book", tiny_pca(tmp_path / "copy"), "train", "--jobs", 1)
+    assert result.exit_code == 1 and "ran out of memory" in result.output
+    assert "--jobs" not in result.output
+
+
+def test_the_status_page_names_the_gpu(monkeypatch):
+    pretend_gpus(monkeypatch, (9, 0))
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "Pretended H100")
+    assert "Pretended H100" in summaries.fill("<!-- status -->", [], Outline())
