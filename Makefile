@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt
 
-.PHONY: book lab test install test-site test-install bench
+.PHONY: book lab test install test-site test-install test-gpu bench
 
 book: $(READY)
 	$(BIN)/tfpaper build
@@ -28,6 +28,10 @@ test-site: $(READY)
 # Installs from a wheel, a git URL and environment.yml, then verifies and builds from each.
 test-install: $(READY)
 	$(BIN)/pytest -q -m install
+
+# Needs a CUDA GPU, and the data sets for its quick build. It writes _build/gpu-report.md.
+test-gpu: $(READY)
+	$(BIN)/python benchmarks/gpu.py
 
 bench: $(READY)
 	$(INSTALL) -e ".[bench]"

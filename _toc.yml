@@ -30,6 +30,7 @@ parts:
       - file: book/sparse/proof
       - file: book/sparse/dynamics
       - file: book/sparse/against-the-lasso
+      - file: book/sparse/deeper
   - caption: Closing
     chapters:
       - file: book/closing

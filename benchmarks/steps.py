@@ -3,6 +3,7 @@
 Rivals take turns, and each reports its median, so that a passing load falls on both.
 """
 
+import os
 import resource
 import statistics
 import sys
@@ -11,16 +12,14 @@ from collections.abc import Callable
 from itertools import count
 
 import numpy as np
+import peers
 import torch
-from tfpaper.book.pca.supervised import Supervised
-from tfpaper.plans.sparse_specs import PIXELS
+from tfpaper.book.sparse.among_noise import PIXELS
 from torch.nn.functional import softplus
 
-from tfpaper import plans
+from tfpaper import pca, plans
 from tfpaper.pca import constructed_eigenvectors
 from tfpaper.pca.construction import build
-from tfpaper.pca.data import gaussian
-from tfpaper.pca.metrics import loss
 from tfpaper.runs import machine
 from tfpaper.runs.recipe import Inputs, recipe_of
 from tfpaper.runs.spec import Spec
@@ -88,38 +87,26 @@ def autograd_on_z() -> Step:
     return step
 
 
-def hugging_face(spec: Supervised) -> Step:
-    """GPT2Model of the same size, with labels made one matrix at a time."""
-    from transformers import GPT2Config, GPT2Model
-
-    config = GPT2Config(
-        n_positions=spec.N,
-        n_embd=spec.width,
-        n_layer=spec.layers,
-        n_head=spec.heads,
-        vocab_size=1,
-        bos_token_id=0,
-        eos_token_id=0,
-        use_cache=False,
-        resid_pdrop=0,
-        embd_pdrop=0,
-        attn_pdrop=0,
+def against_peers(N: int, D: int, k: int) -> None:
+    """Report the PCA step on one labelled batch, beside the other ways to write it."""
+    X = pca.gaussian(np.random.default_rng(0), 64, N, D)
+    batch = [torch.tensor(array).float() for array in (X, pca.eigenvalues(X, k))]
+    model = pca.Transformer(N, D, k, heads=2, seed=0)
+    rivals = {
+        "plain torch": peers.in_torch(model, *batch, 2, compiled=False),
+        "torch.compile": peers.in_torch(model, *batch, 2, compiled=True),
+        "JAX": peers.in_jax(model, *batch, 2),
+    }
+    trainer = pca.Trainer(model, peers.RATE)
+    rivals = {"ours": lambda: trainer.step(*batch).item(), **rivals}
+    second_losses = [[step(), step()][1] for step in rivals.values()]
+    np.testing.assert_allclose(second_losses, second_losses[0], rtol=1e-3)
+    times = dict(zip(rivals, medians(25, *rivals.values(), burst=4), strict=True))
+    each = ", ".join(f"{name} {1e3 * seconds:.1f} ms" for name, seconds in times.items())
+    print(
+        f"PCA at N = {N}: {each}. Ours takes {times['ours'] / times['plain torch']:.2f} of plain "
+        f"torch's time, and {times['ours'] / min(times.values()):.2f} of the fastest's"
     )
-    read_in = torch.nn.Linear(spec.D, spec.width)
-    body, read_out = GPT2Model(config), torch.nn.Linear(spec.N * spec.width, spec.outputs)
-    optimiser = torch.optim.Adam(torch.nn.ModuleList([read_in, body, read_out]).parameters(), 1e-3)
-    rng = np.random.default_rng(0)
-
-    def step() -> None:
-        X = gaussian(rng, spec.batch_size, spec.N, spec.D)
-        part = int(spec.target == "eigenvectors")
-        labels = np.stack([np.linalg.eigh(np.cov(x.T))[part].T[::-1][: spec.k] for x in X])
-        hidden = body(inputs_embeds=read_in(torch.as_tensor(X).float())).last_hidden_state
-        optimiser.zero_grad()
-        loss(read_out(hidden.flatten(1)), torch.as_tensor(labels).float()).backward()
-        optimiser.step()
-
-    return step
 
 
 def compare(name: str, ours: Step, usual: Step, share: float) -> None:
@@ -136,11 +123,8 @@ def main() -> None:
     peak = cifar()
     sparse = our_step(first_spec("sparse/high-dimensions", n=1280))
     compare("d = D = 100, against autograd on Z", sparse, autograd_on_z(), 12 * 64e6 / peak)
-    for spec in (first_spec("pca/eigenvectors", dims=10), first_spec("pca/eigenvalues")):
-        assert isinstance(spec, Supervised)
-        flops = 64 * spec.N * spec.layers * spec.width * (72 * spec.width + 12 * spec.N)
-        name = f"PCA at N = {spec.N}, against GPT2Model"
-        compare(name, our_step(spec), hugging_face(spec), flops / peak)
+    against_peers(N=10, D=10, k=1)
+    against_peers(N=50, D=20, k=10)
 
     X = np.random.default_rng(0).standard_normal((20, 50))
     cold, warm = medians(
@@ -152,5 +136,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    if hasattr(os, "sched_setaffinity"):  # JAX has no other way to keep to one core
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     with machine.repeatable():
         main()

@@ -1,8 +1,12 @@
 """The choice of device, the number of jobs and the messages, with GPUs that are only pretended."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 import torch
-from conftest import cli, tiny_pca
+from conftest import ROOT, cli, tiny_pca
 
 from tfpaper import plans
 from tfpaper.commands import building, training
@@ -123,3 +127,13 @@ def test_the_status_page_names_the_gpu(monkeypatch):
     pretend_gpus(monkeypatch, (9, 0))
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "Pretended H100")
     assert "Pretended H100" in summaries.fill("<!-- status -->", [], Outline())
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_the_check_of_a_gpu_fails_without_one_and_can_be_rehearsed():
+    command = [sys.executable, ROOT / "benchmarks/gpu.py", "--out", "report.md"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1 and "needs a GPU" in done.stderr
+    subprocess.run([*command, "--rehearse"], check=True)
+    report = Path("report.md").read_text()
+    assert report.startswith("# A rehearsal") and "| agrees |" in report and "was built" in report

@@ -39,6 +39,7 @@ jobs:
           key: mnist-1
       - run: make install
       - run: .venv/bin/tfpaper data mnist fashion-mnist
+      - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends texlive-latex-recommended
       - run: make test
       # The published CIFAR-10 runs read JPEG folders, which `tfpaper data` does not fetch.
       # Their checksums and probes are checked here, and their replays are named as skipped.
@@ -112,6 +113,7 @@ jobs:
       - uses: actions/checkout@v6
       - run: make install
       - run: .venv/bin/tfpaper data
+      - run: make test-gpu
       - run: .venv/bin/tfpaper build --fresh --device cuda
       - uses: actions/upload-artifact@v6
         with:

@@ -41,6 +41,9 @@ def panels(rows: int = 1, columns: int = 1, *, height: float = 2.6, **shared: An
 
 def band(ax: Axes, data: pd.DataFrame, x: str, y: str, centre: str = "mean", **line: Any) -> None:
     """The mean of y over seeds as a line, shaded from the lowest seed to the highest."""
+    if data[y].isna().all():
+        ax.text(0.5, 0.5, "not measured", ha="center", va="center", transform=ax.transAxes)
+        return
     scale, labels = ax.yaxis.get_transform(), {"xlabel": ax.get_xlabel(), "ylabel": ax.get_ylabel()}
 
     def estimate(scaled: pd.Series) -> float:  # on a logarithmic axis, seaborn gives logarithms

@@ -1,6 +1,5 @@
 """The machine that a run uses: its cores, its arithmetic, and what a record says of it."""
 
-import ctypes
 import os
 import platform
 import subprocess
@@ -35,15 +34,6 @@ def memory() -> int:
     return total
 
 
-@cache
-def _keep_freed_memory() -> None:
-    """Have glibc reuse a step's arrays, where it would hand them back and fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
-        mallopt(mmap_threshold, 2**25)
-        mallopt(trim_threshold, 2**30)
-
-
 @contextmanager
 def _full_precision() -> Iterator[None]:
     """Multiply in float32, though the user or NVIDIA's containers may have asked for TF32."""
@@ -72,7 +62,6 @@ def repeatable() -> Iterator[None]:
     import torch
     from threadpoolctl import threadpool_limits
 
-    _keep_freed_memory()
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
