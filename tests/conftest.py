@@ -50,10 +50,10 @@ class Claims:
     """Each claim of the book by its id, from the plan of the chapter that shows it."""
 
     def __getattr__(self, name):
-        published = json.loads((ROOT / "book/records/claims.json").read_bytes())
-        for entry in published:
-            if entry["id"] == name:
-                return getattr(plans.module(entry["chapter"]), name)
+        for path in ROOT.glob("book/*/*_plan.py"):
+            if f"\ndef {name}(" in path.read_text():
+                chapter = f"{path.parent.name}/{path.stem.removesuffix('_plan')}"
+                return getattr(plans.module(chapter), name)
         raise AttributeError(name)
 
 

@@ -1,5 +1,7 @@
 """The mathematics and the claims of the chapters on real tables and on the lasso."""
 
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -15,7 +17,7 @@ from tfpaper.pca.power import power_method, repeated_squaring
 from tfpaper.pca.spectra import random_spectra
 from tfpaper.runs.loop import Loop
 from tfpaper.runs.recipe import Inputs, recipe_of
-from tfpaper.sparse.baselines import group_lasso
+from tfpaper.sparse.baselines import Logistic, group_lasso
 
 seeds = st.integers(0, 10**6)
 
@@ -108,3 +110,34 @@ def test_the_contest_can_get_each_verdict(once, verdict):
 
     runs = made_up("sparse/against-the-lasso", fill, panel=["n", "D", "d"])
     assert claims.B3(runs).verdict == verdict
+
+
+def test_tuning_takes_the_best_candidate_and_among_equals_the_least_loss():
+    X, y = torch.tensor([[[1.0]], [[-2.0]]]), torch.tensor([1.0, -1.0])
+    candidates = [Logistic(1, 1) for _ in range(5)]
+    for model, weight in zip(candidates, [-1, 1, torch.nan, 3, 0], strict=True):
+        model.w += weight
+    assert contest.tuned(candidates, X, y) is candidates[3]
+
+
+def test_a_trial_tunes_on_examples_that_it_neither_trains_nor_tests_on(monkeypatch):
+    given = {"panels": "n", "ns": 8, "D": 2, "d": 1, "n_test": 6}
+    spec = next(plans.make_plan("sparse/against-the-lasso", given, {}).runs()).spec
+    recipe = recipe_of(spec)(spec, Inputs(), "cpu")
+    module, seen = sys.modules[type(recipe).__module__], {}
+
+    def spy(name, result):
+        def call(*arguments):
+            seen[name] = set(arguments[-2].flatten().tolist())
+            return result
+
+        return call
+
+    monkeypatch.setattr(
+        module, "METHODS", {"lasso": lambda *data: iter([spy("train", Logistic(1, 2))(*data)])}
+    )
+    monkeypatch.setattr(module, "tuned", spy("tune", Logistic(1, 2)))
+    monkeypatch.setattr(module, "evaluate", spy("test", {"accuracy": 1, "loss": 0}))
+    recipe.step(0)
+    assert [len(seen[name]) for name in ("train", "tune", "test")] == [16, 8, 12]
+    assert len(set.union(*seen.values())) == 36

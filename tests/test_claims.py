@@ -44,6 +44,9 @@ def made_up(chapter, fill, given=None, **where):
 
 def plotted_as_met(found, which=slice(None)):
     compare = {"<": np.less, "≤": np.less_equal, ">": np.greater, "≥": np.greater_equal}
+    assert [g.met for g in found.gauges] == [
+        compare[g.relation](g.values, g.threshold).all() for g in found.gauges
+    ]
     return all(compare[g.relation](g.values, g.threshold).all() for g in found.gauges[which])
 
 
@@ -106,6 +109,30 @@ def test_an_experiment_can_get_each_verdict(name):
             runs = made_up(chapter, lambda r, x=level: fill(r, x), **where)
             found = claim(runs)
             assert found.verdict == verdict and plotted_as_met(found) == (verdict == "reproduced")
+
+
+@pytest.mark.parametrize("name", ["S2", "S3", "S4", "S5", "S6", "S7", "S8", "S9", "S10", "S11"])
+@pytest.mark.parametrize("first", [True, False])
+def test_the_worst_setting_decides(name, first):
+    chapter, where, fill, (best, *others) = EXPERIMENTS[name]
+
+    def is_first(r):
+        return getattr(r, "setting", r.j_star) in ("n = 500, d = 4, D = 6", 30, 1)
+
+    for level, verdict in zip(others, VERDICTS[1:], strict=True):
+        runs = made_up(
+            chapter, lambda r, x=level: fill(r, x if is_first(r) == first else best), **where
+        )
+        assert getattr(claims, name)(runs).verdict == verdict
+
+
+@pytest.mark.parametrize("bad", [{"train_loss": 0.011}, {"cosine": 0.989}])
+def test_either_half_of_s6_can_fail_in_one_setting(bad):
+    good = {"train_loss": 0.009, "cosine": 0.991, "test_accuracy": 1}
+    assert (
+        claims.S6(made_up(HIGH, lambda r: good | (bad if r.j_star == 70 else {}), **PAPER)).verdict
+        == "partly"
+    )
 
 
 def test_the_spread_of_a_difference_is_taken_seed_by_seed():
@@ -196,7 +223,9 @@ THEOREMS = {
     "PT4": (lambda x: [table(exact=[1], bound=[2]), {"bound": 1, "signed": x[0], "absolute": x[1]}], [(1, 1), (2, 1), (2, 2)]),
     "PT5": (against, [0.05, 0.3, 0.6]),
     "PT6": (lambda x: [table(heads=8, bias=[False, True], error=x)], [(0.2, 0.2), (3, 0.2), (3, 0.4)]),
-    "PT7": (lambda x: [table(n=N, growing=N**x, fixed=N**x)], [-0.2, -0.1, -0.15]),
+    "PT7": (lambda x: [table(n=N, printed=N**x[0], sharper=N**x[1])], [(-0.2, -0.2), (-0.1, -0.2), (-0.1, -0.17)]),
+    "B4": (lambda x: [table(softmax=[0, x], one_step=1)], [9e-7, None, 2e-6]),
+    "B5": (lambda x: [x[0], table(one_row=[0, x[1]], no_row=1)], [(1e-3, 0), (1e-15, 1e-10), (1e-15, 1e-8)]),
     "ST1": (lambda x: [x, DRIFT], [1e-15, None, 1e-6]),
     "ST2": (lambda x: [FIRST | {"full_model": x}], [1.03, None, 1.05]),
     "ST3": (lambda x: [table(D=[1e7], alpha=[-1], exponent=[x])], [1, 0.5, 0.75]),
@@ -267,3 +296,36 @@ def test_a_stamp_counts_the_steps_of_descent_and_not_those_of_the_run(chapter, p
     runs = kernel.as_published(chapter).where(panel=panel)
     parts = stamps.stamp(plans.make_plan(chapter, {}, {}), runs, 0).split(" · ")
     assert [part for part in parts if part.endswith("steps")] == [steps]
+
+
+@pytest.mark.parametrize("part", [None, "attention", "cosine", "slope"])
+def test_each_part_of_theorem_2_2_is_checked(part, monkeypatch):
+    proof, long = (published("sparse/dynamics", panel=name) for name in ("proof", "long"))
+    blocks, module = published("sparse/dynamics", regime="theorem"), plans.module("sparse/dynamics")
+    for record in proof.records if part == "attention" else ():
+        record.arrays["mean_missed"] = np.full_like(record.arrays["alpha"], 1e-3)
+    for record in blocks.records if part == "cosine" else ():
+        record.metrics["cosine"] = 0.98
+    if part == "slope":
+        exact = module.late_descent
+        monkeypatch.setattr(
+            module, "late_descent", lambda *given: [*(found := exact(*given))[:2], found[2] ** 1.1]
+        )
+    assert module.ST6(proof, long, blocks).verdict == ("fails as printed" if part else "holds")
+
+
+def test_theorem_3_2_needs_the_linear_model_to_be_slow():
+    counted = published("sparse/transfer", panel="sample-size")
+    for record in counted.where(learner="logistic").records:
+        record.arrays["theorem"] = np.array([1e2, 2e2, 4e2, 8e2])
+    assert claims.ST7(counted).verdict == "fails as printed"
+
+
+@pytest.mark.parametrize(
+    ("factor", "verdict"), [(1, "holds"), (0.1, "fails as printed"), (2, "fails as printed")]
+)
+def test_alpha_must_keep_within_both_bounds(factor, verdict):
+    proof, long = (published("sparse/dynamics", panel=name) for name in ("proof", "long"))
+    for record in proof.records:
+        record.arrays["alpha"] = factor * record.arrays["alpha"]
+    assert claims.ST5(proof, long).verdict == verdict

@@ -135,3 +135,12 @@ def test_samples_needed_for_a_learner_that_is_right_after_one_example():
     assert samples_needed(iterates, (X, y), 0.05) == pytest.approx(5)  # 0.25 of error, over 0.05
     never = ((count, Logistic(1, 1)) for count in counts(100))
     assert samples_needed(never, (X, y), 0.05) == math.inf
+
+
+@pytest.mark.parametrize(("t", "D", "eta", "sigma"), [(3, 50, 2, 0.3), (10**9, 7, 0.5, 0.25)])
+def test_the_bounds_on_alpha_are_those_of_lemma_c_2(t, D, eta, sigma):
+    root = (2 / np.pi) ** 0.5
+    start, growth = 2 / np.pi * root * (eta * sigma * D) ** 3, root * eta * (t - 3) / (sigma * D)
+    lower = (3 * growth / 2 + start / 125) ** (1 / 3)
+    upper = 2 / (root * eta * sigma**3 * D**3) + (6 * growth + start) ** (1 / 3)
+    assert asymptotics.alpha_bounds(np.array(t), D, eta, sigma) == pytest.approx((lower, upper))

@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize_scalar
-from tfpaper.book.pca.bounds import after_deflation, best_tradeoff
+from tfpaper.book.pca.bounds import after_deflation, best_tradeoff, generalisation_bound
 
 from tfpaper import plans
 from tfpaper.pca import baselines, data, metrics
@@ -207,3 +207,8 @@ def test_deflation_can_break_the_repaired_bound_where_that_is_above_one():
         np.array([[10.0, 1]]), np.array([[8.9]]), np.eye(1, 2)[None]
     )
     assert (error[0], repaired[0]) == pytest.approx((2**0.5, 1.1))
+
+
+def test_proposition_1_s_bound_by_hand():
+    squared = generalisation_bound(np.array(100), k=2, layers=3, heads=5, d=7) ** 2
+    assert 100 * squared == pytest.approx(8 * 3 * 5 * 49 + np.log(1 / 0.05))

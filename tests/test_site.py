@@ -318,5 +318,5 @@ def test_the_built_verdicts_are_the_published_ones():
         for p in (SITE / "claims.json", ROOT / "book/records/claims.json")
     )
     assert built == published
-    for series, last in (("S", 11), ("P", 13), ("ST", 8), ("PT", 8), ("B", 3)):
+    for series, last in (("S", 11), ("P", 13), ("ST", 8), ("PT", 8), ("B", 9)):
         assert {f"{series}{number}" for number in range(1, last + 1)} <= set(built)

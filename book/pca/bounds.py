@@ -57,18 +57,19 @@ def random_deflations(cases: int, d: int, m: int, rng: np.random.Generator) -> t
 
 
 def best_tradeoff(
-    n: float, *, tau_grows: bool = True, loss_power: int = 1, depth_power: int = 1
+    n: float, *, sharper: bool = False, loss_power: int = 1, depth_power: int = 1
 ) -> float:
     """The least value of Corollary 3.1.1's shape, for the loss L^p and an entropy of order tau^q:
 
         (tau eps)^p + eps0^(p/2) + sqrt(tau^q / (n eps^2)),    with tau = 1/eps0.
 
-    The corollary has p = q = 1. Unless `tau_grows`, the tau of the first term is held at 1.
+    The corollary has p = q = 1.
+    A `sharper` count of the errors has eps + eps0 as its first two terms.
     """
 
     def log_bound(logs: Array) -> float:
         eps, eps0 = logs
-        approximation = loss_power * np.array([eps - tau_grows * eps0, eps0 / 2])
+        approximation = loss_power * np.array([eps, eps0] if sharper else [eps - eps0, eps0 / 2])
         return float(logsumexp([*approximation, -(np.log(n) + depth_power * eps0 + 2 * eps) / 2]))
 
     return float(np.exp(minimize(log_bound, np.zeros(2)).fun))

@@ -14,12 +14,10 @@ from tfpaper.plans.plan import Plan, Planned
 from tfpaper.report.claims import (
     HYPOTHESIS,
     SLIP,
-    WEAKER,
     Finding,
     Gauge,
     checked,
     claim,
-    near,
     not_tested,
     slope,
 )
@@ -189,18 +187,21 @@ def PT6(fits: pd.DataFrame, *, limit: float = 0.3) -> Finding:
     "Remark 5",
     "pca-rate",
     "Optimising the corollary's bound gives an error of order n^(−1/5).",
-    "the optimised bound has a slope within {within} of −1/5 (after repair: of −1/10, the rate "
-    "that the corollary gives)",
-    repair=f"{WEAKER}: the stated rate does not follow, and n^(−1/10) does",
+    "the optimised bound has a slope within {within} of −1/5 (after repair: it has, once the "
+    "construction's errors are counted more sharply)",
+    repair="the rate stands, by a sharper count and for a loss that ignores signs",
 )
 def PT7(optima: pd.DataFrame, *, within: float = 0.02) -> Finding:
-    growing, fixed = slope(optima.n, optima.growing), slope(optima.n, optima.fixed)
-    gauges = near("slope", growing, -1 / 5, -1 / 10, within)
+    printed, sharper = slope(optima.n, optima.printed), slope(optima.n, optima.sharper)
+    gauges = [
+        Gauge("slope as printed, off −1/5 by", abs(printed + 1 / 5), "<", within),
+        Gauge("after repair", abs(sharper + 1 / 5), "<", within),
+    ]
     return Finding(
         checked(*(gauge.met for gauge in gauges)),
-        f"At its best the bound falls with slope {number(growing)}. The true error may "
-        "well fall faster.",
-        {"slope": growing, "slope_with_fixed_tau": fixed},
+        f"At its best the printed bound falls with slope {number(printed)}, and the sharper one "
+        f"with slope {number(sharper)}.",
+        {"slope": printed, "sharper_slope": sharper},
         gauges=gauges,
     )
 

@@ -35,6 +35,7 @@ CASES = {  # a chapter, its parameters, and which of its runs
     "transfer": ("sparse/transfer", {"steps": 2, "samples": 3, "n_test": 8}, 0),
     "CIFAR-10": ("sparse/cifar", IMAGES, 0),
     "logistic": ("sparse/cifar", IMAGES, 2),
+    "deeper": ("sparse/deeper", SMALL | {"n": 9, "ns": 9, "new_samples": 2}, -4),
     "blocks": ("sparse/dynamics", {"panels": "blocks", "long_steps": 10, "samples": 8}, 0),
 }
 

@@ -4,13 +4,14 @@ Here X is d x N, as in the theorem. Eigenvector l is worked out in column l of t
 The weights are right for eigenvalues of X X^T between 1e-12 and 1e6.
 """
 
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 
 import numpy as np
 
 from tfpaper.arrays import Array
 from tfpaper.errors import ParameterError
-from tfpaper.pca.layers import Layer, ReluTransformer
+from tfpaper.pca.layers import Attention, Layer, Network
 from tfpaper.pca.pieces import (
     Rows,
     Units,
@@ -34,7 +35,7 @@ class Builder:
 
     def __init__(self, d: int, N: int) -> None:
         self.rows = Rows(d)
-        self.product = partial(product, N=N)
+        self.product: Callable[..., Sequence[Attention]] = partial(product, N=N)
         self.layer = partial(layer, self.rows.size)
 
     def symmetrise(self) -> list[Layer]:
@@ -94,7 +95,7 @@ class Builder:
 
 
 @lru_cache(maxsize=16)
-def build(d: int, N: int, k: int, steps: int, *, squaring: bool = False) -> ReluTransformer:
+def build(d: int, N: int, k: int, steps: int, *, squaring: bool = False) -> Network:
     """The transformer for k vectors with `steps` power steps each, or 2^steps by squaring.
 
     >>> len(build(5, 8, k=2, steps=10).layers)  # k (2 steps + 16) - 8
@@ -115,7 +116,7 @@ def build(d: int, N: int, k: int, steps: int, *, squaring: bool = False) -> Relu
         layers += stages.normalise(H.u, found, column, "normalise", *keep)
         if column < k - 1:
             layers += stages.deflate(column)
-    return ReluTransformer(tuple(layers), H.out, np.eye(N, k))
+    return Network(tuple(layers), H.out, np.eye(N, k))
 
 
 def embed(X: Array, starts: Array) -> Array:

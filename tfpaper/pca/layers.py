@@ -6,11 +6,17 @@ Tokens are the N columns of H. Weights may be dense or sparse. Nothing here know
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from tfpaper.arrays import Array
+
+
+class Attention(Protocol):
+    """A head of any kind: what it adds to H, before the factor 1/N."""
+
+    def __call__(self, H: Array) -> Array: ...
 
 
 class Head(NamedTuple):
@@ -33,7 +39,7 @@ class Head(NamedTuple):
 class Layer:
     """Attention, then an MLP, each added to H. `stage` and `name` are only labels."""
 
-    heads: Sequence[Head]
+    heads: Sequence[Attention]
     W1: Any
     W2: Any
     stage: str = ""
@@ -47,7 +53,7 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class ReluTransformer:
+class Network:
     """TF(H) = rows @ (the layers, applied to H) @ columns."""
 
     layers: Sequence[Layer]

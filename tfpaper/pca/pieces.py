@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from tfpaper.arrays import Array
-from tfpaper.pca.layers import Head, Layer
+from tfpaper.pca.layers import Attention, Head, Layer
 
 BLOCKS = ("X", "E", "P", "A", "G", "v", "y", "u", "out")
 SINGLE_ROWS = ("r", "t")
@@ -24,13 +24,14 @@ class Rows:
     times E, and `out` the answer. v, y and u hold vectors at work, and r and t scalars.
     """
 
-    def __init__(self, d: int) -> None:
-        self.size = len(BLOCKS) * d + len(SINGLE_ROWS)
-        edges = np.cumsum([d] * len(BLOCKS) + [1])
+    def __init__(self, d: int, extra_rows: tuple[str, ...] = ()) -> None:
+        singles = SINGLE_ROWS + extra_rows
+        self.size = len(BLOCKS) * d + len(singles)
+        edges = np.cumsum([d] * len(BLOCKS) + [1] * (len(singles) - 1))
         parts = np.split(np.eye(self.size), edges)
-        self.named = dict(zip(BLOCKS + SINGLE_ROWS, parts, strict=True))
-        self.X, self.E, self.P, self.A, self.G, self.v, self.y, self.u, self.out = parts[:-2]
-        self.r, self.t = parts[-2:]
+        self.named = dict(zip(BLOCKS + singles, parts, strict=True))
+        self.X, self.E, self.P, self.A, self.G, self.v, self.y, self.u, self.out = parts[:9]
+        self.r, self.t = parts[9:11]
         self.ones = self.E.sum(0, keepdims=True)  # 1 in each of the first d columns
 
     def e(self, column: int) -> Array:
@@ -90,7 +91,7 @@ def inverse_power(target: Array, t: Array, bias: Array, p: float, at: Array) -> 
     )
 
 
-def layer(size: int, stage: str, name: str, heads: Sequence[Head], *units: Units) -> Layer:
+def layer(size: int, stage: str, name: str, heads: Sequence[Attention], *units: Units) -> Layer:
     """A layer of Definition 3, from its heads and its MLP's units."""
     W1 = np.vstack([np.zeros((0, size)), *(part.W1 for part in units)])
     W2 = np.hstack([np.zeros((size, 0)), *(part.W2 for part in units)])
