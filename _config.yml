@@ -47,8 +47,15 @@ sphinx:
       - sphinx_proof
       - sphinx_togglebutton
       - sphinx-mathjax-offline
+      - sphinx.ext.autodoc
       - sphinx.ext.intersphinx
+      - sphinx.ext.napoleon
       - sphinxcontrib.bibtex
+    add_module_names: false
+    autodoc_preserve_defaults: true
+    autodoc_typehints: none
+    default_role: literal
+    napoleon_use_ivar: true
     bibtex_bibfiles: [book/references.bib]
     bibtex_default_style: plain
     language: en

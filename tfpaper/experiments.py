@@ -164,7 +164,11 @@ def held_out(key: str) -> Any:
 
 
 def load(key: str) -> Any:
-    """The trained model of a run in the cache or in the book, on the CPU and ready to call."""
+    """The trained model of a run in the cache or in the book, on the CPU and ready to call.
+
+    Only small models are published with their weights. For the others, and for a stale run, the
+    error says what to do.
+    """
     stored, spec, record = _found(key)
     if record.status != "finished":
         raise ParameterError(f"{key} {record.status}, so it has no trained model")

@@ -11,7 +11,7 @@ from tfpaper.plans.plan import Planned
 from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
 from tfpaper.report.results import Runs
 
-from .shared import Samples, Training
+from .shared import RATES, Samples, Training
 
 
 class ReluSoftmaxPlan(Training):
@@ -28,6 +28,9 @@ class ReluSoftmaxPlan(Training):
         for panel, D, attention, seed in product(self.panels, self.dims, kinds, seeds):
             spec = self.spec(panel, self.N, D, 1, seed, attention=attention)
             yield Planned(spec, {"panel": panel, "D": D, "attention": attention}, seeds[seed])
+            for rate in RATES if panel == "eigenvectors" and not self.rate else ():
+                labels = {"panel": "rates", "D": D, "attention": attention, "rate": rate}
+                yield Planned(spec.model_copy(update={"rate": rate}), labels, optional=True)
 
 
 def _test_losses(runs: Runs) -> list[Array]:

@@ -31,6 +31,7 @@ READINGS: dict[str, dict[str, Any]] = {
     "literal": {"centre": False, "attention": "relu-mean"},
 }
 ALL_READINGS = READINGS | {"lower-rate": {"rate": ELSEWHERE[0]}}
+RATES = (1e-4, 3e-4, 1e-3, 5e-3)  # among which a rate is tuned
 LARGE = {"layers": 12, "heads": 8, "width": 256}
 LARGE_RATE = 1e-4
 

@@ -52,9 +52,10 @@ def _group_names(groups: Any, columns: list[Any] | None, width: int) -> list[Any
 class GroupAttentionClassifier(ClassifierMixin, BaseEstimator):
     r"""Attention over groups of columns, trained from zero for two classes.
 
-    With the standardised columns of group $g$ as $x_g$, the log-odds are
+    With the standardised columns of group g as :math:`x_g`, the log-odds are
 
-    $$f = b + D \sum_{g=1}^D a_g \langle v_g, x_g \rangle, \qquad a = \operatorname{softmax}(s).$$
+    .. math:: f = b + D \sum_{g=1}^D a_g \langle v_g, x_g \rangle, \qquad
+        a = \operatorname{softmax}(s)
 
     Unlike the paper's model, it attends by position alone, and each group has its own value
     vector. So several groups can matter, and time and memory are linear in the table's size.
@@ -68,7 +69,7 @@ class GroupAttentionClassifier(ClassifierMixin, BaseEstimator):
 
     Attributes:
         groups_: The groups' names, sorted.
-        group_scores_: The share of attention $a_g$ that each of them gets.
+        group_scores_: The share of attention :math:`a_g` that each of them gets.
         classes_: The two labels.
         loss_curve_: The training loss before each step.
     """

@@ -31,10 +31,27 @@ def _learned() -> Solver:
 
 
 class TransformerPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """PCA by a transformer whose `weights` were "learned" on synthetic spectra, or "constructed".
+    r"""PCA of a table `(rows, columns)` by a transformer. No eigen-solver is called.
 
-    `reliable_` says of each component whether it was shown to have |cos| >= 0.99 with the true
-    one. If any was not, `fit` gives a `RuntimeWarning`. No eigen-solver is called.
+    The table is centred, and a QR factorisation rotates it into a square C with the same
+    components, so the cost is linear in the rows. The transformer runs on that square, and its
+    vectors are made exactly orthonormal. A vector is checked by its residual r and its gap g, which
+    comes from counting the signs in a triangular factorisation:
+
+    .. math:: \sin\theta \le \sqrt2 \, r / g
+
+    Args:
+        n_components: At most the columns, and one less than the rows. `None` takes that many.
+        weights: `"learned"` is a trained block in a fixed loop of power steps and deflation, for
+            tables of any size. `"constructed"` is Theorem 3.1's transformer, for up to 64 columns
+            or 64 rows. It cannot see an eigenvalue below about 1e-12 of the total.
+
+    Attributes:
+        components_: `(n_components, columns)`. With `explained_variance_`,
+            `explained_variance_ratio_` and `mean_`, it is as in scikit-learn's `PCA`.
+        reliable_: For each component, whether its cosine with the true one is shown to be at least
+            0.99. One whose variance is tied with another's is not unique, and is flagged. If any
+            is false, `fit` gives a `RuntimeWarning`.
 
     >>> X = [[0, 0], [4, 0], [0, 1], [4, 1]]
     >>> fitted = TransformerPCA(2).fit(X)

@@ -12,13 +12,21 @@ Sampler = Callable[[np.random.Generator, int, int, int], Array]  # (rng, count, 
 
 
 def gaussian(rng: np.random.Generator, count: int, N: int, D: int) -> Array:
-    """X = Z L^T / sqrt(D), with Z (N x D) and L (D x D) standard Gaussian, fresh each time."""
+    r"""Data sets `(count, N, D)`, each with a covariance of its own and a mean variance of 1.
+
+    .. math:: X = Z L^\top / \sqrt D
+
+    Z (N x D) and L (D x D) are standard Gaussian, and fresh for each data set.
+    """
     Z, L = rng.standard_normal((count, N, D)), rng.standard_normal((count, D, D))
     return Z @ L.mT / np.sqrt(D)
 
 
 def spiked(rng: np.random.Generator, count: int, N: int, D: int) -> Array:
-    """Covariance I/2 + (D/2) u u^T for a random unit u: half of the variance is in one spike."""
+    r"""Gaussian data sets `(count, N, D)`, with half of the variance along a random unit u.
+
+    .. math:: \Sigma = \tfrac12 I + \tfrac D2 u u^\top
+    """
     u = rng.standard_normal((count, 1, D))
     u /= np.linalg.norm(u, axis=-1, keepdims=True)
     along = np.sqrt(D) * rng.standard_normal((count, N, 1))
@@ -26,7 +34,10 @@ def spiked(rng: np.random.Generator, count: int, N: int, D: int) -> Array:
 
 
 def heavy_tailed(rng: np.random.Generator, count: int, N: int, D: int) -> Array:
-    """Student's t with 5 degrees of freedom, with the covariance of `gaussian`."""
+    r"""Data sets `(count, N, D)` of Student's t, with the covariance of `gaussian`.
+
+    .. math:: x = \sqrt{3 / \chi^2_5} \; x_{\text{gaussian}}
+    """
     return gaussian(rng, count, N, D) * np.sqrt(3 / rng.chisquare(5, (count, N, 1)))
 
 
@@ -65,7 +76,11 @@ def covariance(X: Array, centre: bool = True) -> Array:
 
 
 def eigenvalues(X: Numbers, k: int, centre: bool = True) -> Array:
-    """The covariance's top k eigenvalues, (count, k), from the smaller of the two Gram matrices.
+    r"""The top k eigenvalues `(count, k)` of each data set in X `(count, N, D)`, in float64.
+
+    .. math:: A = \frac1{N - 1} \sum_i (x_i - \bar x)(x_i - \bar x)^\top
+
+    With `centre=False`, the mean :math:`\bar x` is taken to be 0.
 
     >>> eigenvalues(np.array([[[2.0, 0], [-2, 0], [0, 1], [0, -1]]]), 2) * 3
     array([[8., 2.]])
@@ -77,7 +92,10 @@ def eigenvalues(X: Numbers, k: int, centre: bool = True) -> Array:
 
 
 def eigenvectors(X: Numbers, k: int, centre: bool = True) -> Array:
-    """The covariance's top k eigenvectors, (count, k, D), with the signs that NumPy gives them."""
+    r"""The unit eigenvectors `(count, k, D)` that go with `eigenvalues`, in NumPy's signs.
+
+    .. math:: A v_i = \lambda_i v_i
+    """
     _, columns = np.linalg.eigh(covariance(_checked(X, k, centre), centre))
     return columns.mT[..., : -k - 1 : -1, :].copy()
 

@@ -37,14 +37,16 @@ def _unit(matrices: Tensor) -> Tensor:
 
 
 class Tied(nn.Module):
-    """Linear attention whose weights treat the D coordinates alike.
+    r"""Linear attention whose weights treat the D coordinates alike.
 
-    A token is `width` vectors of length D. Weights only mix those channels, so rotating the data
-    rotates the output, and the model takes any N and D. A head adds Q K^T V to the stream, with
-    its three inputs and its output each scaled to unit size, but for the output of the first
-    `unscaled` heads. There is no MLP.
+    It maps `(count, N, D)` to `(count, N, k, D)`, for any N and D. A token is `width` vectors of
+    length D. Weights only mix those channels, so rotating the data rotates the output. A head adds
 
-    With `diagonal`, an input (count, rank, 1) stands for a matrix with those singular values.
+    .. math:: Q K^\top V
+
+    to the stream, with its three inputs and its output each scaled to unit size, but for the output
+    of the first `unscaled` heads. There is no MLP. Where a method takes `diagonal`, an input
+    `(count, rank, 1)` stands for a matrix with those singular values.
 
     >>> Tied(k=2, layers=3, heads=2, width=4)(torch.ones(7, 5, 3)).shape
     torch.Size([7, 5, 2, 3])

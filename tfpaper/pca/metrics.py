@@ -66,5 +66,13 @@ def predict(model: nn.Module, X: Numbers) -> Tensor:
 
 
 def evaluate(model: nn.Module, X: Numbers, labels: Numbers) -> dict[str, float]:
-    """A model's `scores` on labelled data sets."""
+    r"""A model's mean scores on X `(count, N, D)`: over all ranks, and by rank as in `error_1`.
+
+    Labels `(count, k)` give `error`, and labels `(count, k, D)` give `cosine` and `abs_cosine`:
+
+    .. math:: \Big( \frac{\lambda - \hat\lambda}{\lambda + 10^{-8}} \Big)^2, \qquad
+        \frac{v \cdot \hat v}{\|v\| \, \|\hat v\|}
+
+    The paper's loss is `error`, or 1 less `cosine`.
+    """
     return scores(predict(model, X), as_tensor(labels, model).detach())

@@ -54,9 +54,18 @@ class Block(nn.Module):
 
 
 class Transformer(nn.Module):
-    """Maps X (count, N, D) to (count, outputs), by one linear read-out of all N final tokens.
+    r"""The GPT-2-style model, from X `(count, N, D)` to `(count, outputs)`. Samples are tokens.
 
-    With a `seed`, it starts from the weights of the recorded runs that have that seed.
+    Each block has a layer norm before each half, and no mask:
+
+    .. math:: h \leftarrow h + \operatorname{relu}(Q K^\top / \sqrt s) \, V W_o
+    .. math:: h \leftarrow h + \operatorname{MLP}(h)
+
+    Here s is the size of a head. One linear layer reads the answer from all N final tokens.
+
+    Args:
+        attention: A key of `ATTENTION`, the function in the place of relu.
+        seed: With one, it starts from the weights of the recorded runs that have that seed.
 
     >>> Transformer(N=5, D=3, outputs=2)(torch.zeros(7, 5, 3)).shape
     torch.Size([7, 2])

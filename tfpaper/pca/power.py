@@ -12,7 +12,7 @@ def unit(vectors: Array) -> Array:
 
 
 def distances(U: Array, V: Array) -> Array:
-    """|u - v| for unit vectors along the last axis, with the better of the two signs."""
+    """The distance between unit vectors along the last axis, with the better of the two signs."""
     return np.minimum(np.linalg.norm(U - V, axis=-1), np.linalg.norm(U + V, axis=-1))
 
 

@@ -32,16 +32,16 @@ def constructed_eigenvectors(
     power_steps: int | None = None,
     starts: Numbers | None = None,
 ) -> Array:
-    r"""The top k eigenvectors of $XX^\top$, from a forward pass of Theorem 3.1's transformer.
+    r"""The top k eigenvectors of :math:`XX^\top`, by a pass through Theorem 3.1's transformer.
 
     X is only rescaled and padded: it is not centred. The answer is checked without an
-    eigen-solver. A vector that cannot be shown to lie within $10^{-7}$ of the truth, or $10^{-6}$
+    eigen-solver. A vector that cannot be shown to lie within 1e-7 of the truth, or 1e-6
     with softmax, gives a `RuntimeWarning`.
 
     Args:
         X: `(d, N)`, with a sample in each column, d up to 64 and N up to 2,048.
-        k: At most the rank. An eigenvalue below $10^{-12}$ of the trace counts as 0.
-        attention: `"relu"` or `"softmax"`. The time that softmax takes grows as $N^2$.
+        k: At most the rank. An eigenvalue below 1e-12 of the trace counts as 0.
+        attention: `"relu"` or `"softmax"`. The time that softmax takes grows as N squared.
         squarings: Each vector gets 2 to this power of power steps. The default resolves
             relative gaps down to about 0.05%.
         power_steps: Take this many plain steps instead, as Algorithm 1 does.

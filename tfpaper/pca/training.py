@@ -81,7 +81,7 @@ class Trainer:
             raise ParameterError("optimiser(parameters, rate) must return a torch optimiser")
 
     def step(self, X: Numbers, labels: Numbers) -> Tensor:
-        """Take one step, and return the loss before it."""
+        """Take one step on X `(count, N, D)` and its labels, and return the loss before it."""
         self.optimiser.zero_grad()
         value = self.loss(as_tensor(X, self.model), as_tensor(labels, self.model))
         if not isinstance(value, Tensor) or value.numel() != 1 or not value.requires_grad:

@@ -9,9 +9,11 @@ from tfpaper.sparse.model import Model, logistic_loss
 
 
 class Logistic(Model):
-    """Logistic regression with an intercept on all d D inputs, from zero.
+    r"""Logistic regression from zero, from X `(n, D, d)` to the outputs f `(n,)`.
 
-    Given group j* alone (D = 1), it is the oracle that knows where to look.
+    .. math:: f = b + \sum_j \langle w_j, x_j \rangle
+
+    Given the right group alone (D = 1), it is the oracle that knows where to look.
     """
 
     def __init__(

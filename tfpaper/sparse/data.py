@@ -9,7 +9,9 @@ from tfpaper.streams import stream
 
 
 def encodings(D: int) -> NDArray[np.float64]:
-    """The symmetric matrix P of (2.1): P[k, j] = sin(k j pi / (D + 1)), for k, j = 1..D.
+    r"""The tags of (2.1), as a symmetric matrix `(D, D)` with orthogonal columns.
+
+    .. math:: P_{kj} = \sin \frac{k j \pi}{D + 1}, \qquad k, j = 1, \dots, D
 
     >>> P = encodings(5)
     >>> np.allclose(P.T @ P, 3 * np.eye(5))  # (D + 1) / 2
@@ -20,7 +22,10 @@ def encodings(D: int) -> NDArray[np.float64]:
 
 
 def unit_vector(d: int, rng: np.random.Generator) -> NDArray[np.float64]:
-    """A direction drawn uniformly from the sphere in d dimensions."""
+    r"""A direction `(d,)` drawn uniformly from the sphere.
+
+    .. math:: v = z / \|z\|, \qquad z \sim N(0, I_d)
+    """
     v = rng.standard_normal(whole(d, "d"))
     return v / np.linalg.norm(v)
 
@@ -39,9 +44,13 @@ def group_sparse(
     rng: np.random.Generator,
     margin: float = 0.0,
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """Draw X (n, D, d) with N(0, sigma^2) entries, and y = sign <x_j*, v*> (Definition 2.1).
+    r"""Examples X `(n, D, d)` and their labels y `(n,)`, as in Definition 2.1.
 
-    With a margin, x_j* moves along v* wherever y <x_j*, v*> falls short of it (Definition 3.1).
+    .. math:: x_j \sim N(0, \sigma^2 I_d), \qquad
+        y = \operatorname{sign} \langle x_{j^*}, v^* \rangle
+
+    With a `margin`, the group that carries the label moves along `v_star` wherever it is nearer
+    than that to the boundary (Definition 3.1).
 
     >>> rng = np.random.default_rng(0)
     >>> X, y = group_sparse(50, 4, np.array([1.0, 0.0]), j_star=2, sigma=1, rng=rng, margin=0.5)

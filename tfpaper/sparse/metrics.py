@@ -18,9 +18,11 @@ def _chunk(X: Tensor) -> int:
 
 
 def evaluate(model: Model | nn.Module, X: Numbers, y: Numbers) -> dict[str, float]:
-    """Mean `loss` and `accuracy`. An output of exactly 0 is a coin toss, and counts one half.
+    r"""The mean `loss` and the `accuracy` on X `(n, D, d)` and y `(n,)`.
 
-    A model whose training has diverged, so that an output is NaN, gets NaN for both.
+    .. math:: \log(1 + e^{-y f}), \qquad \tfrac12 (1 + \operatorname{sign} y f)
+
+    An output of exactly 0 counts one half. A model that has diverged gets NaN for both.
 
     >>> evaluate(Transformer(d=1, D=2), torch.ones(3, 2, 1), torch.ones(3))["accuracy"]
     0.5
@@ -33,7 +35,10 @@ def evaluate(model: Model | nn.Module, X: Numbers, y: Numbers) -> dict[str, floa
 
 
 def mean_attention(model: Transformer | Wrapped | nn.Module, X: Numbers) -> Tensor:
-    """S averaged over the examples, (D, D). Each column sums to 1."""
+    r"""The attention `(D, D)` averaged over X `(n, D, d)`. Each column sums to 1.
+
+    .. math:: \bar S = \frac1n \sum_i S(X_i)
+    """
     attending = Wrapped(model) if isinstance(model, nn.Module) else model
     X = attending.batch(X)
     total = X.new_zeros(X.shape[1], X.shape[1])

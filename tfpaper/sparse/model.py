@@ -127,10 +127,13 @@ def as_model(model: Model | nn.Module) -> Model:
 
 
 class Transformer(Model):
-    """f = v^T Z S 1, where z_j = [x_j; p_j] and S is the softmax down each column of Z^T W Z.
+    r"""Model (2.2), from X `(n, D, d)` to the outputs f `(n,)`.
 
-    `v` and `W` start at zero. Z is never formed: the encodings are the same in every example,
-    so their share of each product is computed once per batch, which halves the work at d = D.
+    .. math:: f = v^\top Z S \mathbf 1, \qquad S = \operatorname{softmax}(Z^\top W Z)
+
+    Column j of Z is group j above its tag, and the softmax runs down each column. `v` `(d + D,)`
+    and `W` `(d + D, d + D)` start at zero. Z is never formed: the tags are the same in every
+    example, so their share of each product is computed once per batch.
 
     >>> model = Transformer(d=2, D=4)
     >>> model.attention(torch.ones(1, 4, 2))[0, :, 0]
@@ -154,7 +157,7 @@ class Transformer(Model):
         return M[:d, :d], M[:d, d:], M[d:, :d], M[d:, d:]
 
     def attention(self, X: Numbers) -> Tensor:
-        """S for each example, (n, D, D). S[i, j] is the weight that query j gives to group i."""
+        """S for each example, `(n, D, D)`. `S[i, j]` is the weight of group i for query j."""
         return self._attention(self.batch(X))
 
     def _attention(self, X: Tensor) -> Tensor:

@@ -13,7 +13,9 @@ from tfpaper.streams import stream
 
 
 def descend(model: Model | nn.Module, X: Numbers, y: Numbers, eta: float) -> Tensor:
-    """Move all weights one step of size eta, in place, and return the loss before the step.
+    r"""One step on X `(n, D, d)` and y `(n,)`, in place. It returns the loss before the step.
+
+    .. math:: \theta \leftarrow \theta - \eta \nabla_\theta \frac1n \sum_i \log(1 + e^{-y_i f_i})
 
     The whole training set makes this full-batch descent, and one fresh example online descent.
 
