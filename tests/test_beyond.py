@@ -12,9 +12,9 @@ from test_claims import VERDICTS, made_up
 from tfpaper.book.sparse import contest
 
 from tfpaper import plans
+from tfpaper.pca.data import random_spectra
 from tfpaper.pca.learners import Tied
 from tfpaper.pca.power import power_method, repeated_squaring
-from tfpaper.pca.spectra import random_spectra
 from tfpaper.runs.loop import Loop
 from tfpaper.runs.recipe import Inputs, recipe_of
 from tfpaper.sparse.baselines import Logistic, group_lasso

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tfpaper.book.pca import bounds
+from tfpaper.book.pca import bounds, normaliser
 
 from tfpaper import images
-from tfpaper.pca import constructed_eigenvectors, normaliser
+from tfpaper.pca import constructed_eigenvectors
 from tfpaper.pca.construction import build, embed
 from tfpaper.pca.data import image_blocks, with_spectrum
 from tfpaper.pca.layers import Head, Layer

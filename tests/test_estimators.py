@@ -254,3 +254,10 @@ def test_names_are_never_matched_by_position():
     numbered = pd.DataFrame(NOISE)
     with pytest.raises(ValueError, match="same order"):
         GroupAttentionClassifier().fit(numbered, y).predict(numbered[[2, 1, 0]])
+
+
+@both
+def test_the_weights_that_were_asked_for_are_the_ones_that_run(weights, monkeypatch):
+    unused = "solver.forward_pass" if weights == "learned" else "_learned"
+    monkeypatch.setattr(f"tfpaper.estimators.pca.{unused}", None)
+    assert TransformerPCA(weights=weights).fit(NOISE[:3]).components_.shape == (2, 3)

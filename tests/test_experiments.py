@@ -15,11 +15,11 @@ import pytest
 import torch
 from bs4 import BeautifulSoup
 from conftest import ROOT, cli, edit, finish, start, write_toc
+from tfpaper.book.pca.trainers import SignFreeTrainer, sign_free_loss
 
 import tfpaper
 from tfpaper import pca, plans, sparse
-from tfpaper.pca.learners import Tied
-from tfpaper.pca.learning import SignFreeTrainer, sign_free_loss, standardised
+from tfpaper.pca.learners import Tied, standardised
 from tfpaper.plans import notebooks
 from tfpaper.runs.store import Store
 from tfpaper.streams import stream

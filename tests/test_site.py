@@ -19,7 +19,7 @@ from conftest import ROOT
 from pypdf import PdfReader
 
 from tfpaper.estimators.pca import _learned
-from tfpaper.pca.spectra import Solver
+from tfpaper.pca.learners import Solver
 
 pytestmark = pytest.mark.site
 SITE = ROOT / "_build/html"
@@ -311,12 +311,16 @@ def test_each_figure_and_table_of_the_papers_is_in_the_book_and_on_the_map(ancho
 
 def test_the_built_verdicts_are_the_published_ones():
     built, published = (
-        {
-            claim["id"]: (claim["verdict"], claim["criterion"])
-            for claim in json.loads(p.read_bytes())
-        }
-        for p in (SITE / "claims.json", ROOT / "book/records/claims.json")
+        {claim["id"]: claim for claim in json.loads(path.read_bytes())}
+        for path in (SITE / "claims.json", ROOT / "book/records/claims.json")
     )
-    assert built == published
+    assert built.keys() == published.keys()
+    for name, claim in built.items():
+        for field in ("verdict", "criterion", "notes", "seeds"):
+            assert claim[field] == published[name][field], name
+        for label, value in claim["measured"].items():  # live runs differ with the processor
+            assert value == pytest.approx(published[name]["measured"][label], rel=0.02, abs=1e-6), (
+                name
+            )
     for series, last in (("S", 11), ("P", 13), ("ST", 8), ("PT", 8), ("B", 9)):
         assert {f"{series}{number}" for number in range(1, last + 1)} <= set(built)

@@ -8,8 +8,7 @@ from torch import Tensor
 
 from tfpaper.arrays import Array
 from tfpaper.pca import data
-from tfpaper.pca.learners import Plain, Tied
-from tfpaper.pca.learning import Answering, SignFreeTrainer, layer_by_layer
+from tfpaper.pca.learners import Answering, Plain, Tied
 from tfpaper.pca.metrics import scores
 from tfpaper.pca.power import unit
 from tfpaper.runs.record import Arrays
@@ -17,6 +16,7 @@ from tfpaper.runs.spec import spread
 from tfpaper.streams import stream
 
 from .supervised import OnImages, OnImagesRecipe, Supervised, SupervisedRecipe
+from .trainers import SignFreeTrainer, layer_by_layer
 
 RATIOS = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
 UNSEEN = ("gaussian", "spiked", "heavy-tailed")

@@ -10,14 +10,16 @@ from torch.nn.functional import normalize
 
 from tfpaper.arrays import Array
 from tfpaper.pca import data
-from tfpaper.pca.learners import Tied
+from tfpaper.pca.data import random_spectra
+from tfpaper.pca.learners import Solver, Tied
 from tfpaper.pca.model import as_tensor
-from tfpaper.pca.spectra import Solver, SpectraTrainer, random_spectra, sines
 from tfpaper.runs.recipe import Inputs
 from tfpaper.runs.record import Arrays
 from tfpaper.runs.spec import Spec, spread
 from tfpaper.runs.torch_recipes import TrainerRecipe
 from tfpaper.streams import stream
+
+from .trainers import SpectraTrainer, sines
 
 TABLES = ("iris", "wine", "breast_cancer", "diabetes", "digits")
 HELD_OUT = 1000

@@ -28,8 +28,8 @@ from tfpaper.report.claims import (
 from tfpaper.report.results import Runs
 
 from .asymptotics import alpha_bounds, in_regime, late_descent
-from .descent import Blocks
 from .population import Population
+from .symmetry import Blocks
 
 SCRIPT = Path(__file__).with_name("regimes.js")  # the map that responds
 RECURSION = "a recursion that assumes attention 1"

@@ -19,7 +19,8 @@ from tfpaper.sparse.data import group_sparse, unit_vector
 from tfpaper.sparse.model import Model
 from tfpaper.streams import stream
 
-from .descent import J_STAR, Blocks, BlocksRecipe, pass_seconds, transformer_bytes
+from .descent import pass_seconds, transformer_bytes
+from .symmetry import J_STAR, Blocks, BlocksRecipe
 
 MULTIPLES = (4.0, 16.0, 1.0, 64.0, 0.25)  # of the theorem's step size, the likeliest first
 Learner = Literal["pretrained", "from zero", "logistic", "group lasso", "oracle"]

@@ -14,8 +14,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from tfpaper.arrays import Array, whole
 from tfpaper.errors import ParameterError
 from tfpaper.pca import solver, tables
-from tfpaper.pca.learners import Tied
-from tfpaper.pca.spectra import Solver
+from tfpaper.pca.learners import Solver, Tied
 
 PASSES = 6
 

@@ -107,6 +107,20 @@ def with_spectrum(eigenvalues: Array, N: int, rng: np.random.Generator) -> tuple
     return left * np.sqrt(eigenvalues) @ right.T, left
 
 
+def random_spectra(
+    rng: np.random.Generator, count: int, rank: int, steepest: float, closest: float
+) -> Array:
+    """Falling singular values (count, rank), whose neighbouring squares have ratios in a range.
+
+    The drops, -log(ratio), are log-uniform. Half of the spectra have a largest drop of their own,
+    so that flat ones are common too.
+    """
+    low, high = np.log(-np.log([closest, steepest]))
+    highs = np.where(rng.random((count, 1)) < 0.5, high, rng.uniform(low, high, (count, 1)))
+    drops = np.exp(rng.uniform(low, highs, (count, rank - 1)))
+    return np.exp(-np.cumsum(np.pad(drops, ((0, 0), (1, 0))), 1) / 2)
+
+
 def image_blocks(
     pixels: NDArray[np.uint8], rng: np.random.Generator, shape: tuple[int, ...]
 ) -> Array:

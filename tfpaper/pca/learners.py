@@ -1,17 +1,22 @@
 """Beyond the paper: two transformers in which every token predicts every eigenvector.
 
 Both take centred data of unit variance, (count, N, D), and return (count, N, k, D).
+`Answering` and `Solver` turn those outputs into one answer for each data set.
 """
 
 from collections import deque
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
 from tfpaper.arrays import Numbers
 from tfpaper.pca.model import Block, as_tensor, initialise
+
+TINY = 1e-300
 
 
 class Plain(nn.Module):
@@ -107,3 +112,62 @@ class Tied(nn.Module):
 
     def forward(self, X: Tensor) -> Tensor:
         return X.shape[1] ** 0.5 * self.outputs(X).permute(1, 2, 0, 3)
+
+
+def standardised(X: Tensor) -> Tensor:
+    """Each data set centred, and scaled to a mean square of 1. Its eigenvectors are unchanged."""
+    X = X - X.mean(1, keepdim=True)
+    return X * (X.square().mean((1, 2), keepdim=True) + 1e-30).rsqrt()
+
+
+def answer(outputs: Tensor) -> Tensor:
+    """For each eigenvector, the longest of the tokens' outputs, (count, k, D)."""
+    return outputs.take_along_dim(outputs.norm(dim=-1, keepdim=True).argmax(1, True), 1)[:, 0]
+
+
+class Answering(nn.Module):
+    """A model of `learners` as a map from data sets (count, N, D) to vectors (count, k, D)."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, X: Numbers) -> Tensor:
+        return answer(self.model(standardised(as_tensor(X, self))))
+
+    def hidden(self, X: Numbers) -> Tensor:
+        """The tied model's `hidden` states, as it answers."""
+        return cast(Tied, self.model).hidden(standardised(as_tensor(X, self)))
+
+    def attention(self, X: Numbers) -> Tensor:
+        """The tied model's `attention`, as it answers."""
+        return cast(Tied, self.model).attention(standardised(as_tensor(X, self)))
+
+
+class Solver(nn.Module):
+    """Unit eigenvectors (..., k, D) of X^T X for tables X (..., N, D), in float64.
+
+    With no `passes`, one pass of the block reads out every vector. Otherwise the block finds the
+    top vector alone: its output is fed back that many times, and a fixed step deflates the table.
+    """
+
+    def __init__(self, block: Tied, passes: int | None, k: int) -> None:
+        super().__init__()
+        self.block, self.passes, self.k = block.double().requires_grad_(False), passes, k
+
+    def _read(self, X: Tensor, passes: int) -> Tensor:
+        X = X / X.abs().amax((1, 2), keepdim=True).clamp(min=TINY)
+        for _ in range(passes - 1):
+            X = self.block.outputs(X)[0]
+        return normalize(answer(self.block(X)), dim=-1, eps=TINY)
+
+    def forward(self, X: Numbers, k: int | None = None) -> Tensor:
+        given, k = as_tensor(X, self), k or self.k
+        rest, found = given.reshape(-1, *given.shape[-2:]), []
+        if self.passes is None:
+            found = list(self._read(rest, 1).split(1, 1))[:k]
+        else:
+            for _ in range(k):
+                found.append(v := self._read(rest, self.passes))
+                rest = rest - rest @ v.mT @ v
+        return torch.cat(found, 1).reshape(*given.shape[:-2], -1, given.shape[-1])

@@ -1,23 +1,13 @@
-"""Beyond the paper: losses that ignore the sign, and the training of the models in `learners`."""
-
-from typing import cast
+"""Beyond the paper: losses that ignore the sign, and how the models without signs are trained."""
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cosine_similarity
+from torch.nn.functional import cosine_similarity, normalize, pad
 
-from tfpaper.arrays import Numbers
-from tfpaper.pca.learners import Tied
-from tfpaper.pca.model import as_tensor
+from tfpaper.pca.learners import Tied, answer, standardised
 from tfpaper.pca.training import Trainer
 
 WARM_UP = 100
-
-
-def standardised(X: Tensor) -> Tensor:
-    """Each data set centred, and scaled to a mean square of 1. Its eigenvectors are unchanged."""
-    X = X - X.mean(1, keepdim=True)
-    return X * (X.square().mean((1, 2), keepdim=True) + 1e-30).rsqrt()
 
 
 def components(X: Tensor, V: Tensor) -> Tensor:
@@ -34,30 +24,6 @@ def sign_free_loss(objective: str, outputs: Tensor, X: Tensor, V: Tensor) -> Ten
     if objective == "cosine":
         return 1 - cosine_similarity(outputs, V[:, None], -1).square().mean()
     return (outputs - components(X, V)).square().sum(-1).mean()
-
-
-def answer(outputs: Tensor) -> Tensor:
-    """For each eigenvector, the longest of the tokens' outputs, (count, k, D)."""
-    return outputs.take_along_dim(outputs.norm(dim=-1, keepdim=True).argmax(1, True), 1)[:, 0]
-
-
-class Answering(nn.Module):
-    """A model of `learners` as a map from data sets (count, N, D) to vectors (count, k, D)."""
-
-    def __init__(self, model: nn.Module) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, X: Numbers) -> Tensor:
-        return answer(self.model(standardised(as_tensor(X, self))))
-
-    def hidden(self, X: Numbers) -> Tensor:
-        """The tied model's `hidden` states, as it answers."""
-        return cast(Tied, self.model).hidden(standardised(as_tensor(X, self)))
-
-    def attention(self, X: Numbers) -> Tensor:
-        """The tied model's `attention`, as it answers."""
-        return cast(Tied, self.model).attention(standardised(as_tensor(X, self)))
 
 
 def orthogonalised(M: Tensor) -> Tensor:
@@ -138,3 +104,54 @@ def layer_by_layer(model: Tied, X: Tensor, V: Tensor) -> Tensor:
         found = answer(torch.einsum("ck,cbnd->bnkd", read_out, h[:, half:]))
         scores.append(cosine_similarity(found, V[half:], -1).abs().mean(0))
     return torch.stack(scores)
+
+
+def _clipped(gradient: Tensor) -> Tensor:
+    """No spectrum may pull harder than 1. One near a switch of order would drown all others."""
+    lengths = gradient.square().sum((0, 2, 3), keepdim=True).sqrt() * gradient.shape[1]
+    return gradient / lengths.clamp(min=1)
+
+
+def sines(model: Tied, spectra: Tensor, passes: int = 1) -> Tensor:
+    """The sine of the angle between read-out j and the j-th singular value alone, (count, k)."""
+    outputs = spectra[None, ..., None]
+    for _ in range(passes):
+        for h in model.stream(outputs[0], diagonal=True):
+            if h.requires_grad:
+                h.register_hook(_clipped)
+        outputs = torch.einsum("kc,cbnd->kbnd", model.read_out, h)
+    shares = normalize(outputs[..., 0], dim=-1).square()
+    others = 1 - torch.eye(len(shares), shares.shape[-1], dtype=shares.dtype, device=shares.device)
+    return ((shares * others[:, None]).sum(-1) + 1e-6).sqrt().T
+
+
+class SpectraTrainer(SignFreeTrainer):
+    """Lowers the mean of sin - 0.3 log cos^2. The spectra are in order, so they need no labels.
+
+    The sine asks for precision, and the logarithm still pulls where an answer is quite wrong.
+    Training can fall off a cliff at any time, so `remember` keeps the best weights so far.
+    """
+
+    model: Tied
+
+    def __init__(self, model: Tied, rate: float, steps: int, passes: int) -> None:
+        super().__init__(model, rate, steps)
+        self.passes = passes
+        self.best = pad(self._flat(), (1, 0), value=torch.inf)  # score, weights
+        self.momenta["best"] = self.best  # so that checkpoints hold it
+
+    def _flat(self) -> Tensor:
+        return nn.utils.parameters_to_vector(self.model.parameters()).detach()
+
+    def loss(self, X: Tensor, labels: Tensor) -> Tensor:
+        sine = sines(self.model, X, self.passes)
+        return (sine - 0.3 * (1.001 - sine**2).log()).mean()
+
+    def remember(self, score: Tensor) -> None:
+        """Keep the present weights if their score is the lowest yet."""
+        present = torch.cat([score.to(self.best).view(1), self._flat()])
+        self.best.copy_(torch.where(present[0] <= self.best[0], present, self.best))
+
+    def recall_best(self) -> None:
+        """Go back to the weights that were kept."""
+        nn.utils.vector_to_parameters(self.best[1:].clone(), self.model.parameters())
