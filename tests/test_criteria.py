@@ -1,4 +1,4 @@
-"""Each part of a criterion can fail by itself, and the numbers beside a verdict are the right ones."""
+"""Each part of a criterion can fail by itself, and the numbers beside a verdict are right."""
 
 import numpy as np
 import pytest

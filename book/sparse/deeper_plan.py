@@ -19,9 +19,16 @@ PAPERS = "one layer"
 
 
 class DeeperPlan(Plan):
-    """Each rung at each size and rate, and once untrained."""
+    """Each rung by Adam at each size and rate, by plain descent at one size, and untrained."""
 
-    quick = {"ns": [500], "rates": [0.01], "steps": 20, "new_samples": 5, "seeds": [0]}
+    quick = {
+        "ns": [500],
+        "rates": [0.01],
+        "etas": [0.01],
+        "steps": 20,
+        "new_samples": 5,
+        "seeds": [0],
+    }
 
     d: Count
     D: Annotated[int, whole(3)]
@@ -30,6 +37,7 @@ class DeeperPlan(Plan):
     n: Count
     ns: Several[Count]
     rates: Several[Positive]
+    etas: Several[Positive]
     steps: Count
     batch_size: Count
     new_samples: Count
@@ -52,17 +60,22 @@ class DeeperPlan(Plan):
 
     def runs(self) -> Iterator[Planned]:
         common = {name: getattr(self, name) for name in ("d", "D", "sigma", "batch_size", "n_test")}
-        settings = [*product(sorted({*self.ns, self.n}), self.rates), (self.n, 0.0)]
-        for (rung, parts), (n, rate), seed in product(self.rungs(), settings, self.seeds):
+        settings = [
+            *product(["Adam"], sorted({*self.ns, self.n}), self.rates),
+            *product(["plain descent"], [self.n], self.etas),
+            ("none", self.n, 0.0),
+        ]
+        for (rung, parts), (training, n, rate), seed in product(self.rungs(), settings, self.seeds):
             spec = Rung(
                 seed=seed,
                 n=n,
                 rate=rate,
+                optimiser="descent" if training == "plain descent" else "adam",
                 steps=self.steps if rate else 1,
                 new_samples=self.new_samples if n == self.n else 0,
                 **common | parts,
             )
-            yield Planned(spec, {"rung": rung, "n": n, "trained": rate > 0})
+            yield Planned(spec, {"rung": rung, "n": n, "training": training})
 
 
 def tuned(runs: Runs) -> Runs:

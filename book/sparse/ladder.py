@@ -2,7 +2,7 @@
 
 import math
 from copy import deepcopy
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -73,7 +73,7 @@ class Deeper(nn.Module):
 
 
 class Rung(Spec):
-    """A `Deeper` model, trained by Adam on n examples of Definition 2.1, or at rate 0 not at all.
+    """A `Deeper` model, trained on n examples of Definition 2.1, or at rate 0 not at all.
 
     With `new_samples`, it is then scored on a task of Definition 3.1, as in the paper's Figure 3.
     """
@@ -95,6 +95,7 @@ class Rung(Spec):
     rate: NonNegativeFloat
     n_test: PositiveInt
     new_samples: int = 0
+    optimiser: Literal["adam", "descent"] = "adam"
 
     @property
     def total_steps(self) -> int:
@@ -129,7 +130,9 @@ class RungRecipe(TorchRecipe[Rung]):
         parts = {"mlp": spec.mlp, "residual": spec.residual, "norm": spec.norm}
         return Deeper(spec.d, spec.D, spec.layers, **parts)
 
-    def make_optimiser(self) -> torch.optim.Adam:
+    def make_optimiser(self) -> torch.optim.Optimizer:
+        if self.spec.optimiser == "descent":
+            return torch.optim.SGD(self.model.parameters(), self.spec.rate)
         return torch.optim.Adam(self.model.parameters(), self.spec.rate, fused=True)
 
     def _draw(self, n: int, v_star: Any, name: str, **kind: float) -> Examples:
