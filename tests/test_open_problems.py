@@ -134,7 +134,7 @@ def test_the_rate_is_chosen_on_validation_data():
     def fill(r):
         return {"validation_accuracy": r.rate == 0.01, "test_accuracy": r.rate}
 
-    chosen = deeper_plan.tuned(made_up("sparse/deeper", fill, trained=True))
+    chosen = deeper_plan.tuned(made_up("sparse/deeper", fill, training="Adam"))
     assert len(chosen.pairs) == 75 and set(chosen.metrics().test_accuracy) == {0.01}
 
 
@@ -151,9 +151,9 @@ def test_one_rung_can_spoil_a_claim(name, metric, levels):
 
         def fill(r, level=level, n=n):
             spoilt = r.rung == "+ MLP" and n in (0, r.n)
-            return {metric: (level if spoilt else 1) if r.trained else 0, "validation_accuracy": 1}
+            return {metric: (level if spoilt else 1) if r.rate else 0, "validation_accuracy": 1}
 
         runs = deeper_plan.tuned(made_up("sparse/deeper", fill))
         runs = runs if name == "B8" else runs.where(n=500)
-        found = getattr(claims, name)(runs.where(trained=True), runs.where(trained=False))
+        found = getattr(claims, name)(runs.where(training="Adam"), runs.where(training="none"))
         assert found.verdict == verdict

@@ -136,8 +136,8 @@ def B6(runs: Runs, probes: pd.DataFrame, *, enough: float = 0.5, partly: float =
     return weighed(
         lambda closed: graded(closed.max() >= enough, closed.max() >= partly),
         own,
-        text=f"The best layer closes {own.mean(0).max():.0%} of the gap. Before training, it "
-        f"closes {untrained:.0%}.",
+        text=f"The best layer closes {own.mean(0).max():.0%} of the gap. Before training, the "
+        f"same measure is {untrained:.0%}.",
         measured=summary("by_layer", own) | {"untrained": untrained},
         gauges=[Gauge("share closed", own.mean(0).max(), "≥", enough, partly)],
     )

@@ -101,14 +101,18 @@ def _on_every_rung(
         measured=summary(metric, own) | {"untrained": control.mean(0)},
         gauges=[Gauge(label, own.mean(0), "≥", enough, partly)],
     )
-    return found.noting("untrained models pass too") if control.mean(0).min() >= enough else found
+    if own.mean(0)[0] < enough:
+        found = found.noting("one layer misses it too")
+    if passing := (control.mean(0) >= enough).sum():
+        found = found.noting(f"{passing} of the {control.shape[1]} models pass with no pretraining")
+    return found
 
 
 @claim(
     "Beyond the paper",
     "sparse-deeper-maps",
     "Attention still selects the group in deeper models.",
-    "in each model, some layer gives group j* a mean attention of at least {enough} "
+    "in each model trained by Adam, some layer gives group j* a mean attention of at least {enough} "
     "(partly: at least {times}/D)",
 )
 def B7(trained: Runs, untrained: Runs, *, enough: float = 0.5, times: float = 2) -> Finding:
@@ -134,8 +138,9 @@ def B8(trained: Runs, untrained: Runs, *, within: float = 0.02) -> Finding:
     return weighed(
         grade,
         lag,
-        text=f"The largest lag is {number(lag.mean(0).max())}, for the model "
-        f"“{list(trained.by('rung'))[rung + 1]}” at n = {list(trained.by('n'))[size]:,}.",
+        text=f"At worst, a deeper model's accuracy differs from one layer's by "
+        f"{-lag.mean(0).max():+.3f}: that of “{list(trained.by('rung'))[rung + 1]}” at "
+        f"n = {list(trained.by('n'))[size]:,}.",
         measured={
             "n": list(trained.by("n")),
             "one_layer": accuracy.mean(0)[0],
@@ -150,7 +155,8 @@ def B8(trained: Runs, untrained: Runs, *, within: float = 0.02) -> Finding:
     "Beyond the paper",
     "sparse-deeper-transfer",
     "Transfer to a new task survives in deeper models.",
-    "each model's test accuracy on the new task is at least {enough} (partly: at least {partly})",
+    "after Adam, each model's test accuracy on the new task is at least {enough} "
+    "(partly: at least {partly})",
 )
 def B9(trained: Runs, untrained: Runs, *, enough: float = 0.99, partly: float = 0.95) -> Finding:
     label = "accuracy on the new task"

@@ -35,7 +35,11 @@ CASES = {  # a chapter, its parameters, and which of its runs
     "transfer": ("sparse/transfer", {"steps": 2, "samples": 3, "n_test": 8}, 0),
     "CIFAR-10": ("sparse/cifar", IMAGES, 0),
     "logistic": ("sparse/cifar", IMAGES, 2),
-    "deeper": ("sparse/deeper", SMALL | {"n": 9, "ns": 9, "new_samples": 2}, -4),
+    "deeper": (
+        "sparse/deeper",
+        SMALL | {"n": 9, "ns": 9, "new_samples": 2, "etas": 0.1, "seeds": 0},
+        -3,
+    ),
     "blocks": ("sparse/dynamics", {"panels": "blocks", "long_steps": 10, "samples": 8}, 0),
 }
 
