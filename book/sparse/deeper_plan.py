@@ -112,8 +112,8 @@ def _on_every_rung(
     "Beyond the paper",
     "sparse-deeper-maps",
     "Attention still selects the group in deeper models.",
-    "in each model trained by Adam, some layer gives group j* a mean attention of at least {enough} "
-    "(partly: at least {times}/D)",
+    "in each model trained by Adam, some layer gives group j* a mean attention of at least "
+    "{enough} (partly: at least {times}/D)",
 )
 def B7(trained: Runs, untrained: Runs, *, enough: float = 0.5, times: float = 2) -> Finding:
     partly = times / trained.spec.D
