@@ -171,7 +171,11 @@ def test_verify_fails_on_a_changed_recipe(published, monkeypatch):
     from tfpaper.pca.training import Trainer
 
     original = Trainer.__init__
-    monkeypatch.setattr(Trainer, "__init__", lambda self, m, r, p: original(self, m, 1.1 * r, p))
+
+    def faster(self, model, rate, *others, **named):
+        original(self, model, 1.1 * rate, *others, **named)
+
+    monkeypatch.setattr(Trainer, "__init__", faster)
     result = cli("verify")
     assert result.exit_code == 1 and "last loss of eigenvalues was" in result.output
     monkeypatch.setattr(type(plans.stored_spec(published[1].spec)), "recipe", 2)

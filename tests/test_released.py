@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -56,8 +57,11 @@ tables = [
     (book / "_toc.yml").write_text(json.dumps(toc))
     monkeypatch.setenv("TFPAPER_BOOK", str(book))
     code = f"import tfpaper; assert tfpaper.__version__ == '0.1.0'{calls}"
-    environment = os.environ | {"PYTHONPATH": str(old)}
-    subprocess.run([sys.executable, "-c", code], env=environment, check=True, capture_output=True)
+    earlier = shutil.copytree(book, Path("earlier-book").absolute())
+    for chapter in ("book/pca/eigenvalues.ipynb", "book/sparse/selection.ipynb"):
+        shutil.copy(old / chapter, earlier / chapter)
+    environment = os.environ | {"PYTHONPATH": str(old), "TFPAPER_BOOK": str(earlier)}
+    subprocess.run([sys.executable, "-c", code], env=environment, check=True)
 
     exec(calls, names := {"tfpaper": tfpaper})
     assert re.findall(r"(\w+) to train", capsys.readouterr().err) == ["none"] * 4

@@ -31,13 +31,13 @@ def test_the_recipes_on_the_device():
 
 @pytest.mark.parametrize("name", LIVE)
 def test_a_chapter_s_own_loops_run_on_the_device(name):
-    """The simulation is slow, so loops are cut to three steps and the page ends with its last."""
+    """The simulation is slow, so loops are cut to five steps and the page ends with its last."""
     notebook = nbformat.read(CHAPTERS[name], 4)
     last = max(i for i, cell in enumerate(notebook.cells) if "chapter.device" in cell.source)
     del notebook.cells[last + 1 :]
     for cell in notebook.cells:
         if "chapter.device" in cell.source:
-            cell.source = re.sub(r"range\((\d\d+|before)\)", "range(3)", cell.source)
+            cell.source = re.sub(r"range\((\d\d+|before)\)", "range(5)", cell.source)
     check = "import second_device\nassert second_device._events, 'nothing used the device'"
     notebook.cells.append(nbformat.v4.new_code_cell(check))
     nbformat.write(notebook, "in.ipynb")

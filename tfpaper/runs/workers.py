@@ -4,6 +4,7 @@ A worker gets a spec, its data and its last checkpoint, and returns the next che
 stores nothing, so it needs no shared disk, and its death costs one slice.
 """
 
+import logging
 import multiprocessing
 import os
 import signal
@@ -123,6 +124,7 @@ def cluster(
         from distributed.client import ClosedClientError
     except ImportError as error:
         raise TfpaperError('--scheduler needs the extra "dask": pip install ".[dask]"') from error
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # it logs what it raises
     try:
         client = Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
