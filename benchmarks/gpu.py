@@ -62,6 +62,11 @@ def advance(work: workers.Slice, worker: workers.Worker, steps: int) -> Record:
     return record
 
 
+def has_speed(spec: Spec) -> bool:
+    """Whether there is a second step to time. An evaluation or an untrained control has none."""
+    return spec.total_steps > 1
+
+
 def speed(work: workers.Slice, crew: list[workers.Worker], seconds: float) -> float:
     """Steps a second, summed over workers that all take the same run at once."""
 
@@ -75,17 +80,18 @@ def speed(work: workers.Slice, crew: list[workers.Worker], seconds: float) -> fl
         return sum(threads.map(one, crew))
 
 
-def measure(
-    device: str, jobs: list[int], seconds: float, most: int | None
-) -> tuple[list[str], int]:
+def measure(device: str, jobs: list[int], seconds: float, brief: bool) -> tuple[list[str], int]:
     """The report on the recipes, and how many of them disagree with the CPU."""
     book = StoredRuns(notify, cache=False)
     records = published(book)
     rows, failures, estimate = [], 0, 0.0
-    for spec in (spec for spec in records if spec.cpu_only or not spec.trains):
+    for spec in (spec for spec in records if spec.cpu_only or not has_speed(spec)):
         estimate += records[spec].provenance["seconds"] / machine.cores()
+    chosen = families([spec for spec in records if not spec.cpu_only])
+    if brief:
+        chosen = [chosen[0], next(family for family in chosen if not has_speed(family[0]))]
     with workers.local(max(jobs)) as crew:
-        for family in families([spec for spec in records if not spec.cpu_only])[:most]:
+        for family in chosen:
             usable = [spec for spec in family if not spec.needs or spec.needs.publish_weights]
             if not usable:
                 continue
@@ -93,8 +99,8 @@ def measure(
             work = workers.Slice(spec, book.fingerprint(spec), inputs(spec, book), None, 0, device)
             differences = replay(advance(work, crew[0], spec.replayed), spec, work.inputs)
             failures += bool(differences)
-            speeds = [speed(work, crew[:count], seconds) if spec.trains else None for count in jobs]
-            if spec.trains:
+            speeds = [speed(work, crew[:n], seconds) if has_speed(spec) else None for n in jobs]
+            if has_speed(spec):
                 estimate += sum(one.total_steps for one in family) / max(filter(None, speeds))
             rows.append([spec.key, str(len(family)), "; ".join(differences) or "agrees"])
             rows[-1] += map(markdown.cell, speeds)
@@ -139,7 +145,7 @@ def main(rehearse: bool, whole: bool, out: Path) -> None:
     except TfpaperError as error:
         raise click.ClickException(f"this check needs a GPU: {error}") from error
     jobs, seconds = ([1, 2], 0.1) if rehearse else ([1, 4, 16], 1.0)
-    report, failures = measure(device, jobs, seconds, most=2 if brief else None)
+    report, failures = measure(device, jobs, seconds, brief)
     out.parent.mkdir(parents=True, exist_ok=True)
     title = f"# {'A rehearsal on ' if rehearse else ''}{hardware}"
     out.write_text("\n\n".join([title, *report]), "utf-8")  # lest a slow build lose it
