@@ -124,7 +124,8 @@ def cluster(
         from distributed.client import ClosedClientError
     except ImportError as error:
         raise TfpaperError('--scheduler needs the extra "dask": pip install ".[dask]"') from error
-    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # it logs what it raises
+    for logger in ("distributed", "distributed.client"):  # Dask gives each of the two a level
+        logging.getLogger(logger).setLevel(logging.CRITICAL)  # they log what we report
     try:
         client = Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
