@@ -133,7 +133,28 @@ def backing(claim: Mapping[str, Any]) -> str:
 
 
 def measurements(claim: Mapping[str, Any]) -> str:
-    """An entry's measured numbers as a table."""
+    """An entry's measured numbers as tables: one with a row for each setting, and the rest."""
     named = {name.replace("_", " "): x for name, x in claim["measured"].items() if name != "seeds"}
-    rows = [[name, number(value)] for name, value in named.items()]
-    return table(["Measured", "Value"], rows) if rows else ""
+    labels, columns = claim.get("rows", ()), {}
+    for name, values in named.items():
+        if labels and isinstance(values, list) and not name.endswith(" sd"):
+            spread = [
+                f" ± {x:.2g}" if x else "" for x in named.get(f"{name} sd", [0] * len(labels))
+            ]
+            columns[name] = [number(x) + sd for x, sd in zip(values, spread, strict=True)]
+    others = [[k, number(x)] for k, x in named.items() if k.removesuffix(" sd") not in columns]
+    by_setting = list(zip(map(prose, labels), *columns.values(), strict=True))
+    tables = [table(["Setting", *columns], by_setting)] if columns else []
+    return "\n\n".join(tables + ([table(["Measured", "Value"], others)] if others else []))
+
+
+def basis(claim: Mapping[str, Any]) -> str:
+    """All that an entry's verdict rests on: its criterion, seeds, controls and measurements."""
+    controls = [f"{name}, *{found}*" for name, found in claim["controls"].items()]
+    parts = {
+        "Criterion": prose(claim["criterion"]),
+        "Evidence": ", ".join(filter(None, [f"scale {claim['scale']}", backing(claim)])),
+        "Controls, by the same criterion": "; ".join(controls),
+    }
+    said = [f"**{title}:** {text}." for title, text in parts.items() if text]
+    return "\n\n".join([*said, measurements(claim)])

@@ -7,7 +7,7 @@ import pandas as pd
 from tfpaper.markdown import number
 from tfpaper.plans.parameters import Count, Seeds, Several, whole
 from tfpaper.plans.plan import Plan
-from tfpaper.report.claims import WEAKER, Finding, Gauge, checked, claim
+from tfpaper.report.claims import Finding, Gauge, checked, claim
 
 
 class ConstructionPlan(Plan):
@@ -47,24 +47,25 @@ def PT1(errors: pd.DataFrame, *, limit: float = 1e-9) -> Finding:
     "Theorem 3.1",
     "pca-depth",
     "That transformer needs only 2τ + 4k + 1 layers.",
-    "in the model built from power steps, raising τ by one adds at most {stated} layers "
-    "(after repair: at most {stated}k, as in the 2kτ + 4k + 1 layers of the paper's own "
-    "construction)",
-    repair=f"{WEAKER}: 2kτ + 4k + 1 layers",
+    "at the largest τ, which is what the theorem needs for a small error, one of the built models "
+    "takes τ power steps in that many layers (after repair: in k times as many)",
 )
-def PT2(depths: pd.DataFrame, k: int, *, stated: int = 2) -> Finding:
-    too_deep = depths.tau[depths.squaring > depths.stated]
-    enough = depths.tau[depths.tau > max(too_deep, default=0)]
-    last, per_step = depths.iloc[-1], float((depths.power.diff() / depths.tau.diff()).max())
-    return Finding(
-        checked(per_step <= stated, per_step <= stated * k),
-        f"At k = {k}, each further power step adds {number(per_step)} layers, where the "
-        f"theorem counts {stated}.",
+def PT2(depths: pd.DataFrame, k: int) -> Finding:
+    least = depths[["power", "squaring"]].min(axis=1)
+    enough = depths.tau[depths.tau > max(depths.tau[least > depths.stated], default=0)]
+    last = depths.iloc[-1]
+    found = Finding(
+        checked(least.iloc[-1] <= last.stated, least.iloc[-1] <= k * last.stated),
+        f"At k = {k} and τ = {last.tau:,} the theorem allows {last.stated:,} layers. Squaring "
+        f"takes {last.squaring:,}, and single power steps take {last.power:,}.",
         {
-            **last.to_dict(),
+            **{f"{name}_layers": last[name] for name in ("stated", "power", "squaring")},
+            "tau": last.tau,
             "k": k,
-            "layers_per_step": per_step,
             "squaring_suffices_from": enough.min(),
         },
-        gauges=[Gauge("layers for each step", per_step, "≤", stated, stated * k)],
+        gauges=[Gauge("layers", least.iloc[-1], "≤", last.stated, k * last.stated)],
     )
+    if last.power > last.stated >= last.squaring:
+        return found.noting(f"by squaring, from τ = {enough.min()}; the proof's model is deeper")
+    return found

@@ -12,7 +12,22 @@ from tfpaper.plans.plan import Planned, labelled
 from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
 from tfpaper.report.results import Runs
 
-from .shared import FALLING, READINGS, RISING, Attention, Samples, Training, trend
+from .shared import (
+    FALLING,
+    FOR_VALUES,
+    READINGS,
+    TABLE_2,
+    UNTRAINED,
+    Attention,
+    Samples,
+    Training,
+    trend,
+)
+from .shared import P3 as P3
+
+RATE_FOR_RANKS = (
+    1e-3  # the paper gives none at N = 50. A test holds it to the rates that were tried.
+)
 
 
 class EigenvaluesPlan(Training):
@@ -34,8 +49,13 @@ class EigenvaluesPlan(Training):
 
     def runs(self) -> Iterator[Planned]:
         target, many = "eigenvalues", (self.many_N, self.many_D)
-        yield from self.over("ranks", "k", [self.k], partial(self.spec, target, *many))
-        yield from self.by_dimension("dimension", target, self.N, self.dims)
+        rate = self.rate or TABLE_2.get(self.many_N, (RATE_FOR_RANKS,))[0]
+        ranks = list(
+            self.over("ranks", "k", [self.k], partial(self.spec, target, *many, rate=rate))
+        )
+        dimension = list(self.by_dimension("dimension", target, self.N, self.dims))
+        yield from (*ranks, *self.at_each_rate(ranks, "rank-rates"))
+        yield from (*dimension, *self.at_each_rate(dimension, "rates"))
         yield from self.by_depth("depth", target, (*many, self.depth_k), self.depths)
         for reading, changes in READINGS.items():
             runs = self.by_dimension("literal", target, self.N, self.literal_dims, **changes)
@@ -48,6 +68,8 @@ class EigenvaluesPlan(Training):
     "pca-figure-2",
     "Each of ten eigenvalues is predicted with a relative squared error below 2%.",
     "all ten errors are below {limit} (partly: their mean is)",
+    success=True,
+    controls=FOR_VALUES,
 )
 def P1(runs: Runs, *, limit: float = 0.02) -> Finding:
     if runs.spec.k != 10:
@@ -62,6 +84,7 @@ def P1(runs: Runs, *, limit: float = 0.02) -> Finding:
         f"{number(np.mean(errors))}, where a multiple of the trace has "
         f"{number(np.mean(trace))}.",
         measured={**summary("error", table), "constant": constant, "trace": trace},
+        rows=[f"eigenvalue {rank}" for rank in range(1, 11)],
         gauges=[Gauge("errors", errors, "<", limit)],
     )
 
@@ -71,6 +94,7 @@ def P1(runs: Runs, *, limit: float = 0.02) -> Finding:
     "pca-figure-2",
     "Later eigenvalues have larger errors.",
     "the mean error of ranks 6 to 10 is above that of ranks 1 to 5",
+    controls=FOR_VALUES,
 )
 def P2(runs: Runs) -> Finding:
     if runs.spec.k != 10:
@@ -86,11 +110,12 @@ def P2(runs: Runs) -> Finding:
     )
 
 
-@claim("Figure 2", "pca-figure-2", "The eigenvalue error grows with D.", RISING)
-def P3(runs: Runs) -> Finding:
-    return trend(runs, "D", "error", 1)
-
-
-@claim("Figure 2", "pca-figure-2", "The eigenvalue error falls with depth.", FALLING)
+@claim(
+    "Figure 2",
+    "pca-figure-2",
+    "The eigenvalue error falls with depth.",
+    FALLING,
+    controls=FOR_VALUES | UNTRAINED,
+)
 def P4(runs: Runs) -> Finding:
     return trend(runs, "layers", "error", -1)

@@ -12,8 +12,11 @@ from tfpaper.plans.plan import Planned, labelled
 from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
 from tfpaper.report.results import Runs
 
-from .shared import FALLING, READINGS, Attention, Samples, Training, trend
+from .shared import FOR_VECTORS, READINGS, UNTRAINED, Attention, Samples, Training
+from .shared import P5 as P5
+from .shared import P6 as P6
 
+LONGEST_N = 20  # the column of Table 2 that belongs to no figure
 COMPARED_STEPS = 600  # of the large model in float32, to set beside the same steps in bfloat16
 
 
@@ -37,9 +40,10 @@ class EigenvectorsPlan(Training):
 
     def runs(self) -> Iterator[Planned]:
         target, N, D = "eigenvectors", self.N, self.D
-        yield from self.by_dimension("dimension", target, N, self.dims)
-        if not self.rate:
-            yield from labelled(self.by_count("dimension", N, D, (1,)), panel="slower", D=D)
+        dimension = list(self.by_dimension("dimension", target, N, self.dims))
+        yield from (*dimension, *self.at_each_rate(dimension, "rates"))
+        longest = self.by_dimension("dimension", target, LONGEST_N, (D,))
+        yield from labelled(longest, optional=True, panel="longest")
         for size, heads in self.side_by_side("depth_dims", "depth_heads"):
             runs = self.by_depth("depth", target, (self.depth_N, size, 1), self.depths, heads=heads)
             yield from labelled(runs, D=size, heads=heads, curve=f"D = {size}, {heads} heads")
@@ -56,38 +60,12 @@ class EigenvectorsPlan(Training):
         yield from self.other_readings(target, N, self.dims)
 
 
-@claim("Figure 3", "pca-figure-3", "The eigenvector cosine falls as D grows.", FALLING)
-def P5(runs: Runs) -> Finding:
-    return trend(runs, "D", "cosine", -1)
-
-
-@claim(
-    "Figure 3",
-    "pca-figure-3",
-    "The cosine is near 1 when D is small.",
-    "it is at least {enough} at D = 5 (partly: at least {partly})",
-)
-def P6(at_five: Runs, *, enough: float = 0.95, partly: float = 0.9) -> Finding:
-    signed = at_five.by_seed("cosine")
-    unsigned, longest = at_five.mean("abs_cosine"), at_five.mean("longest/abs_cosine")
-    found = weighed(
-        lambda cosine: graded(cosine >= enough, cosine >= partly),
-        signed,
-        text=f"At D = 5 the cosine is {number(signed.mean())}, or {number(unsigned)} if the "
-        "sign is ignored.",
-        measured={**summary("cosine", signed), "abs_cosine": unsigned, "longest_sample": longest},
-        gauges=[Gauge("cosine", signed.mean(), "≥", enough, partly)],
-    )
-    if signed.mean() < partly <= unsigned:
-        return found.noting(f"without the sign, the cosine is {unsigned:.2f}")
-    return found
-
-
 @claim(
     "Figure 3",
     "pca-figure-3",
     "Depth helps most in going from one layer to two.",
     "that is the largest gain on every curve (partly: on most)",
+    controls=FOR_VECTORS | UNTRAINED,
 )
 def P7(runs: Runs) -> Finding:
     depths = sorted(runs.by("layers"))
@@ -106,6 +84,7 @@ def P7(runs: Runs) -> Finding:
         text=f"The second layer adds up to {number(gains.mean(0)[0].max())} to the cosine, and "
         f"a later one up to {number(later.max())}.",
         measured={**summary("first_gain", gains[:, 0]), "largest_later_gain": later},
+        rows=runs.named("curve"),
         gauges=[
             Gauge("first gain less the largest later one", gains.mean(0)[0] - later.clip(0), ">", 0)
         ],
@@ -117,6 +96,7 @@ def P7(runs: Runs) -> Finding:
     "pca-figure-3",
     "Eight heads do better than two.",
     "the cosine is higher at every depth from 2 on (partly: on average)",
+    controls=FOR_VECTORS | UNTRAINED,
 )
 def P8(runs: Runs) -> Finding:
     sizes = [D for D, same in runs.by("D").items() if {2, 8} <= set(same.by("heads"))]
@@ -132,6 +112,7 @@ def P8(runs: Runs) -> Finding:
         leads,
         text=f"On average over depths, eight heads change the cosine by {number(leads.mean())}.",
         measured={**summary("lead", leads), "slope_2_heads": slopes[0], "slope_8_heads": slopes[1]},
+        rows=deep.named("layers"),
         gauges=[Gauge("lead of eight heads", leads.mean(0), ">", 0)],
     )
 
@@ -142,6 +123,7 @@ def P8(runs: Runs) -> Finding:
     "The mean cosine falls as more vectors are asked for, and later vectors carry the error.",
     "the mean falls with each k, and in every row each vector's cosine is below that of the one "
     "before (partly: one of the two)",
+    controls=FOR_VECTORS,
 )
 def P9(runs: Runs) -> Finding:
     rows = {k: same.by_rank("cosine") for k, same in sorted(runs.by("k").items())}
@@ -154,13 +136,13 @@ def P9(runs: Runs) -> Finding:
         return graded(bool(falling and ordered), bool(falling or ordered))
 
     measured = summary("cosine", np.stack([row.mean(1) for row in rows.values()], 1))
-    last = rows[max(rows)].mean(0)
     return weighed(
         grade,
         *rows.values(),
         text=f"The mean cosine is {number(measured['cosine'][0])} at k = {min(rows)}, and "
         f"{number(measured['cosine'][-1])} at k = {max(rows)}.",
-        measured={**measured, "last_row": last},
+        measured=measured,
+        rows=[f"k = {k}" for k in rows],
         gauges=[
             Gauge("change with k", np.diff(measured["cosine"]), "<", 0),
             Gauge(
@@ -178,6 +160,7 @@ def P9(runs: Runs) -> Finding:
     "pca-table-1",
     "The first vector is as good when four are asked for as when one is.",
     "its cosine is no more than {drop} lower (partly: {partly})",
+    controls=FOR_VECTORS,
 )
 def P10(one: Runs, four: Runs, *, drop: float = 0.02, partly: float = 0.05) -> Finding:
     alone, among = one.by_seed("cosine_1"), four.by_seed("cosine_1")

@@ -4,15 +4,18 @@ from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from tfpaper import plugins
-from tfpaper.markdown import number
+from tfpaper.markdown import listing, number
 from tfpaper.plans.parameters import Count, Positive, Seeds, Several, whole
 from tfpaper.plans.plan import Plan, Planned
 from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
+from tfpaper.report.controls import stopped_at
 from tfpaper.report.results import Runs
 
-from .sign_free import LearnerOnImages, Learning
+from .shared import scored_by
+from .sign_free import RATIOS, LearnerOnImages, Learning
 from .supervised import Distribution
 
+FAILS = 0.9  # a |cos| below this is a failure
 FINAL = "tied weights"
 RECIPES = {  # design, objective, optimiser
     "1 − cos²": ("plain", "cosine", "adam"),
@@ -82,13 +85,21 @@ class LearningPlan(Plan):
                 yield Planned(spec, {"panel": "images", "data": name})
 
 
+def by_ratio(runs: Runs) -> dict[float, float]:
+    """The worst vector's mean |cos|, where each eigenvalue is a fixed share of the one before."""
+    return {ratio: runs.by_rank(f"ratio {ratio}/abs_cosine").mean(0).min() for ratio in RATIOS}
+
+
 @claim(
     "Beyond the paper",
     "pca-learning-recipes",
-    "Training from a random start can find a transformer that really does PCA.",
+    "With PCA's symmetry built in, training finds a transformer that does PCA on spectra like "
+    "its training ones.",
     "the mean |cos| is at least {enough} for each of four vectors at N = D = 10, with at most "
     "{most_parameters} parameters and {most_minutes} minutes of training (partly: {partly[0]}, "
     "{partly[1]} and {partly[2]} for the first three)",
+    success=True,
+    controls={"the untrained model": stopped_at(0), "the longest sample": scored_by("longest")},
 )
 def B1(
     runs: Runs,
@@ -103,7 +114,7 @@ def B1(
     cosines, parameters = runs.by_rank("abs_cosine"), runs.mean("parameters")
     minutes = max(record.provenance["seconds"] for record in runs.records) / 60
     small = parameters <= most_parameters and minutes <= most_minutes
-    return weighed(
+    found = weighed(
         lambda x: graded(small and x.min() >= enough, small and all(x[:3] >= partly)),
         cosines,
         text=f"The worst of four vectors has a mean |cos| of {number(cosines.mean(0).min())}, "
@@ -114,5 +125,9 @@ def B1(
             "parameters": parameters,
             "minutes": minutes,
         },
+        rows=[f"vector {rank}" for rank in range(1, 5)],
         gauges=[Gauge("|cos|", cosines.mean(0), "≥", enough)],
     )
+    if failed := [ratio for ratio, lowest in by_ratio(runs).items() if lowest < FAILS]:
+        return found.noting(f"it fails where eigenvalues fall by a ratio of {listing(failed)}")
+    return found

@@ -120,12 +120,17 @@ def B5(
     )
 
 
+def _untrained(runs: Runs, probes: pd.DataFrame) -> tuple[Runs, pd.DataFrame]:
+    return runs, probes.replace({"model": {"paper": "untrained", "untrained": "paper"}})
+
+
 @claim(
     "Beyond the paper",
     "pca-probes",
     "The tokens of the paper's trained model take a power step.",
     "from some layer, a linear probe closes at least {enough:.0%} of the gap between a sample and "
     "its power step (partly: {partly:.0%})",
+    controls={"the untrained model": _untrained},
 )
 def B6(runs: Runs, probes: pd.DataFrame, *, enough: float = 0.5, partly: float = 0.2) -> Finding:
     def table(model: str) -> Array:
@@ -138,6 +143,7 @@ def B6(runs: Runs, probes: pd.DataFrame, *, enough: float = 0.5, partly: float =
         own,
         text=f"The best layer closes {own.mean(0).max():.0%} of the gap. Before training, the "
         f"same measure is {untrained:.0%}.",
-        measured=summary("by_layer", own) | {"untrained": untrained},
+        measured=summary("share_closed", own) | {"untrained": untrained},
+        rows=[f"layer {layer + 1}" for layer in range(own.shape[1])],
         gauges=[Gauge("share closed", own.mean(0).max(), "≥", enough, partly)],
     )

@@ -1,13 +1,11 @@
-"""The dimension panels under each reading of the paper, and whether the reading matters."""
+"""The dimension panels under each reading of the paper."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import product
 from typing import Literal
 
-from tfpaper import markdown
 from tfpaper.plans.parameters import Count, Several
 from tfpaper.plans.plan import Planned
-from tfpaper.report.claims import Finding
 
 from .shared import ALL_READINGS, Samples, Training
 
@@ -21,7 +19,7 @@ class ReadingsPlan(Training):
     quick = Training.quick | {"dims": [5, 10, 20]}
 
     panels: Several[Literal["eigenvalues", "eigenvectors"]]
-    readings: Several[Literal["ours", "literal", "lower-rate"]]
+    readings: Several[Literal["ours", "literal", "lower-rate", "unscaled"]]
     N: Samples
     dims: Several[Count]
 
@@ -31,24 +29,3 @@ class ReadingsPlan(Training):
             for run in self.by_dimension(panel, panel, self.N, self.dims, **ALL_READINGS[reading]):
                 needed = asked or (reading == "ours" and run.spec.seed == self.seeds[0])
                 yield Planned(run.spec, {**run.labels, "reading": reading}, not needed)
-
-
-def dependence(findings: Mapping[str, Finding]) -> str:
-    """Whether the reading matters. Only verdicts that their seeds support can show that it does."""
-    if len(findings) < 2:
-        return "has not been run under two readings, so we cannot say"
-    each = markdown.listing(
-        f"*{found.verdict}* under `{name}`"
-        + (f" ({backing})" if (backing := _backing(found)) else "")
-        for name, found in findings.items()
-    )
-    supported = {found.verdict for found in findings.values() if found.support is not None}
-    if len(supported - {"inconclusive"}) > 1:
-        return f"depends on the reading: it is {each}"
-    if len({found.verdict for found in findings.values()}) > 1:
-        return f"is {each}. The difference may be that of the seeds, and not of the readings"
-    return f"gets the same verdict each time: {each}"
-
-
-def _backing(found: Finding) -> str:
-    return markdown.backing({"seeds": found.measured.get("seeds"), "support": found.support})

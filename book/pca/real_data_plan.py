@@ -7,18 +7,20 @@ from typing import Annotated, Any, Literal
 import numpy as np
 
 from tfpaper.arrays import Array
-from tfpaper.markdown import listing, number
-from tfpaper.plans.parameters import Count, Several, whole
+from tfpaper.markdown import number
+from tfpaper.plans.parameters import Count, Positive, Several, whole
 from tfpaper.plans.plan import Planned
 from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
 from tfpaper.report.results import Runs
 
-from .shared import Attention, Training
+from .shared import CONSTANT, Attention, Training, scored_by
 from .supervised import OnImages, Supervised
 
 
 class RealDataPlan(Training):
     """Figure 4."""
+
+    quick = Training.quick | {"scales": [0.5, 1]}
 
     panels: Several[Literal["eigenvalues", "eigenvectors"]]
     attention: Attention
@@ -30,6 +32,7 @@ class RealDataPlan(Training):
     D: Annotated[int, whole(1, 784)]
     vectors: Count
     large: bool
+    scales: Several[Positive]
 
     def _tested(self, source: Supervised, optional: bool, **labels: Any) -> Iterator[Planned]:
         labels = {"panel": source.target, **labels}
@@ -43,6 +46,11 @@ class RealDataPlan(Training):
             if panel == "eigenvalues":
                 source = self.spec(panel, self.many_N, self.many_D, self.k, seed)
                 yield from self._tested(source, seed != self.seeds[0] and "seeds" not in self.given)
+                for name, scale in product(
+                    self.datasets, self.scales if seed == self.seeds[0] else ()
+                ):
+                    spec = OnImages(seed=seed, source=source, images=name, scale=scale)
+                    yield Planned(spec, {"panel": "scales", "data": name, "scale": scale})
                 continue
             for changes, labels in self.sizes():
                 source = self.spec(panel, self.N, self.D, self.vectors, seed, **changes)
@@ -55,6 +63,7 @@ class RealDataPlan(Training):
     "The models do as well on real images as on synthetic data.",
     "on both image sets, the mean error is at most twice the synthetic one and the mean cosine "
     "at most {drop} lower (partly: one of these two conditions holds on both)",
+    controls=CONSTANT | {"the trace and the longest sample": scored_by("trace", "longest")},
 )
 def P11(values: Runs, vectors: Runs, *, times: float = 2, drop: float = 0.05) -> Finding:
     sets = ["synthetic", "mnist", "fashion-mnist"]
@@ -69,23 +78,25 @@ def P11(values: Runs, vectors: Runs, *, times: float = 2, drop: float = 0.05) ->
         met = [error[1:].max() <= times * error[0], cosine[1:].min() >= cosine[0] - drop]
         return graded(all(met), any(met))
 
-    factor = errors.mean(0)[1:].max() / errors.mean(0)[0]
+    factors = errors.mean(0) / errors.mean(0)[0]
     change = cosines.mean(0)[1:] - cosines.mean(0)[0]
     found = weighed(
         grade,
         errors,
         cosines,
-        text=f"On images the eigenvalue error is up to {number(factor)} times that on "
-        f"synthetic data, and the cosine changes by {listing(change)}.",
-        measured=summary("error", errors) | summary("cosine", cosines),
+        text=f"At our scale the eigenvalue error is {number(factors[1])} times as high on MNIST as "
+        f"on synthetic data, and {number(factors[2])} times on Fashion-MNIST. The signed cosine "
+        f"changes by {number(change.min())} at worst.",
+        measured={**summary("error", errors), "factor": factors, **summary("cosine", cosines)},
+        rows=["synthetic", "MNIST", "Fashion-MNIST"],
         gauges=[
-            Gauge("error on images, as a factor", factor, "≤", times),
+            Gauge("error on images, as a factor", factors[1:], "≤", times),
             Gauge("change in the cosine", change, "≥", -drop),
         ],
     )
     signless = grade(errors.mean(0), unsigned.mean(0))
-    if factor > times:
-        found = found.noting(f"on images the eigenvalue error is up to {factor:.2g} times as high")
+    if factors.max() > times:
+        found = found.noting("the eigenvalue errors depend on a scale that we chose")
     if signless != grade(errors.mean(0), cosines.mean(0)):
         found = found.noting(f"without the sign: {signless}")
     return found

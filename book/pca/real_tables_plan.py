@@ -1,31 +1,33 @@
 """PCA on real tables: its parameters, its runs, and claim B2."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
+import pandas as pd
 
-from tfpaper.arrays import Array
 from tfpaper.errors import ParameterError
-from tfpaper.markdown import number
+from tfpaper.pca.learners import Solver, Tied
 from tfpaper.plans.parameters import Count, Positive, Seeds, Several, real, whole
 from tfpaper.plans.plan import Plan, Planned
-from tfpaper.report.claims import Finding, Gauge, claim, graded, summary, weighed
+from tfpaper.report.claims import Control, Finding, Gauge, claim, graded, weighed
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
+from tfpaper.streams import stream
 
-from .spectra import Spectra
+from .spectra import Spectra, real_tables
 
 SCRIPT = Path(__file__).with_name("tied.js")  # the model, as the page runs it
+TRAINED, RANDOM, ONES = "trained", "untrained, random weights", "untrained, all weights 1"
 Ratio = Annotated[float, real(0, 0.999999)]
 
 
 class RealTablesPlan(Plan):
     """Two designs of the tied model, trained on spectra."""
 
-    quick = {"steps": 20, "loop_steps": 200, "seeds": [0], "n_test": 32}
+    quick = {"steps": 20, "loop_steps": 200, "seeds": [0], "n_test": 32, "untrained": 2}
 
     panels: Several[Literal["one-pass", "looped"]]
     layers: Count
@@ -44,6 +46,7 @@ class RealTablesPlan(Plan):
     loop_steps: Count
     loop_rate: Positive
     passes: Annotated[int, whole(1, 100)]
+    untrained: Count
     batch_size: Count
     n_test: Annotated[int, whole(1, 10_000)]
     seeds: Seeds
@@ -81,32 +84,79 @@ def by_table(record: Record, metric: str, vectors: int) -> dict[str, list[float]
     return found
 
 
+def blocks(looped: Runs, untrained: int) -> dict[tuple[str, int], Tied]:
+    """The trained blocks, and blocks of their shape with no training, by kind and seed."""
+    spec, solvers = looped.spec, zip(looped.seeds, looped.models(), strict=True)
+    found = {(TRAINED, seed): solver.block for seed, solver in solvers}
+    for seed in range(untrained):
+        found[RANDOM, seed] = Tied(1, spec.layers, spec.heads, spec.width)
+        found[RANDOM, seed].initialise(stream(seed, "weights"))
+    found[ONES, 0] = Tied(1, spec.layers, spec.heads, spec.width).requires_grad_(False)
+    for weight in found[ONES, 0].parameters():
+        weight.fill_(1)
+    return found
+
+
+def on_tables(tried: dict[tuple[str, int], Tied], passes: Iterable[int]) -> pd.DataFrame:
+    """The lowest |cos| among the top four vectors, for each block, real table and loop."""
+    rows = []
+    for (name, X), count in product(real_tables().items(), passes):
+        square = np.linalg.qr(X, "r")  # it has the same right singular vectors
+        exact = np.linalg.svd(square)[2][:4]
+        for (kind, seed), block in tried.items():
+            cosines = np.abs((Solver(block, count, 4)(square).numpy() * exact).sum(1))
+            rows.append((kind, seed, count, name, cosines.min()))
+    return pd.DataFrame(rows, columns=["block", "seed", "passes", "table", "lowest"])
+
+
+def _as_if_trained(kind: str) -> Control:
+    """The best block of another kind in the place of the trained ones."""
+
+    def control(looped: Runs, scores: pd.DataFrame) -> tuple[Runs, pd.DataFrame]:
+        own = scores[(scores.block == kind) & (scores.passes == 1)]
+        best = own[own.seed == own.groupby("seed").lowest.median().idxmax()]
+        return looped, pd.concat([scores[scores.block != TRAINED], best.assign(block=TRAINED)])
+
+    return control
+
+
 @claim(
     "Beyond the paper",
-    "pca-tables-scores",
-    "A transformer trained on synthetic spectra alone does PCA on real tables.",
-    "each of the top four vectors has |cos| of at least {enough} on all ten tables "
+    "pca-tables-passes",
+    "Training on synthetic spectra lets a looped block do PCA on real tables in one pass for each "
+    "vector.",
+    "after one pass, each of the top four vectors has |cos| of at least {enough} on all ten tables "
     "(partly: on eight)",
     caveat="its loop and its deflation are built in",
+    success=True,
+    controls={
+        "the best random block": _as_if_trained(RANDOM),
+        "the block of ones": _as_if_trained(ONES),
+    },
 )
-def B2(looped: Runs, *, enough: float = 0.99) -> Finding:
-    def worst(metric: str, vectors: int, pick: np.ufunc) -> Array:
-        return looped.by_seed(
-            lambda r: list(map(pick.reduce, by_table(r, metric, vectors).values()))
-        )
-
-    four, eight = (worst("abs_cosine", count, np.minimum) for count in (4, 8))
-    errors = worst("value_error", 8, np.maximum)
-    return weighed(
+def B2(looped: Runs, scores: pd.DataFrame, *, enough: float = 0.99) -> Finding:
+    trained = scores[(scores.block == TRAINED) & (scores.passes == 1)]
+    lowest = trained.pivot(index="seed", columns="table", values="lowest").to_numpy()
+    solved = (scores.lowest >= enough).groupby([scores.block, scores.passes, scores.seed]).sum()
+    passes = sorted(set(scores.passes))
+    best = {kind: solved[kind].groupby("passes").max().tolist() for kind in (RANDOM, ONES)}
+    found = weighed(
         lambda cosine: graded(cosine.min() >= enough, (cosine >= enough).sum() >= 8),
-        four,
-        text=f"Over all tables and seeds, the worst of eight vectors has |cos| {eight.min():.6f}, "
-        f"and no eigenvalue is off by more than a relative {number(errors.max())}.",
+        lowest,
+        text=f"In one pass, a trained block solves at least {solved[TRAINED, 1].min()} of the ten "
+        f"tables, and an untrained one at most {max(best[RANDOM][0], best[ONES][0])}.",
         measured={
-            **summary("worst_of_four", four),
-            "worst_of_eight": eight.min(),
-            "largest_value_error": errors.max(),
+            "tables_solved_by_the_worst_trained_block": solved[TRAINED]
+            .groupby("passes")
+            .min()
+            .tolist(),
+            "by_the_best_untrained_random_block": best[RANDOM],
+            "by_the_untrained_block_of_ones": best[ONES],
+            "lowest_cosine_in_one_pass": lowest.min(),
             "parameters": looped.mean("parameters"),
         },
-        gauges=[Gauge("|cos|", four.mean(0), "≥", enough)],
+        rows=[f"passes = {count}" for count in passes],
+        gauges=[Gauge("|cos|", lowest.mean(0), "≥", enough)],
     )
+    enough_passes = [n for n, *own in zip(passes, *best.values(), strict=True) if max(own) == 10]
+    return found.noting(*(f"an untrained block does it in {n} passes" for n in enough_passes[:1]))

@@ -1,21 +1,26 @@
 """Figures 6 and 7: their parameters, their runs, and claims P12 and P13."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product
 from typing import Literal
 
 from tfpaper.arrays import Array
 from tfpaper.markdown import number
 from tfpaper.plans.parameters import Count, Several
-from tfpaper.plans.plan import Planned
+from tfpaper.plans.plan import Planned, labelled
 from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
 from tfpaper.report.results import Runs
 
-from .shared import RATES, Samples, Training
+from .shared import CONSTANT, UNTRAINED, Samples, Training
+
+# The paper gives Figure 7 no rate. These were chosen by `shared.rates_tried`, as a test confirms.
+TUNED_RATES = {30: {"relu": 1e-3, "softmax": 1e-3}, 50: {"relu": 3e-4, "softmax": 1e-3}}
+PLAIN_D = 10  # at which layer norm is taken out
 
 
 class ReluSoftmaxPlan(Training):
-    """Figures 6 and 7."""
+    """Figures 6 and 7, and Remark 1."""
 
     more_seeds = (1, 2)
 
@@ -27,10 +32,18 @@ class ReluSoftmaxPlan(Training):
         kinds, seeds = ("relu", "softmax"), self.each_seed()
         for panel, D, attention, seed in product(self.panels, self.dims, kinds, seeds):
             spec = self.spec(panel, self.N, D, 1, seed, attention=attention)
-            yield Planned(spec, {"panel": panel, "D": D, "attention": attention}, seeds[seed])
-            for rate in RATES if panel == "eigenvectors" and not self.rate else ():
-                labels = {"panel": "rates", "D": D, "attention": attention, "rate": rate}
-                yield Planned(spec.model_copy(update={"rate": rate}), labels, optional=True)
+            run = Planned(spec, {"panel": panel, "D": D, "attention": attention}, seeds[seed])
+            if panel == "eigenvectors":
+                nearest = min(TUNED_RATES, key=lambda size: abs(size - spec.D))
+                rate = self.rate or TUNED_RATES[nearest][attention]
+                run = replace(run, spec=spec.model_copy(update={"rate": rate}))
+                yield from self.at_each_rate([run], "rates")
+            yield run
+        for norm in (True, False):
+            runs = self.by_dimension(
+                "eigenvectors", "eigenvectors", self.N, (PLAIN_D,), layer_norm=norm
+            )
+            yield from self.at_each_rate(labelled(runs, layer_norm=norm), "layer-norm")
 
 
 def _test_losses(runs: Runs) -> list[Array]:
@@ -43,6 +56,7 @@ def _test_losses(runs: Runs) -> list[Array]:
     "pca-figure-7",
     "ReLU attention does better than softmax.",
     "its test loss is lower at both D (partly: at one)",
+    controls=CONSTANT | UNTRAINED,
 )
 def P12(runs: Runs) -> Finding:
     sizes, (relu, softmax) = sorted(runs.by("D")), _test_losses(runs)
@@ -51,7 +65,8 @@ def P12(runs: Runs) -> Finding:
         softmax - relu,
         text=f"At D = {sizes[0]} the test loss is {number(relu.mean(0)[0])} with ReLU, and "
         f"{number(softmax.mean(0)[0])} with softmax.",
-        measured={"D": sizes, **summary("relu", relu), **summary("softmax", softmax)},
+        measured=summary("relu", relu) | summary("softmax", softmax),
+        rows=runs.rising("D").named("D"),
         gauges=[Gauge("lead of ReLU", (softmax - relu).mean(0), ">", 0)],
     )
 
@@ -61,6 +76,7 @@ def P12(runs: Runs) -> Finding:
     "pca-figure-7",
     "The lead of ReLU over softmax widens with D.",
     "softmax's loss less ReLU's is larger at the largest D than at the smallest",
+    controls=CONSTANT | UNTRAINED,
 )
 def P13(runs: Runs) -> Finding:
     sizes, (relu, softmax) = sorted(runs.by("D")), _test_losses(runs)
@@ -72,6 +88,7 @@ def P13(runs: Runs) -> Finding:
         gaps,
         text=f"ReLU leads by {number(gaps.mean(0)[0])} at D = {sizes[0]}, and by "
         f"{number(gaps.mean(0)[-1])} at D = {sizes[-1]}.",
-        measured={"D": sizes, **summary("gap", gaps)},
+        measured=summary("gap", gaps),
+        rows=runs.rising("D").named("D"),
         gauges=[Gauge("growth of the lead", gaps.mean(0)[-1] - gaps.mean(0)[0], ">", 0)],
     )

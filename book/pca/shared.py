@@ -1,5 +1,9 @@
-"""What the chapters on the PCA paper's experiments share: settings, criteria and controls."""
+"""What the chapters on the PCA paper's experiments share.
 
+That is their settings, tuning and controls, and the claims on dimension, which three of them judge.
+"""
+
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
@@ -18,8 +22,20 @@ from tfpaper.markdown import number
 from tfpaper.plans.parameters import Count, ImportPath, Positive, Seeds, Several, whole
 from tfpaper.plans.plan import Plan, Planned, labelled
 from tfpaper.report import style
-from tfpaper.report.claims import Claim, Finding, Gauge, graded, not_tested, summary, weighed
+from tfpaper.report.claims import (
+    Claim,
+    Control,
+    Finding,
+    Gauge,
+    claim,
+    graded,
+    not_tested,
+    summary,
+    weighed,
+)
+from tfpaper.report.controls import altered
 from tfpaper.report.results import Runs
+from tfpaper.runs.record import Record
 
 from .supervised import Distribution, Supervised
 
@@ -30,7 +46,10 @@ READINGS: dict[str, dict[str, Any]] = {
     "ours": {},
     "literal": {"centre": False, "attention": "relu-mean"},
 }
-ALL_READINGS = READINGS | {"lower-rate": {"rate": ELSEWHERE[0]}}
+ALL_READINGS: dict[str, dict[str, Any]] = READINGS | {
+    "lower-rate": {"rate": ELSEWHERE[0]},
+    "unscaled": {"rate": ELSEWHERE[0], "distribution": "unscaled"},
+}
 RATES = (1e-4, 3e-4, 1e-3, 5e-3)  # among which a rate is tuned
 LARGE = {"layers": 12, "heads": 8, "width": 256}
 LARGE_RATE = 1e-4
@@ -43,6 +62,8 @@ Samples = Annotated[int, whole(2)]
 Attention = Literal["relu", "relu-mean", "softmax"]
 
 MODEL = {"label": "transformer", "color": style.BLUE, "marker": "o"}
+PUBLISHED: dict[str, Any] = {"label": "published", "color": "0.6", "marker": "x"}
+TUNED: dict[str, Any] = {"label": "at a tuned rate", "color": "0.1", "marker": "*", "ms": 8}
 ERROR_LINES: dict[str, dict[str, Any]] = {
     "error": MODEL,
     "constant/error": {"label": "best constant", "color": style.GREY, "linestyle": ":"},
@@ -92,10 +113,12 @@ class Training(Plan):
         rate, value_steps, vector_steps = TABLE_2.get(N, ELSEWHERE)
         vectors = target == "eigenvectors"
         shared = "layers", "heads", "width", "layer_norm", "centre", "batch_size", "n_test"
-        own = {name: getattr(self, name) for name in ("model", "distribution", "loss", "optimiser")}
+        paths = "model", "distribution", "loss", "optimiser"
+        own = {name: changes.get(name, getattr(self, name)) for name in paths}
         settings = {
             **{name: getattr(self, name) for name in shared},
             **own,
+            "labels_over_D": own["distribution"] == "unscaled" and not vectors,
             "start": self.first_weights,
             "attention": getattr(self, "attention", "relu"),
             "code": plugins.fingerprint(*own.values()),
@@ -166,6 +189,12 @@ class Training(Plan):
         if asked or not {*LARGE, "start"} & self.changed.keys():
             yield self.large_model(), {"reduced": False, "optional": not asked}
 
+    def at_each_rate(self, runs: Iterable[Planned], panel: str) -> Iterator[Planned]:
+        """The same runs at each rate that tuning may try, so far as those are stored."""
+        for run, rate in product(runs, () if self.rate else RATES):
+            spec = run.spec.model_copy(update={"rate": rate})
+            yield Planned(spec, run.labels | {"panel": panel, "rate": rate}, optional=True)
+
     def other_readings(self, target: str, N: int, dims: Several[Count]) -> Iterator[Planned]:
         """The dimension panel under the other readings, so far as those runs are stored."""
         for reading, changes in ALL_READINGS.items():
@@ -185,6 +214,60 @@ def small_beside_large(runs: Runs) -> Runs:
     """The small model's runs, if the large one is shown. They then stand in for nothing."""
     small = [] if at_one_size(runs).reduced else runs.where(reduced=True).pairs
     return Runs([(replace(run, labels=run.labels | {"reduced": False}), r) for run, r in small])
+
+
+def late_loss(record: Record) -> float:
+    """The mean training loss of the last 1,000 steps, by which a rate is judged."""
+    steps, losses = record.curve("batch_loss")
+    return losses[steps > steps[-1] - 1000].mean() if record.status == "finished" else np.inf
+
+
+def _setting(run: Planned) -> str:
+    return ", ".join(f"{k} = {v}" for k, v in run.labels.items() if k not in ("panel", "rate"))
+
+
+def rates_tried(tried: Runs) -> pd.DataFrame:
+    """The first seed's late loss at each rate, and the best rate once its neighbours are in."""
+    rows: dict[str, dict[Any, float]] = defaultdict(dict)
+    for run, record in tried.where(seed=0).pairs:
+        rows[_setting(run)][run.labels["rate"]] = late_loss(record) if record else np.nan
+    for losses in rows.values():
+        best = RATES.index(min(losses, key=losses.__getitem__))
+        if set(RATES[max(best - 1, 0) : best + 2]) <= losses.keys():
+            losses["Chosen"] = RATES[best]
+    return pd.DataFrame(rows, index=[*RATES, "Chosen"]).T.rename_axis("Setting")
+
+
+def tuned(tried: Runs) -> Runs:
+    """The runs at the chosen rate, in each setting that has one."""
+    chosen = rates_tried(tried).Chosen
+    return Runs([(p, r) for p, r in tried.pairs if chosen.get(_setting(p)) == p.labels["rate"]])
+
+
+def scored_by(*controls: str) -> Control:
+    """A control's scores in place of the model's. One that has no sign is excused from it."""
+
+    def changes(record: Record) -> dict[str, Any]:
+        metrics = dict(record.metrics)
+        for name, value in sorted(record.metrics.items()):  # so that a signed cosine comes last
+            control, _, metric = name.partition("/")
+            if control in controls:
+                metrics[metric] = metrics[metric.removeprefix("abs_")] = value
+        loss = metrics["error"] if "error" in metrics else 1 - metrics["cosine"]
+        return {"metrics": metrics | {"test_loss": loss}}
+
+    return altered(changes)
+
+
+def _on_the_first_batch(record: Record) -> dict[str, Any]:
+    loss = record.first_losses[0]
+    return {"metrics": record.metrics | {"test_loss": loss, "error": loss, "cosine": 1 - loss}}
+
+
+CONSTANT = {"the best constant": scored_by("constant")}
+FOR_VALUES = CONSTANT | {"the trace": scored_by("trace")}
+FOR_VECTORS = CONSTANT | {"the longest sample, unsigned": scored_by("longest")}
+UNTRAINED = {"the untrained models": altered(_on_the_first_batch)}
 
 
 @cache
@@ -208,30 +291,83 @@ def trend(runs: Runs, label: str, metric: str, direction: int) -> Finding:
         table,
         text=f"The {metric} is {number(table.mean(0)[0])} at {label} = {sizes[0]} and "
         f"{number(table.mean(0)[-1])} at {sizes[-1]}, with a rank correlation of {number(rho)}.",
-        measured={label: sizes, **summary(metric, table), "spearman": rho},
+        measured={**summary(metric, table), "spearman": rho},
+        rows=runs.rising(label).named(label),
         gauges=[Gauge("rank correlation", rho, "≥" if direction > 0 else "≤", TREND * direction)],
     )
 
 
-def under_readings(claim: Claim, sizes: Iterable[int], others: Runs) -> dict[str, Finding]:
-    """A claim's finding under each reading of the paper that has been run at all these D."""
+@claim(
+    "Figure 2", "pca-figure-2", "The eigenvalue error grows with D.", RISING, controls=FOR_VALUES
+)
+def P3(runs: Runs) -> Finding:
+    return trend(runs, "D", "error", 1)
+
+
+@claim(
+    "Figure 3",
+    "pca-figure-3",
+    "The signed cosine of the top eigenvector falls as D grows.",
+    FALLING,
+    controls=FOR_VECTORS,
+)
+def P5(runs: Runs) -> Finding:
+    return trend(runs, "D", "cosine", -1)
+
+
+@claim(
+    "Figure 3",
+    "pca-figure-3",
+    "The signed cosine is near 1 when D is small.",
+    "it is at least {enough} at D = 5 (partly: at least {partly})",
+    success=True,
+    controls=FOR_VECTORS,
+)
+def P6(at_five: Runs, *, enough: float = 0.95, partly: float = 0.9) -> Finding:
+    signed = at_five.by_seed("cosine")
+    unsigned, longest = at_five.mean("abs_cosine"), at_five.mean("longest/abs_cosine")
+    found = weighed(
+        lambda cosine: graded(cosine >= enough, cosine >= partly),
+        signed,
+        text=f"At D = 5 the signed cosine is {number(signed.mean())}, and {number(unsigned)} if "
+        "the sign is ignored.",
+        measured={**summary("cosine", signed), "abs_cosine": unsigned, "longest_sample": longest},
+        gauges=[Gauge("signed cosine", signed.mean(), "≥", enough, partly)],
+    )
+    if signed.mean() < partly <= unsigned:
+        return found.noting(f"without the sign, the cosine is {unsigned:.2f}")
+    return found
+
+
+def _spans(runs: Runs, sizes: Iterable[int]) -> bool:
+    """Whether runs have the smallest and the largest of these D, and if there is one, a third."""
+    wanted, own = set(sizes), set(runs.complete().by("D"))
+    return {min(wanted), max(wanted)} <= own and len(own) >= min(3, len(wanted))
+
+
+def under_readings(judged: Claim, sizes: Iterable[int], others: Runs) -> dict[str, Finding]:
+    """A claim's finding under each reading of the paper that has been run across these D."""
     return {
-        name: claim(runs)
-        for name, runs in others.by("reading").items()
-        if set(runs.complete().by("D")) == set(sizes)
+        name: judged(runs) for name, runs in others.by("reading").items() if _spans(runs, sizes)
     }
 
 
-def dissent(claim: Claim, runs: Runs, others: Runs) -> Callable[[Finding], Iterator[str]]:
-    """The notes for a finding, on the readings that give another verdict."""
+def dissent(
+    judged: Claim, runs: Runs, others: Runs, best: Runs
+) -> Callable[[Finding], Iterator[str]]:
+    """The notes for a finding, where other readings or the `best` rates give another verdict."""
 
     def notes(ours: Finding) -> Iterator[str]:
-        if not (findings := under_readings(claim, runs.by("D"), others)):
+        readings = under_readings(judged, runs.by("D"), others)
+        findings = {f"the {name} reading gives": found for name, found in readings.items()}
+        if not findings:
             yield "tested under our reading alone"
-        for name, found in findings.items():
+        if best.by("D").keys() == runs.by("D").keys():
+            findings["tuned rates give"] = judged(best)
+        for source, found in findings.items():
             if found.verdict != ours.verdict:
                 basis = ", on one seed" if found.measured.get("seeds") == 1 else ""
-                yield f"the {name} reading gives: {found.verdict}{basis}"
+                yield f"{source}: {found.verdict}{basis}"
 
     return notes
 
@@ -243,14 +379,22 @@ def cosine_axis(ax: Axes) -> None:
     ax.set_ylabel("cosine")
 
 
-def with_controls(ax: Axes, table: pd.DataFrame, x: str, published: pd.DataFrame) -> None:
-    """A model and its controls against x, over the book's own model if this is a rerun."""
+def with_controls(
+    ax: Axes, table: pd.DataFrame, x: str, published: pd.DataFrame, best: pd.DataFrame | None = None
+) -> pd.DataFrame:
+    """Draw a model and its controls against x, and return all that is drawn.
+
+    Beside them go the book's own model if this is a rerun, and the model at its `best` rates.
+    """
     if table.empty:
         style.blank(ax)
-        return
+        return table
     lines = ERROR_LINES if "error" in table else COSINE_LINES
-    if not published.empty:
-        style.band(ax, published, x, next(iter(lines)), label="published", color="0.1", marker="x")
+    parts = [table.assign(model="this page")]
+    for other, line in ((published, PUBLISHED), (best, TUNED)):
+        if other is not None and not other.empty:
+            style.band(ax, other, x, next(iter(lines)), **line)
+            parts.append(other.assign(model=line["label"]))
     for metric, line in lines.items():
         style.band(ax, table, x, metric, **line)
     style.ticks_at(ax, table[x])
@@ -258,3 +402,4 @@ def with_controls(ax: Axes, table: pd.DataFrame, x: str, published: pd.DataFrame
         ax.set(yscale="log", ylabel="relative squared error")
     else:
         cosine_axis(ax)
+    return pd.concat(parts).filter(["run", "model", "panel", "data", "rate", "seed", x, *lines])

@@ -342,7 +342,10 @@ class SupervisedRecipe(TrainerRecipe[Supervised]):
 
 
 class OnImages(Spec):
-    """A trained model tested on blocks of real images. Its one step only measures the loss."""
+    """A trained model tested on blocks of real images. Its one step only measures the loss.
+
+    At a `scale` of 1, their mean variance is that of the training data.
+    """
 
     kind = "pca-on-images"
     made_by = "OnImagesRecipe"
@@ -351,6 +354,7 @@ class OnImages(Spec):
 
     source: Supervised
     images: Literal["mnist", "fashion-mnist"]
+    scale: PositiveFloat = 1.0
 
     @property
     def dataset(self) -> str:
@@ -393,7 +397,8 @@ class OnImagesRecipe(Recipe[OnImages]):
         super().__init__(spec, inputs, device)
         self.source = self.source_recipe(spec.source, inputs, device)
         shape = spec.source.n_test, spec.source.N, spec.source.D
-        self.blocks = data.image_blocks(inputs.arrays["pixels"], stream(spec.seed, "blocks"), shape)
+        rng = stream(spec.seed, "blocks")
+        self.blocks = spec.scale * data.image_blocks(inputs.arrays["pixels"], rng, shape)
 
     @classmethod
     def read_inputs(cls, spec: OnImages) -> Inputs:

@@ -1,4 +1,4 @@
-// The looped model of tfpaper/pca/spectra.py, on points in a plane. A matrix is a list of rows.
+// The looped model of tfpaper/pca/learners.py, on points in a plane. A matrix is a list of rows.
 const sum = (values) => values.reduce((a, b) => a + b, 0);
 const scaled = (M, c) => M.map((r) => r.map((x) => c * x));
 const unit = (M) => scaled(M, 1 / Math.sqrt(sum(M.flat().map((x) => x * x)) + 1e-6));
@@ -38,7 +38,7 @@ const last = data.passes * data.qkv.length, both = row();
 const plane = panel(both, 330, "Points to move, with the model's answer"), chart = panel(both, 260, "The error after each layer");
 const lines = add(plane, "g"), screen = ([x, y]) => [165 + 150 * x, 165 - 150 * y];
 const centred = () => points.map((p) => p.map((x, j) => x - sum(points.map((q) => q[j])) / points.length));
-let points = data.points, layer = 2;
+let points, layer;
 
 const dots = points.map((_, i) => {
   const dot = add(plane, "circle", {
@@ -62,16 +62,27 @@ const dots = points.map((_, i) => {
   return dot;
 });
 
-const showLayer = slider("Layer", last, layer, (value) => { layer = value; draw(); });
+const showLayer = slider("Layer", last, 0, (value) => { layer = value; draw(); });
 const showRatio = slider("Ratio λ₂/λ₁", 98, 0, (value) => {
-  if (exact(centred()).ratio < 1e-6) points = data.points.map((p) => [...p]);
+  if (objection(centred()) || exact(centred()).ratio < 1e-6) points = data.points.map((p) => [...p]);
   const X = centred(), { v, ratio } = exact(X), turn = [[v[0], -v[1]], [v[1], v[0]]];
   const stretched = times(times(times(X, turn), [[1, 0], [0, Math.sqrt((value + 1) / 100 / ratio)]]), transposed(turn));
   points = scaled(stretched, Math.min(1, 1 / Math.max(...stretched.flat().map(Math.abs))));
   draw();
 });
+add(root, "button", { type: "button", style: "margin: .3em 0; padding: .3em 1em" }, "Reset").addEventListener("click", reset);
 const status = add(root, "output", { style: "display: block" });
-points = points.map((p) => [...p]);
+
+function reset() {
+  [points, layer] = [data.points.map((p) => [...p]), 2];
+  draw();
+}
+
+// Why the points have no top eigenvector, if they have none.
+function objection(X) {
+  if (Math.max(...X.flat().map(Math.abs)) < 1e-9) return "There is no answer: all the points coincide, so they have no direction.";
+  if (exact(X).ratio > 1 - 1e-9) return "There is no answer: the two eigenvalues are tied, so every direction is a top eigenvector.";
+}
 
 function draw() {
   const X = centred(), found = answers(X), { v, ratio } = exact(X), middle = points[0].map((x, j) => x - X[0][j]);
@@ -82,22 +93,23 @@ function draw() {
   };
   lines.replaceChildren();
   add(lines, "rect", { x: 4, y: 4, width: 322, height: 322, fill: "none", stroke: "#ccc" });
+  dots.forEach((dot, i) => screen(points[i]).forEach((at, j) => dot.setAttribute(["cx", "cy"][j], at)));
+  chart.replaceChildren();
+  showLayer(layer, layer);
+  root.state = { points, found };
+  if ((status.textContent = objection(X) ?? "")) return showRatio(98, "none");
+
   found.slice(0, layer).forEach((u) => through(u, 0.8, { opacity: 0.25 }));
   through(found[layer], 0.8, { "stroke-width": 4 });
   through([-found[layer][1], found[layer][0]], 0.35, { "stroke-width": 2 });
   for (const u of [v, [-v[1], v[0]]]) through(u, 1.05, { stroke: "#222", "stroke-dasharray": "4 4" });
-  dots.forEach((dot, i) => screen(points[i]).forEach((at, j) => dot.setAttribute(["cx", "cy"][j], at)));
-
-  chart.replaceChildren();
   const ticks = Array.from({ length: data.passes + 1 }, (_, pass) => pass * data.qkv.length).map((t) => [t, t]);
   const plot = axes(chart, 10, 220, { title: "layer", range: [0, last], ticks },
     { title: "error in degrees", range: [-6.3, 2], ticks: [[2, 100], [0, 1], [-2, 0.01], [-4, "1e-4"], [-6, "≤1e-6"]] });
   const logs = degrees.map((error) => Math.log10(Math.max(error, 1e-6)));
   plot.line(logs.map((error, t) => [t, error]));
   add(chart, "circle", { cx: plot.x(layer), cy: plot.y(logs[layer]), r: 6, fill: BLUE });
-  showLayer(layer, layer);
   showRatio(Math.round(100 * ratio) - 1, ratio.toFixed(2));
   status.textContent = `After layer ${layer}, the blue line is ${+degrees[layer].toPrecision(2)}° from the dashed top eigenvector.`;
-  root.state = { points, found };
 }
-draw();
+reset();

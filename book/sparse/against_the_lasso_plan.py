@@ -1,16 +1,17 @@
-"""Attention against the group lasso: its parameters, its runs, and claim B3."""
+"""Attention against the group lasso: its parameters, its runs, and claims B3 and B10."""
 
 from collections.abc import Iterator
 from itertools import product
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from tfpaper.arrays import Array
 from tfpaper.plans.parameters import Count, Seeds, Several, real, whole
 from tfpaper.plans.plan import Plan, Planned
 from tfpaper.report.claims import Finding, Gauge, claim, graded, summary, weighed
+from tfpaper.report.controls import altered
 from tfpaper.report.results import Runs
+from tfpaper.runs.record import Record
 
 from .contest import Contest
 
@@ -50,41 +51,69 @@ class LassoPlan(Plan):
                 yield Planned(spec, {"panel": panel, "value": value})
 
 
+def once(runs: Runs) -> Runs:
+    """The runs under the names of their settings. One that several panels share is kept once."""
+    pairs: dict[str, tuple[Planned, Record | None]] = {}
+    for run, record in runs.pairs:
+        sizes = dict(run.spec)
+        setting = "n = {n}, D = {D}, d = {d}, ρ = {correlation:g}".format(**sizes)
+        pairs.setdefault(run.spec.key, (Planned(run.spec, {"setting": setting}), record))
+    return Runs(list(pairs.values()))
+
+
+def _without_selection(record: Record) -> dict[str, Any]:
+    """The best accuracy under uniform attention: that of the sign of the sum of all groups."""
+    D, rho = record.spec["D"], record.spec["correlation"]
+    accuracy = 1 / 2 + np.arcsin(np.sqrt((1 + (D - 1) * rho) / D)) / np.pi
+    return {"metrics": record.metrics | {"attention/accuracy": accuracy}}
+
+
+UNIFORM = {"uniform attention at its best": altered(_without_selection)}
+AHEAD = "its test accuracy is higher in every synthetic setting (partly: on average)"
+
+
+def _against(rival: str, runs: Runs) -> Finding:
+    settings, methods = once(runs), ("attention", rival, "plain descent")
+    own, other, plain = (settings.by_seed(f"{name}/accuracy", "setting") for name in methods)
+    leads = own - other
+    ahead = int((leads.mean(0) > 0).sum())
+    return weighed(
+        lambda lead: graded((lead > 0).all(), lead.mean() > 0),
+        leads,
+        text=f"Attention is ahead in {ahead} of {leads.shape[1]} settings. Its mean accuracy is "
+        f"{own.mean():.3f}, and its rival's {other.mean():.3f}.",
+        measured={
+            "attention": own.mean(0),
+            "rival": other.mean(0),
+            **summary("lead", leads),
+            "settings_ahead": ahead,
+            "mean_of_attention": own.mean(),
+            "mean_of_rival": other.mean(),
+            "mean_of_plain_descent": plain.mean(),
+        },
+        rows=settings.named("setting"),
+        gauges=[Gauge("lead in accuracy", leads.mean(0), ">", 0)],
+    )
+
+
 @claim(
     "Beyond the paper",
     "sparse-lasso-accuracy",
     "From scratch, attention classifies group-sparse data better than the group lasso.",
-    "its test accuracy is above that of the lasso, plain or refitted, in every synthetic setting "
-    "(partly: on average)",
+    AHEAD,
+    caveat="with our optimiser",
+    controls=UNIFORM,
 )
 def B3(runs: Runs) -> Finding:
-    once = Runs(list({run.spec.key: (run, record) for run, record in runs.pairs}.values()))
+    return _against("lasso", runs)
 
-    def table(metric: str) -> Array:
-        return np.hstack([own.by_seed(metric, "value") for own in once.by("panel").values()])
 
-    names = "attention", "lasso", "refitted lasso"
-    own, plain, refitted = (table(f"{name}/accuracy") for name in names)
-
-    def grade(a: Array, b: Array, c: Array) -> str:
-        return graded(bool((a > np.maximum(b, c)).all()), a.mean() > max(b.mean(), c.mean()))
-
-    lead = own.mean(0) - np.maximum(plain.mean(0), refitted.mean(0))
-    found = weighed(
-        grade,
-        own,
-        plain,
-        refitted,
-        text=f"Attention's mean accuracy is {own.mean():.3f}. The lasso has {plain.mean():.3f}, "
-        f"and {refitted.mean():.3f} once it is refitted on the group that it chose.",
-        measured={
-            **summary("attention", own),
-            **summary("lasso", plain),
-            **summary("refitted_lasso", refitted),
-            "share_found": [table(f"{name}/found").mean() for name in names],
-        },
-        gauges=[Gauge("lead in accuracy", lead, ">", 0)],
-    )
-    if lead.mean() < 0 < (own - plain).mean():
-        return found.noting("a refitted lasso wins; on average attention beats the plain one")
-    return found
+@claim(
+    "Beyond the paper",
+    "sparse-lasso-accuracy",
+    "Attention also beats a lasso that is told that one group matters, and is refitted on it.",
+    AHEAD,
+    controls=UNIFORM,
+)
+def B10(runs: Runs) -> Finding:
+    return _against("refitted lasso", runs)

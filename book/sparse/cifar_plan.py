@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from scipy.stats import rankdata
 
 from tfpaper import plugins
 from tfpaper.arrays import Array
@@ -17,14 +18,15 @@ from tfpaper.markdown import number
 from tfpaper.plans.parameters import Count, Positive, Seeds, Several, whole
 from tfpaper.plans.plan import Plan, Planned
 from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
+from tfpaper.report.controls import altered, swapped
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
 
 from .among_noise import Cifar
 from .descent import Attending
-from .high_dimensions_plan import S7
 
 PUBLISHED_VARIANT = "cifar10-jpeg"
+NO_ATTENTION = {"logistic regression on the noisy grid": swapped("model", "transformer", "noisy")}
 
 
 def thumbnails() -> dict[str, NDArray[np.uint8]]:
@@ -81,12 +83,18 @@ class CifarPlan(Plan):
                 yield Planned(spec, {"j_star": j_star, "model": label}, optional)
 
 
+def _positions(runs: Runs) -> list[str]:
+    return [f"image at patch {position}" for position in runs.by("j_star")]
+
+
 @claim(
     "Figure 6",
     "sparse-figure-6",
     "The transformer generalises on CIFAR-10 images hidden among noise.",
     "its test accuracy is within {gap} of logistic regression on the clean images "
     "(partly: within {partly:.2f})",
+    success=True,
+    controls=NO_ATTENTION,
 )
 def S8(runs: Runs, *, gap: float = 0.03, partly: float = 0.1) -> Finding:
     own, clean, noisy = (
@@ -104,44 +112,101 @@ def S8(runs: Runs, *, gap: float = 0.03, partly: float = 0.1) -> Finding:
             "noisy_logistic": noisy.mean(0),
             "largest_gap": round((clean - own).mean(0).max(), 9),
         },
+        rows=_positions(runs),
         gauges=[Gauge("gap in accuracy", (clean - own).mean(0).round(9), "≤", gap, partly)],
     )
 
 
-@claim("Figure 6", "sparse-figure-6", "Attention finds the image among the noise.", S7.criterion)
-def S9(runs: Runs) -> Finding:
-    return S7.judge(runs.where(model="transformer"))
-
-
-def _losses(record: Record) -> Array:
-    return record.curve("batch_loss")[1]
+def _uniform(record: Record) -> dict[str, Any]:
+    return {"arrays": {"attention": np.full([record.spec["D"]] * 2, 1 / record.spec["D"])}}
 
 
 @claim(
     "Figure 6",
     "sparse-figure-6",
-    "The CIFAR-10 loss follows that of logistic regression on the clean images.",
-    "it is within a factor {times} of it in every epoch (partly: both fall)",
+    "Attention finds the image among the noise.",
+    "its row is the largest for every query, and its mean is at least {times} times the next "
+    "row's (partly: the first of these)",
+    success=True,
+    controls={"the untrained model": altered(_uniform)},
 )
-def S11(runs: Runs, *, times: float = 2) -> Finding:
-    if runs.spec.epochs < 2:
-        return not_tested("a curve needs two epochs")
-    tables = [runs.where(model=m).by_seed(_losses, "j_star") for m in ("transformer", "clean")]
+def S9(runs: Runs, *, times: float = 2) -> Finding:
+    def image_first(record: Record) -> Array:
+        return np.roll(record.arrays["attention"], 1 - record.spec["j_star"], 0)
+
+    maps = runs.where(model="transformer").by_seed(image_first, "j_star")
+
+    def contrast(S: Array) -> tuple[Array, Array]:
+        """For each position: the share of queries that favour the image, and its row's lead."""
+        rows = S.mean(2)
+        return (S[:, 0] > S[:, 1:].max(1)).mean(1), rows[:, 0] / rows[:, 1:].max(1)
+
+    def grade(S: Array) -> str:
+        favoured, lead = contrast(S)
+        return graded(favoured.min() == 1 and lead.min() >= times, favoured.min() == 1)
+
+    (favoured, lead), shares = contrast(maps.mean(0)), maps[:, :, 0].mean(2)
+    return weighed(
+        grade,
+        maps,
+        text=f"The image gets {number(shares.mean())} of the attention, which is at least "
+        f"{number(lead.min())} times what any noise patch gets.",
+        measured={
+            **summary("attention", shares),
+            "times_the_next_row": lead,
+            "share_of_queries_that_favour_it": favoured,
+            "uniform": 1 / maps.shape[-1],
+        },
+        rows=_positions(runs),
+        gauges=[
+            Gauge("share of queries", favoured, "≥", 1),
+            Gauge("times the next row", lead, "≥", times),
+        ],
+    )
+
+
+@claim(
+    "Figure 6",
+    "sparse-figure-6",
+    "The CIFAR-10 loss falls steadily, as that of logistic regression on the clean images does.",
+    "each 10-epoch mean is below the one before, and the two curves' Spearman coefficient is at "
+    "least {alike} (partly: both fall)",
+    success=True,
+    controls=NO_ATTENTION,
+)
+def S11(runs: Runs, *, alike: float = 0.9) -> Finding:
+    if (epochs := runs.spec.epochs) < 20:
+        return not_tested("the criterion needs two blocks of 10 epochs")
+    ends = np.arange(1, epochs // 10 * 10 + 1) * runs.spec.steps_per_epoch
+
+    def by_epoch(record: Record) -> Array:
+        steps, losses = record.curve("batch_loss")
+        return losses[np.searchsorted(steps, ends)]
+
+    tables = [runs.where(model=m).by_seed(by_epoch, "j_star") for m in ("transformer", "clean")]
+
+    def trends(a: Array, b: Array) -> tuple[Array, Array]:
+        """For each position: the largest change between 10-epoch means, and Spearman's."""
+        ranks = rankdata(np.stack([a, b], 1), axis=2)
+        rho = np.array([np.corrcoef(pair)[0, 1] for pair in ranks]).round(6)
+        return np.diff(a.reshape(len(a), -1, 10).mean(2)).max(1), rho
 
     def grade(a: Array, b: Array) -> str:
+        change, rho = trends(a, b)
         both_fall = (a[:, -1] < a[:, 0]) & (b[:, -1] < b[:, 0])
-        return graded(bool(((a <= times * b) & (b <= times * a)).all()), bool(both_fall.all()))
+        return graded(change.max() < 0 and rho.min() >= alike, bool(both_fall.all()))
 
     own, clean = (table.mean(0) for table in tables)
-    factor = np.maximum(own / clean, clean / own).max(1)
+    (change, rho), level = trends(own, clean), own[:, -1] / clean[:, -1]
     return weighed(
         grade,
         *tables,
-        text=f"The two losses are up to {number(factor.max())} times apart.",
-        measured={
-            "last_loss": own[:, -1],
-            "clean_last_loss": clean[0, -1],
-            "largest_factor": factor,
-        },
-        gauges=[Gauge("largest factor", factor, "≤", times)],
+        text=f"The two curves have a rank correlation of at least {number(rho.min())}. The "
+        f"transformer's loss ends at {number(level.mean())} of the other.",
+        measured={"spearman": rho, "last_loss": own[:, -1], "as_a_share_of_the_clean_one": level},
+        rows=_positions(runs),
+        gauges=[
+            Gauge("largest change", change, "<", 0),
+            Gauge("rank correlation", rho, "≥", alike),
+        ],
     )

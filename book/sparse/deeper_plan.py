@@ -16,6 +16,7 @@ from tfpaper.report.results import Runs
 from .ladder import Rung
 
 PAPERS = "one layer"
+NO_TRAINING = {"the untrained models": lambda trained, untrained: (untrained, untrained)}
 
 
 class DeeperPlan(Plan):
@@ -99,6 +100,7 @@ def _on_every_rung(
         text=f"The {label} is lowest for the model “{lowest}”, at {number(own.mean(0).min())}. "
         f"With no training before, it is {number(control.mean(0).max())} at best.",
         measured=summary(metric, own) | {"untrained": control.mean(0)},
+        rows=trained.named("rung"),
         gauges=[Gauge(label, own.mean(0), "≥", enough, partly)],
     )
     if own.mean(0)[0] < enough:
@@ -114,6 +116,7 @@ def _on_every_rung(
     "Attention still selects the group in deeper models.",
     "in each model trained by Adam, some layer gives group j* a mean attention of at least "
     "{enough} (partly: at least {times}/D)",
+    controls=NO_TRAINING,
 )
 def B7(trained: Runs, untrained: Runs, *, enough: float = 0.5, times: float = 2) -> Finding:
     partly = times / trained.spec.D
@@ -126,6 +129,7 @@ def B7(trained: Runs, untrained: Runs, *, enough: float = 0.5, times: float = 2)
     "Deeper models need no more examples than one layer does.",
     "at every n, each model's test accuracy is within {within} of one layer's "
     "(partly: at the largest n)",
+    controls=NO_TRAINING,
 )
 def B8(trained: Runs, untrained: Runs, *, within: float = 0.02) -> Finding:
     accuracy = trained.by_seed("test_accuracy", "rung", "n")
@@ -142,11 +146,11 @@ def B8(trained: Runs, untrained: Runs, *, within: float = 0.02) -> Finding:
         f"{-lag.mean(0).max():+.3f}: that of “{list(trained.by('rung'))[rung + 1]}” at "
         f"n = {list(trained.by('n'))[size]:,}.",
         measured={
-            "n": list(trained.by("n")),
             "one_layer": accuracy.mean(0)[0],
             "largest_lag": lag.mean(0).max(0),
             "untrained": untrained.mean("test_accuracy"),
         },
+        rows=trained.named("n"),
         gauges=[Gauge("largest lag at each n", lag.mean(0).max(0), "≤", within)],
     )
 
@@ -157,6 +161,7 @@ def B8(trained: Runs, untrained: Runs, *, within: float = 0.02) -> Finding:
     "Transfer to a new task survives in deeper models.",
     "after Adam, each model's test accuracy on the new task is at least {enough} "
     "(partly: at least {partly})",
+    controls=NO_TRAINING,
 )
 def B9(trained: Runs, untrained: Runs, *, enough: float = 0.99, partly: float = 0.95) -> Finding:
     label = "accuracy on the new task"

@@ -172,15 +172,14 @@ def ST2(first: dict[str, float], *, within: float = 1e-9, errors: float = 4) -> 
     "the order that the lemma's proof reaches)",
     repair=SLIP,
 )
-def ST3(second: pd.DataFrame, *, within: float = 0.05) -> Finding:
+def ST3(second: pd.DataFrame, turn: float, *, within: float = 0.05) -> Finding:
     last = second.iloc[-1]
     if last.alpha >= 0:
         return not_tested("α is still positive at the largest D")
-    turn = float(second.D[second.alpha < 0].min())
     gauges = near("exponent", last.exponent, 1, 1 / 2, within)
     return Finding(
         checked(*(gauge.met for gauge in gauges)),
-        f"It is negative from about D = {number(turn)} on, and grows as D to the power "
+        f"It is negative from D = {number(turn)} on, and grows as D to the power "
         f"{number(last.exponent)}.",
         {"negative_from_D": turn, "alpha": last.alpha, "exponent": last.exponent},
         gauges=gauges,
@@ -203,7 +202,8 @@ def ST4(theorem: Runs, experiment: Runs, *, enough: float = 0.99) -> Finding:
         checked(min(inside) >= enough),
         f"At D = {theorem.spec.D}, at least {number(min(inside))} of each block lies "
         "along its matrix.",
-        {"shares": inside, "shares_outside_the_regime": outside},
+        {"share": inside, "share_outside_the_regime": outside},
+        rows=["W₁₁", "W₂₂"],
         gauges=[Gauge("share", inside, "≥", enough)],
     )
 
@@ -241,7 +241,8 @@ def ST5(proof: Runs, long: Runs) -> Finding:
     return Finding(
         checked(min(inside) == 1),
         f"At D = {listing(sizes)} it is inside at {min(inside):.0%} of the steps examined.",
-        {"D": sizes, "share_inside": inside, "share_inside_at_small_D": outside},
+        {"share_inside": inside, "share_inside_at_small_D": outside},
+        rows=[f"D = {D:,}" for D in sizes],
         gauges=[Gauge("share of steps inside", inside, "≥", 1)],
     )
 
@@ -292,6 +293,7 @@ def ST6(
             "loss_slope": rate,
             "loss_slope_at_small_D": early_rate,
         },
+        rows=[f"D = {D:,}" for D in missed.index],
         gauges=gauges,
     )
 
@@ -311,6 +313,7 @@ def ST8(times: pd.DataFrame, *, within: float = 0.1) -> Finding:
     return Finding(
         checked(*(gauge.met for gauge in gauges)),
         f"The steps needed go as D to the power {number(exponent)}.",
-        {"D": times.D.tolist(), "steps": times.steps.tolist(), "exponent": exponent},
+        {"steps": times.steps.tolist(), "exponent": exponent},
+        rows=[f"D = {D:,g}" for D in times.D],
         gauges=gauges,
     )

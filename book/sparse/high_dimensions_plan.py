@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import product
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -12,10 +12,13 @@ from tfpaper.markdown import number
 from tfpaper.plans.parameters import Count, Positive, Seeds, Several, whole
 from tfpaper.plans.plan import Plan, Planned
 from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
+from tfpaper.report.controls import altered, stopped_at
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
 
 from .descent import Attending, Selection
+
+ONE_EPOCH = {"the model after one epoch": stopped_at(1)}
 
 
 class HighDimensionsPlan(Plan):
@@ -59,6 +62,8 @@ class HighDimensionsPlan(Plan):
     "Training also works at d = D = 100.",
     "the final training loss is below {most_loss} and the cosine is at least {least_cosine} "
     "(partly: one of the two)",
+    success=True,
+    controls=ONE_EPOCH,
 )
 def S6(runs: Runs, *, most_loss: float = 0.01, least_cosine: float = 0.99) -> Finding:
     tables = {m: runs.by_seed(m, "j_star") for m in ("train_loss", "cosine", "test_accuracy")}
@@ -76,6 +81,7 @@ def S6(runs: Runs, *, most_loss: float = 0.01, least_cosine: float = 0.99) -> Fi
         "Accuracy on new examples, which the paper does not report, is "
         f"{number(np.mean(measured['test_accuracy']))}.",
         measured=measured,
+        rows=[f"j* = {position}" for position in runs.by("j_star")],
         gauges=[
             Gauge("loss", measured["train_loss"], "<", most_loss),
             Gauge("cosine", measured["cosine"], "≥", least_cosine),
@@ -83,11 +89,18 @@ def S6(runs: Runs, *, most_loss: float = 0.01, least_cosine: float = 0.99) -> Fi
     )
 
 
+def _uniform(record: Record) -> dict[str, Any]:
+    S = np.full_like(record.arrays["attention"], 1 / record.spec["D"])
+    return {"metrics": {"attention": S.mean()}, "arrays": {"attention": S}}
+
+
 @claim(
     "Figure 4",
     "sparse-figure-4",
     "Attention isolates group j* at d = D = 100.",
     "the row's mean is at least {enough} (partly: it is the largest row, and at least {times}/D)",
+    success=True,
+    controls={"the untrained model": altered(_uniform)},
 )
 def S7(runs: Runs, *, enough: float = 0.5, times: float = 2) -> Finding:
     if (D := runs.spec.D) <= 2:
@@ -107,6 +120,7 @@ def S7(runs: Runs, *, enough: float = 0.5, times: float = 2) -> Finding:
         text=f"The right group gets {number(shares.mean())} of the attention, where uniform "
         f"attention gives {number(1 / D)}.",
         measured={**summary("attention", shares), "largest_row": largest, "uniform": 1 / D},
+        rows=[f"j* = {position}" for position in runs.by("j_star")],
         gauges=[Gauge("attention", shares.mean(0), "≥", enough, times / D)],
     )
 
@@ -117,6 +131,8 @@ def S7(runs: Runs, *, enough: float = 0.5, times: float = 2) -> Finding:
     "The loss falls steadily at d = D = 100.",
     "each 10-epoch mean is at least {fall:.0%} below the one before, until it is under {low} "
     "(partly: it is never above the one before)",
+    success=True,
+    controls=ONE_EPOCH,
 )
 def S10(runs: Runs, *, fall: float = 0.05, low: float = 0.01) -> Finding:
     spec = runs.spec
@@ -138,17 +154,19 @@ def S10(runs: Runs, *, fall: float = 0.05, low: float = 0.01) -> Finding:
     def worst(means: Array) -> float:
         return max((own[1:] / own[:-1]).max(initial=0) for own in map(counted, means))
 
-    measured, above = {}, (losses.mean(0) > np.log(2)).sum(1)
-    for j_star, means, count in zip(runs.by("j_star"), blocks.mean(0), above, strict=True):
-        measured[f"means_at_{j_star}"] = counted(means)[:40]
-        measured[f"epochs_above_guessing_at_{j_star}"] = count
-    ratio = worst(blocks.mean(0))
+    above, ratio = (losses.mean(0) > np.log(2)).sum(1), worst(blocks.mean(0))
     found = weighed(
         lambda means: graded(worst(means) <= 1 - fall, worst(means) <= 1),
         blocks,
         text=f"Averaged over ten epochs, the loss is at most {number(ratio)} times that of the "
         "ten before.",
-        measured={**measured, "largest_ratio": ratio},
+        measured={
+            "first_ten_epochs": blocks.mean(0)[:, 0],
+            "last_ten_epochs": blocks.mean(0)[:, -1],
+            "epochs_above_guessing": above,
+            "largest_ratio": ratio,
+        },
+        rows=[f"j* = {position}" for position in runs.by("j_star")],
         gauges=[Gauge("largest ratio", ratio, "≤", 1 - fall, 1)],
     )
     if not above.any():

@@ -1,4 +1,4 @@
-// The map of regimes. data.cells[row][column] has a class, and each seed's alpha and attention.
+// The map of regimes. data.cells[row][column] has a class, the final attention, and each seed's alpha and lead.
 const both = row(), map = panel(both, 350, "The map of regimes"), chart = panel(both, 350, "The chosen trajectory");
 const logs = (values) => values.map(Math.log10), [xs, ys] = [logs(data.D), logs(data.eta)];
 const edges = (at) => at.length < 2 ? [at[0] - 0.5, at[0] + 0.5]
@@ -39,18 +39,17 @@ function draw() {
   for (const [name, value] of Object.entries(place(i, j))) frame.setAttribute(name, value);
   chart.replaceChildren();
   const steps = { title: "step", range: [0, last], ticks: [0, 2, last >> 1, last].map((t) => [t, t]) };
-  // alpha is drawn through asinh, so that a small dip below 0 shows beside a large leap.
-  const squeezed = cell.alpha.map((path) => path.map(Math.asinh)), low = Math.min(...squeezed.flat()), high = Math.max(...squeezed.flat());
-  const marks = [high, ...(low < -0.15 * high ? [low] : []), ...(high > -0.15 * low ? [0] : [])];
-  const alpha = axes(chart, 10, 135, steps, { title: "α, log-like scale", range: [low, high || 1], ticks: marks.map((a) => [a, +Math.sinh(a).toPrecision(2)]) });
-  const share = axes(chart, 185, 310, steps, { title: "attention on j*", range: [0, 1], ticks: [0, 0.5, 1].map((s) => [s, s]) });
-  for (const [where, paths, level] of [[alpha, squeezed, 0], [share, cell.attention, 1 / data.D[j]]]) {
-    where.line([[0, level], [last, level]], { stroke: GREY, "stroke-width": 1, "stroke-dasharray": "2 3" });
-    for (const path of paths) where.line(path.map((value, t) => [t, value]), { opacity: 0.7 });
+  // Each is drawn through asinh, so that a small dip below 0 shows beside a large leap.
+  for (const [paths, top, title] of [[cell.alpha, 10, "α"], [cell.lead, 185, "log-odds of j*, over uniform"]]) {
+    const squeezed = paths.map((path) => path.map(Math.asinh)), low = Math.min(...squeezed.flat()), high = Math.max(...squeezed.flat());
+    const marks = [high, ...(low < -0.15 * high ? [low] : []), ...(high > -0.15 * low ? [0] : [])];
+    const where = axes(chart, top, top + 125, steps, { title, range: [low, high > low ? high : 1], ticks: marks.map((a) => [a, +Math.sinh(a).toPrecision(2)]) });
+    where.line([[0, 0], [last, 0]], { stroke: GREY, "stroke-width": 1, "stroke-dasharray": "2 3" });
+    for (const path of squeezed) where.line(path.map((value, t) => [t, value]), { opacity: 0.7 });
   }
   showD(j, data.D[j]);
   showEta(i, data.eta[i]);
   const mean = (paths) => +(paths.reduce((total, path) => total + path[last], 0) / paths.length).toPrecision(3);
-  status.textContent = `D = ${data.D[j]}, η = ${data.eta[i]}: ${cell.regime}. After ${last} steps, α is ${mean(cell.alpha)} and attention ${mean(cell.attention)}.`;
+  status.textContent = `D = ${data.D[j]}, η = ${data.eta[i]}: ${cell.regime}. After ${last} steps, α is ${mean(cell.alpha)} and attention ${+cell.attention.toPrecision(3)}, where uniform is ${+(1 / data.D[j]).toPrecision(3)}.`;
 }
 draw();

@@ -11,13 +11,16 @@ import numpy as np
 
 from tfpaper import plugins
 from tfpaper.arrays import Array
-from tfpaper.markdown import listing, number
+from tfpaper.markdown import number
 from tfpaper.plans.parameters import Count, Each, Positive, Seeds, whole
 from tfpaper.plans.plan import Plan, Planned
 from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
+from tfpaper.report.controls import stopped_at
 from tfpaper.report.results import Runs
 
 from .descent import Attending, Selection
+
+ONE_STEP = {"the model after one step": stopped_at(1)}
 
 
 class SelectionPlan(Plan):
@@ -69,6 +72,8 @@ def _at_step(runs: Runs, curve: str, step: int) -> Array:
     "The training loss goes to 0.",
     "at step 400 it is below {limit} and below its value at step 300, in both settings "
     "(partly: in one)",
+    success=True,
+    controls=ONE_STEP,
 )
 def S1(runs: Runs, *, limit: float = 0.15) -> Finding:
     if runs.spec.total_steps < 400:
@@ -83,12 +88,13 @@ def S1(runs: Runs, *, limit: float = 0.15) -> Finding:
         grade,
         early,
         late,
-        text=f"The loss is {listing(late.mean(0))} at step 400.",
+        text=f"At step 400 the loss is at most {number(late.mean(0).max())}.",
         measured={
             "loss_at_300": early.mean(0),
             "loss_at_400": late.mean(0),
             **summary("train_loss", runs.by_seed("train_loss", "setting")),
         },
+        rows=runs.named("setting"),
         gauges=[
             Gauge("loss", late.mean(0), "<", limit),
             Gauge("change since step 300", (late - early).mean(0), "<", 0),
@@ -102,6 +108,8 @@ def S1(runs: Runs, *, limit: float = 0.15) -> Finding:
     "The value vector v₁ lines up with v* early in training.",
     "the cosine is at least {at_first} by step 40 and at least {at_last} at the end "
     "(partly: the latter)",
+    success=True,
+    controls=ONE_STEP,
 )
 def S2(runs: Runs, *, at_first: float = 0.95, at_last: float = 0.99) -> Finding:
     if runs.spec.total_steps < 40:
@@ -114,6 +122,7 @@ def S2(runs: Runs, *, at_first: float = 0.95, at_last: float = 0.99) -> Finding:
         text=f"The cosine is at least {number(early.mean(0).min())} by step 40, and ends at "
         f"{number(late.mean(0).min())} or more.",
         measured={"cosine_at_40": early.mean(0), **summary("cosine", late)},
+        rows=runs.named("setting"),
         gauges=[
             Gauge("cosine at step 40", early.mean(0), "≥", at_first),
             Gauge("final cosine", late.mean(0), "≥", at_last),
@@ -126,14 +135,17 @@ def S2(runs: Runs, *, at_first: float = 0.95, at_last: float = 0.99) -> Finding:
     "sparse-figure-1",
     "The positional part v₂ stays small beside v₁.",
     "‖v₁‖/‖v₂‖ is at least {enough} at the end (partly: at least {partly})",
+    success=True,
+    controls=ONE_STEP,
 )
 def S3(runs: Runs, *, enough: float = 10, partly: float = 3) -> Finding:
     ratios = runs.by_seed("norm_ratio", "setting")
     return weighed(
         lambda ratio: graded(ratio.min() >= enough, ratio.min() >= partly),
         ratios,
-        text=f"At the end v₁ is {listing(ratios.mean(0))} times as long as v₂.",
+        text=f"At the end v₁ is at least {number(ratios.mean(0).min())} times as long as v₂.",
         measured={**summary("norm_ratio", ratios), "lowest_run": ratios.min()},
+        rows=runs.named("setting"),
         gauges=[Gauge("ratio of lengths", ratios.mean(0), "≥", enough, partly)],
     )
 
@@ -143,6 +155,8 @@ def S3(runs: Runs, *, enough: float = 10, partly: float = 3) -> Finding:
     "sparse-figure-2",
     "Attention selects the group that carries the label.",
     "the mean of that group's row is at least {enough} (partly: at least {partly})",
+    success=True,
+    controls=ONE_STEP,
 )
 def S4(runs: Runs, *, enough: float = 0.9, partly: float = 0.5) -> Finding:
     shares = runs.by_seed("attention", "setting")
@@ -150,7 +164,8 @@ def S4(runs: Runs, *, enough: float = 0.9, partly: float = 0.5) -> Finding:
     return weighed(
         lambda share: graded(share.min() >= enough, share.min() >= partly),
         shares,
-        text=f"Group {runs.spec.j_star} gets {listing(shares.mean(0))} of the attention.",
+        text=f"Group {runs.spec.j_star} gets {number(shares.mean(0).min())} or more of attention.",
         measured={**summary("attention", shares), "uniform": uniform},
+        rows=runs.named("setting"),
         gauges=[Gauge("attention", shares.mean(0), "≥", enough, partly)],
     )

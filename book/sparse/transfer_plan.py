@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tfpaper import plugins
-from tfpaper.markdown import listing, number
+from tfpaper.markdown import number
 from tfpaper.plans.parameters import Count, Each, NonNegative, Positive, Seeds, Several, real, whole
 from tfpaper.plans.plan import Plan, Planned
 from tfpaper.report.claims import (
@@ -22,6 +22,7 @@ from tfpaper.report.claims import (
     summary,
     weighed,
 )
+from tfpaper.report.controls import swapped
 from tfpaper.report.results import Runs
 
 from .descent import Attending, Selection, Transfer
@@ -50,6 +51,7 @@ class TransferPlan(Plan):
     samples: Count
     panels: Several[Literal["transfer", "sample-size"]]
     sizes: Several[Annotated[int, whole(2, 64)]]
+    size_seeds: Count
     target: Annotated[float, real(0, 0.4)]
     limit: Annotated[int, whole(2, 20_000)]
 
@@ -63,7 +65,7 @@ class TransferPlan(Plan):
         if "transfer" in self.panels:
             yield from self._transfer()
         if "sample-size" in self.panels:
-            for learner, seed in product(get_args(Learner), self.seeds):
+            for learner, seed in product(get_args(Learner), self.seeds[: self.size_seeds]):
                 spec = SampleSize(
                     seed=seed,
                     learner=learner,
@@ -103,6 +105,8 @@ class TransferPlan(Plan):
     "sparse-figure-3",
     "After pretraining, test accuracy on a new task reaches 1.",
     "the final test accuracy is at least {enough} (partly: at least {partly})",
+    success=True,
+    controls={"no pretraining": swapped("start", "pretrained W", "W = 0")},
 )
 def S5(runs: Runs, *, enough: float = 0.99, partly: float = 0.95) -> Finding:
     own, control = (
@@ -112,9 +116,10 @@ def S5(runs: Runs, *, enough: float = 0.99, partly: float = 0.95) -> Finding:
     return weighed(
         lambda accuracy: graded(accuracy.min() >= enough, accuracy.min() >= partly),
         own,
-        text=f"After {runs.spec.n:,} examples the accuracy is {listing(own.mean(0))}. Without "
-        f"pretraining it is {listing(control.mean(0))}.",
+        text=f"After {runs.spec.n:,} examples the accuracy is {number(own.mean(0).min())} or more. "
+        f"Without pretraining it is at most {number(control.mean(0).max())}.",
         measured={**summary("test_accuracy", own), "from_zero": control.mean(0)},
+        rows=runs.named("setting"),
         gauges=[Gauge("accuracy", own.mean(0), "≥", enough, partly)],
     )
 
@@ -149,12 +154,12 @@ def ST7(runs: Runs, *, between: float = 1.5) -> Finding:
         f"The examples needed grow with an exponent of {number(exponents[0])} after "
         f"pretraining, and of {number(exponents[1])} for logistic regression.",
         {
-            "size": own.index.tolist(),
             "pretrained": own.tolist(),
             "logistic": linear.tolist(),
             "exponent": exponents[0],
             "logistic_exponent": exponents[1],
         },
+        rows=[f"d + D = {size}" for size in own.index],
         gauges=[
             Gauge("exponent", exponents[0], "<", between),
             Gauge("for the linear model", exponents[1], ">", between),

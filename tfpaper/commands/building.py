@@ -127,7 +127,7 @@ def run(chapter: str, given: Mapping[str, Any], options: Options, out: Path | No
 
 
 def publish_claims() -> None:
-    """Judge every claim on the published runs, and store the list beside them and in the README."""
+    """Judge every claim on the published runs, and store the verdicts and the prose beside them."""
     options = Options(as_published=True)
     planned = plan_chapters(notebooks.chapters(locations.book()), options)
     with tempfile.TemporaryDirectory() as stage:
@@ -135,6 +135,9 @@ def publish_claims() -> None:
         locations.published().mkdir(exist_ok=True)
         draft = locations.published() / ".claims.json"
         draft.write_text(claims := book.claims_json([page for page, _ in done]), encoding="utf-8")
+        passages = {page.name: page.prose for page, _ in done if page.prose}
+        text = json.dumps(passages, indent=1, ensure_ascii=False)
+        draft.with_name("prose.json").write_text(f"{text}\n", encoding="utf-8")
         if (readme := locations.book() / "README.md").is_file():
             _refresh_readme(readme, claims, Path(stage, ASSETS))
     click.echo(f"published {draft.replace(draft.with_name('claims.json')).name}")

@@ -14,14 +14,23 @@ import pandas as pd
 from IPython.display import display
 from matplotlib.figure import Figure
 
-from tfpaper import locations, markdown, plans
+from tfpaper import markdown, plans
 from tfpaper.errors import ParameterError
-from tfpaper.report import diagrams, exports, interactive, kernel, stamps, style
+from tfpaper.report import (
+    diagrams,
+    drawn,
+    exports,
+    interactive,
+    kernel,
+    prose,
+    stamps,
+    style,
+    verdicts,
+)
 from tfpaper.report.claims import Claim, Finding
 from tfpaper.report.results import Runs
 from tfpaper.runs import gpus, sources
 from tfpaper.runs.record import Record, strict_json
-from tfpaper.runs.store import read_claims
 
 
 def _show(text: str, kind: str, /, **details: Any) -> None:
@@ -34,7 +43,8 @@ def _picture(figure: Figure, alt: str, moving: str | None, *, reflow: bool = Tru
     kinds = ("png", "pdf", "svg") if (for_site := kernel.for_site()) else ("png",)
     files = exports.figure_files(figure, kinds, reflow=reflow and for_site)
     data = {"image/png": files.pop(".png"), **({"text/html": moving} if moving else {})}
-    ours = {"kind": "picture", "files": files}
+    points = drawn.points(figure).to_csv(index=False, float_format="%.7g") if for_site else ""
+    ours = {"kind": "picture", "files": files, "points": points}
     display(data, metadata={"tfpaper": ours, "image/png": {"width": 760, "alt": alt}}, raw=True)
 
 
@@ -48,12 +58,14 @@ def _changed(what: str) -> ParameterError:
 class Chapter:
     """Validates a notebook's parameters. `plan` holds them, in their proper types.
 
-    `figures` holds each Matplotlib figure that has been shown, by its anchor.
+    `figures` holds each Matplotlib figure that has been shown, by its anchor, and `findings` what
+    each claim found, by its id.
     """
 
     def __init__(self, name: str, namespace: Mapping[str, Any]) -> None:
         self.name, self.plan = name, kernel.read_plan(name, namespace)
         self._namespace, self.figures = namespace, dict[str, Figure]()
+        self.findings: dict[str, Finding] = {}
         self._given: list[Record] = []  # the records behind the present parameters and code
         self._outdated: dict[int, Record] = {}  # and those behind earlier ones, by identity
         self._begin()
@@ -78,6 +90,7 @@ class Chapter:
         if self.plan.device in ("cuda", "mps"):
             gpus.devices(self.plan.device)
         self._since = time.perf_counter()
+        self._is_the_book = self.plan.as_published and self.plan.scale == "paper"
         style.use()
         kernel.show_figures_inline()
         if self.plan.changed:
@@ -94,6 +107,8 @@ class Chapter:
         if self.plan.profile == "quick":
             text = "Steps and sizes are cut down, so its numbers say nothing about the paper."
             self.note("This is a quick build", text, top=True)
+        if not self._is_the_book and prose.published(self.name):
+            self.note("Read the prose with care", prose.RERUN, top=True)
 
     def runs(self) -> Runs:
         """The chapter's runs. Those that are not stored are trained now."""
@@ -108,6 +123,9 @@ class Chapter:
         self._given += runs.records
         for notice in notices:
             self.note("A stored run was passed over", markdown.block(notice))
+        if runs.missing and self._is_the_book:
+            self._is_the_book = False
+            self.note("Read the prose with care", prose.RERUN, top=True)
         self._since = time.perf_counter()
         return runs
 
@@ -127,14 +145,32 @@ class Chapter:
         self._check_current()
         _show(text, "answer" if answer else "text")
 
+    def prose(self, **verdicts: str) -> Callable[[Callable[[], str]], None]:
+        """Decorate a function that returns a passage on the published runs, and show it.
+
+        A plain build fails if an `assert` in it does, or if a claim that is named here has another
+        verdict. Any other run shows the published text. A passage named `answer` opens the page.
+        """
+
+        def show(write: Callable[[], str]) -> None:
+            name = write.__name__
+            if self._is_the_book:
+                _show(
+                    prose.checked(write, verdicts, self.findings), "prose", name=name, checked=True
+                )
+            elif text := prose.published(self.name).get(name):
+                _show(text, "prose", name=name, checked=False)
+
+        return show
+
     def note(self, title: str, text: str, *, top: bool = False) -> None:
         """Show a box that the reader must not miss. With `top`, it opens the page."""
         _show(f"**{title}.**\n\n{text}", "note", title=title, text=text, top=top)
 
     def diagram(self, *steps: str, caption: str) -> None:
         """Show the steps of `report.diagrams` as a diagram."""
-        drawn = diagrams.STYLE + diagrams.flow(*steps)
-        display({"text/html": drawn}, metadata={"tfpaper": {"kind": "drawing"}}, raw=True)
+        html = diagrams.STYLE + diagrams.flow(*steps)
+        display({"text/html": html}, metadata={"tfpaper": {"kind": "drawing"}}, raw=True)
         _show(caption, "diagram")
 
     def figure(
@@ -157,7 +193,8 @@ class Chapter:
                     self.figures[anchor], numbers = draw()
                     style.plain_logarithms(self.figures[anchor])
                     _picture(self.figures[anchor], alt, live() if live else None, reflow=not live)
-                self._exhibit(anchor, runs, caption, numbers, alt=alt)
+                still = "a still picture" if live else ""
+                self._exhibit(anchor, runs, caption, numbers, alt=alt, still=still)
 
         return show
 
@@ -172,7 +209,7 @@ class Chapter:
                     frames, numbers = draw()
                     slider, self.figures[anchor] = interactive.slider(frames, name, alt)
                 _picture(self.figures[anchor], alt, slider, reflow=False)
-                self._exhibit(anchor, runs, caption, numbers, alt=alt)
+                self._exhibit(anchor, runs, caption, numbers, alt=alt, still="the last frame")
 
         return show
 
@@ -225,7 +262,8 @@ class Chapter:
             text = "The loss of these runs stopped being finite, so they have no final result."
             self.note("Diverged", f"{text}\n\n{markdown.table(['Run', 'Seed', 'Step'], rows)}")
         if not runs:
-            why = "No finished run to show." if runs.pairs else "This rerun leaves it out."
+            absent = "It has not been run." if self.plan.as_published else "This rerun has none."
+            why = "No finished run to show." if runs.pairs else absent
             _show(f"{caption} *{why}*", "empty", anchor=anchor)
         return bool(runs)
 
@@ -268,52 +306,20 @@ class Chapter:
             found = claim(*evidence)
         if notes and found.measured:
             found = found.noting(*notes(found))
-        pairs = [pair for item in evidence if isinstance(item, Runs) for pair in item.pairs]
-        entry = {
-            "id": claim.id,
-            "paper": self.name.partition("/")[0],
-            "source": claim.source,
-            "statement": claim.statement,
-            "criterion": claim.criterion,
-            "measured": strict_json(found.measured),
-            "verdict": found.verdict,
-            "notes": list(found.notes),
-            "support": found.support,
-            "seeds": found.measured.get("seeds"),
-            "scale": stamps.scale(self.plan, Runs(pairs)),
-            "chapter": self.name,
-        }
-        criterion = claim.criterion[0].upper() + claim.criterion[1:]
-        beside = [] if self.plan.as_published else list(_beside_published(entry))
-        said = [
-            f"**Claim ({claim.source}).** {markdown.prose(claim.statement)}",
-            f"**Found.** {markdown.prose(found.said)}",
-            *beside,
-        ]
-        basis = [
-            f"**Criterion.** {markdown.prose(criterion)}.",
-            *([f"**Evidence.** {seeds}."] if (seeds := markdown.backing(entry)) else []),
-            *([] if beside else [markdown.measurements(entry)]),
-        ]
+        self.findings[claim.id] = found
+        runs = sum((item for item in evidence if isinstance(item, Runs)), Runs([]))
+        entry = verdicts.entry(claim, found, self.name, stamps.scale(self.plan, runs))
+        quiet = self._is_the_book and bool(prose.published(self.name))
+        body, basis = verdicts.box(entry, found.text, rerun=not self.plan.as_published, quiet=quiet)
+        title = f"**{claim.id}: {markdown.prose(markdown.verdict(entry))}**"
         _show(
-            "\n\n".join(
-                [f"**{claim.id}: {markdown.prose(markdown.verdict(entry))}**", *said, *basis]
-            ),
+            "\n\n".join([title, body, basis]),
             "claim",
             entry=entry,
             anchor=claim.anchor,
             finding=found.text,
             gauges=[vars(gauge) for gauge in found.gauges],
-            body="\n\n".join(said),
-            basis="\n\n".join(basis),
+            body=body,
+            basis=basis,
+            checked=self._is_the_book,
         )
-
-
-def _beside_published(entry: dict[str, Any]) -> Iterator[str]:
-    for before in read_claims(locations.published()):
-        if before["id"] == entry["id"]:
-            rows = [["verdict", entry["verdict"], before["verdict"]]]
-            for name in entry["measured"] | before["measured"]:
-                values = (markdown.number(one["measured"].get(name)) for one in (entry, before))
-                rows.append([name.replace("_", " "), *values])
-            yield markdown.table(["", "This run", "Published"], rows)

@@ -1,7 +1,7 @@
 """A claim: what a paper says, the criterion set for it, and the code that judges it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from string import Formatter
 from typing import Any, Literal
@@ -14,22 +14,16 @@ from tfpaper.report.results import Runs
 from tfpaper.report.uncertainty import ENOUGH, Array, supported
 
 LEARNED = 0.95  # the largest share of a blind guess's loss that counts as having learned
+NONE_LEARNED = "no model learned anything"
 SLIP, HYPOTHESIS, WEAKER = (
     "a slip of the pen or the scan",
     "a missing hypothesis",
     "a weaker result",
 )
-ANSWERS = {
-    "reproduced": "Yes.",
-    "holds": "Yes.",
-    "partly": "In part.",
-    "holds after repair": "Yes, after a repair.",
-    "vacuous here": "It holds, but says nothing here.",
-    "inconclusive": "Too close to call.",
-    "not reproduced": "Not in our runs.",
-    "fails as printed": "Not as printed.",
-    "not tested": "We cannot say.",
-}
+MERIT = {"reproduced": 2, "holds": 2, "partly": 1}
+
+# Given a claim's evidence, it returns what that would be with something dull in the model's place.
+Control = Callable[..., Sequence[Any]]
 
 
 @dataclass
@@ -57,6 +51,7 @@ class Finding:
     """A verdict, the sentence that reports it, and the numbers behind both.
 
     `notes` are caveats of a few words, which stand beside the verdict wherever it is shown.
+    `rows` names the items of each list in `measured`. `controls` has each control's verdict.
     """
 
     verdict: str
@@ -65,13 +60,8 @@ class Finding:
     support: float | None = None
     notes: tuple[str, ...] = ()
     gauges: Sequence[Gauge] = ()
-
-    @property
-    def said(self) -> str:
-        """The answer, and then the sentence."""
-        return (
-            f"{ANSWERS.get(self.verdict, '')} {self.text}".strip() if self.measured else self.text
-        )
+    rows: Sequence[str] = ()
+    controls: Mapping[str, str] = field(default_factory=dict)
 
     def noting(self, *notes: str) -> "Finding":
         """The same finding with further caveats."""
@@ -96,14 +86,16 @@ def weighed(
     text: str,
     measured: dict[str, Any],
     gauges: Sequence[Gauge] = (),
+    rows: Sequence[str] = (),
 ) -> Finding:
     """The finding of an experiment. `grade` takes the mean over seeds of each table."""
     if any(np.isnan(table).any() for table in by_seed):
         return not_tested("the model has no value for what it measures")
     verdict, support = supported(grade, *by_seed)
+    found = Finding(verdict, text, measured, support, gauges=gauges, rows=rows)
     if support is not None and support < ENOUGH:
-        return Finding("inconclusive", text, measured, support, (f"leans {verdict}",), gauges)
-    return Finding(verdict, text, measured, support, gauges=gauges)
+        return replace(found, verdict="inconclusive", notes=(f"leans {verdict}",))
+    return found
 
 
 def checked(as_printed: bool, repaired: bool = False) -> str:
@@ -131,15 +123,14 @@ def summary(name: str, by_seed: Array) -> dict[str, Any]:
     return {name: by_seed.mean(0).tolist(), **spread}
 
 
-def _idle(runs: Runs) -> dict[str, float]:
-    """The settings in which the model learned too little, with its mean share of a blind loss."""
+def _learned(runs: Runs) -> dict[str, bool]:
+    """For each setting, whether the model's mean loss is clearly below that of a blind guess."""
     shares: dict[str, list[float]] = defaultdict(list)
     for run, record in runs.finished():
         if (share := run.spec.share_of_blind_loss(record.metrics)) is not None:
             labels = (f"{k} = {v}" for k, v in run.labels.items() if k not in ("panel", "reduced"))
             shares[", ".join(labels).removeprefix("setting = ")] += [share]
-    means = {setting: float(np.mean(own)) for setting, own in shares.items()}
-    return {setting: share for setting, share in means.items() if not share < LEARNED}
+    return {setting: bool(np.mean(own) < LEARNED) for setting, own in shares.items()}
 
 
 @dataclass(frozen=True)
@@ -147,6 +138,7 @@ class Claim:
     """`criterion` gives the weaker criterion in brackets. `anchor` is the figure it rests on.
 
     `repair` is the kind of fault that a theorem's repair mends, and `caveat` a limit of its check.
+    `success` marks a claim that training succeeds, as against a trend or a comparison.
     """
 
     id: str
@@ -157,6 +149,8 @@ class Claim:
     judge: Callable[..., Finding]
     repair: str = ""
     caveat: str = ""
+    success: bool = False
+    controls: Mapping[str, Control] = field(default_factory=dict)
 
     def __call__(self, *evidence: Any) -> Finding:
         """Judge the claim on the seeds that have all their runs, if those can bear a verdict."""
@@ -180,21 +174,36 @@ class Claim:
         if not groups:
             return found
         measured = {**found.measured, "seeds": min(len(group.seeds) for group in groups)}
-        return _borne_by(sum(groups, Runs([])), replace(found, measured=measured))
+        runs, found = sum(groups, Runs([])), replace(found, measured=measured)
+        found = _if_stand_in(runs, _if_idle(runs, found, success=self.success))
+        return found if found.verdict == "not tested" else self._controlled(found, evidence)
+
+    def _controlled(self, found: Finding, evidence: Sequence[Any]) -> Finding:
+        """Judge each control as the model was judged, and note any that does as well."""
+        verdicts = {name: self.judge(*c(*evidence)).verdict for name, c in self.controls.items()}
+        for verdict, words in (("reproduced", "passes"), ("partly", "passes in part")):
+            passing = [name for name, own in verdicts.items() if MERIT.get(own) == MERIT[verdict]]
+            if passing and MERIT[verdict] >= MERIT.get(found.verdict, 0):
+                found = found.noting(f"a control {words}: {listing(passing)}")
+        return replace(found, controls=verdicts)
 
 
-def _borne_by(runs: Runs, found: Finding) -> Finding:
-    """A model that barely learned tests no claim, and a stand-in can support but not refute."""
-    if idle := _idle(runs):
-        at_least = "at least " if len(idle) > 1 else ""
-        why = (
-            f"But with {listing(idle)} the model's loss is {at_least}"
-            f"{min(idle.values()):.1%} of a blind guess's, and must be below {LEARNED:.0%}."
-        )
-        idly = ("a model learned too little",)
-        return replace(
-            found, verdict="not tested", text=f"{found.text} {why}", support=None, notes=idly
-        )
+def _if_idle(runs: Runs, found: Finding, *, success: bool) -> Finding:
+    """A model that learned nothing refutes a success. If none learned, nothing can be compared."""
+    learned = _learned(runs)
+    if not (idle := [setting for setting in learned if not learned[setting]]):
+        return found
+    note = (
+        f"the model learned nothing at {listing(idle)}" if any(learned.values()) else NONE_LEARNED
+    )
+    if success or note == NONE_LEARNED:
+        verdict = "not reproduced" if success else "not tested"
+        return replace(found, verdict=verdict, support=None, notes=(note,))
+    return found.noting(note)
+
+
+def _if_stand_in(runs: Runs, found: Finding) -> Finding:
+    """A smaller model can support a claim that was made for a larger one, but not refute it."""
     notes = tuple(note for note in found.notes if note != "leans not reproduced")
     if runs.reduced and (found.verdict == "not reproduced" or notes != found.notes):
         text = f"{found.text} The small model misses it, but the claim is about the large one."
@@ -209,7 +218,7 @@ class _Thresholds(Formatter):
 
 
 def claim(
-    source: str, anchor: str, statement: str, criterion: str, **notes: str
+    source: str, anchor: str, statement: str, criterion: str, **details: Any
 ) -> Callable[[Callable[..., Finding]], Claim]:
     """Make a function into the claim whose id is the function's name.
 
@@ -219,6 +228,6 @@ def claim(
     def make(judge: Callable[..., Finding]) -> Claim:
         thresholds = judge.__kwdefaults__
         text = _Thresholds().format(criterion, **thresholds) if thresholds else criterion
-        return Claim(judge.__name__, source, anchor, statement, text, judge, **notes)
+        return Claim(judge.__name__, source, anchor, statement, text, judge, **details)
 
     return make

@@ -48,6 +48,10 @@ class Runs:
         whole = [s for s in self.seeds if all((s, setting) in settings for setting in every)]
         return self.where(seed=whole)
 
+    def named(self, label: str) -> list[str]:
+        """The groups of `by` in words, such as "D = 5"."""
+        return [x if isinstance(x, str) else f"{label} = {x}" for x in self.by(label)]
+
     def __add__(self, other: "Runs") -> "Runs":
         return Runs([*self.pairs, *other.pairs])
 

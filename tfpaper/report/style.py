@@ -55,7 +55,7 @@ def band(ax: Axes, data: pd.DataFrame, x: str, y: str, centre: str = "mean", **l
         y=data[y].to_numpy(),
         estimator=estimate,
         errorbar=lambda seeds: (seeds.min(), seeds.max()),
-        err_kws={"linewidth": 0},
+        err_kws={"linewidth": 0, "gid": line.get("label")},
         legend=False,
         ax=ax,
         **{"markeredgewidth": 1, "markeredgecolor": "auto", **line},

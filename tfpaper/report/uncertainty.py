@@ -9,7 +9,7 @@ from tfpaper.streams import stream
 
 Array = NDArray[np.float64]
 DRAWS = 4000
-ENOUGH = 0.8  # the share of the draws that a verdict needs
+ENOUGH = 0.95  # the share of the draws that a verdict needs
 
 
 def redrawn(by_seed: Array) -> Array:

@@ -23,6 +23,16 @@ def read_claims(folder: Path) -> list[dict[str, Any]]:
         ) from error
 
 
+def read_prose(folder: Path) -> dict[str, dict[str, str]]:
+    """The passages in a folder's prose.json, by chapter and by name, if it has one."""
+    if not (path := folder / "prose.json").exists():
+        return {}
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise DamagedError(f"{path} is damaged ({error}). Restore it, or delete it.") from error
+
+
 class Store:
     """Records by key. Writers of one key must take turns: `StoredRuns` sees to that."""
 

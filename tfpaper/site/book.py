@@ -42,7 +42,7 @@ def stage_book(book: Path, stage: Path, pages: Sequence[Page]) -> None:
     config, outline = _stage_config(book, stage), scoreboard.outline(book)
     shutil.copyfile(book / "_toc.yml", stage / "_toc.yml")
     for path in _stage_files(book, stage):
-        text = summaries.fill(path.read_text(encoding="utf-8-sig"), pages, outline)
+        text = summaries.fill(path.read_text(encoding="utf-8-sig"), path.name, pages, outline)
         if COLAB in text:
             text = text.replace(COLAB, sharing.how_to_install(config, stage))
         path.write_text(text, encoding="utf-8")

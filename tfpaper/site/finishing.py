@@ -2,13 +2,15 @@
 
 import base64
 import html
+import json
 import re
+import shutil
 from pathlib import Path
 
-from PIL import Image
 from pylatexenc.latex2text import LatexNodes2Text
 
 INLINE_MATH = re.compile(r'<span class="math notranslate nohighlight">\\\((.*?)\\\)</span>', re.S)
+STATEMENT = re.compile(r"(?:Lemma|Theorem|Proposition|Corollary|Definition|Remark) [\w.]*\d")
 # It weighs 1.5 MB, and only redraws as SVG the icons that the theme's font has already.
 ICON_SCRIPT = re.compile(r"<script[^>]*scripts/fontawesome\.js[^>]*></script>")
 
@@ -22,13 +24,22 @@ def plain(tex: str) -> str:
     return str(LatexNodes2Text().latex_to_text(tex.replace(r"\|", "‖").replace(r"\top", "⊤")))
 
 
+def _index_statements(site: Path) -> None:
+    """Let a search find "Lemma C.9" on each page that has it. Sphinx would split it at the dot."""
+    script = site / "searchindex.js"
+    index = json.loads(script.read_text("utf-8").removeprefix("Search.setIndex(")[:-1])
+    for number, name in enumerate(index["docnames"]):
+        for statement in set(STATEMENT.findall((site / f"{name}.html").read_text("utf-8"))):
+            index["indexentries"].setdefault(statement.lower(), []).append([number, "", True])
+    script.write_text(f"Search.setIndex({json.dumps(index)})", "utf-8")
+
+
 def finish(site: Path, assets: Path) -> None:
     """Add the pictures, formulas as text for search results, and downloads that work offline."""
     (site / "_images").mkdir(exist_ok=True)
     for picture in assets.glob("*.png"):
-        with Image.open(picture) as full:  # a page shows it with a palette, at a third of the bytes
-            few_colours = full.convert("RGB").quantize(256, Image.Quantize.FASTOCTREE)
-        few_colours.save(site / "_images" / picture.name)
+        shutil.copyfile(picture, site / "_images" / picture.name)
+    _index_statements(site)
 
     def with_text(formula: re.Match[str]) -> str:
         text = html.escape(plain(html.unescape(formula[1])))

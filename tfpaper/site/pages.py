@@ -3,6 +3,7 @@
 import base64
 import html
 import json
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,9 @@ from tfpaper.markdown import directive
 
 ASSETS = "_assets"
 PROMPTS = {"parameters": "Show the parameters", "injected-parameters": "Show the overrides"}
+SOLUTION = {"code_prompt_show": "Solution", "code_prompt_hide": "Hide the solution"}
+LAYOUT = re.compile(r"\b(Left|Middle|Right):")
+ON_PHONES = "On this screen the panels stand in one column, with the left one on top."
 TONES = {
     "reproduced": "good",
     "holds": "good",
@@ -25,9 +29,8 @@ TONES = {
 
 
 def _tone(entry: dict[str, Any]) -> str:
-    """The colour of a verdict. One with a caveat is neither green nor red."""
-    tone = TONES.get(entry["verdict"], "open")
-    return "mixed" if tone != "open" and markdown.caveats(entry) else tone
+    """The classes of a verdict: its colour, and whether it has a caveat."""
+    return TONES.get(entry["verdict"], "open") + (" caveated" if markdown.caveats(entry) else "")
 
 
 def badge(entry: dict[str, Any]) -> str:
@@ -55,6 +58,8 @@ class Page:
     seconds: float
     claims: list[dict[str, Any]] = field(default_factory=list)
     runs: dict[str, dict[str, Any]] = field(default_factory=dict)
+    prose: dict[str, str] = field(default_factory=dict)
+    _checked: bool = False  # whether its prose tells of this very build
     _opening: list[str] = field(default_factory=list)
     _answers: list[str] = field(default_factory=list)
     _picture: dict[str, Any] = field(default_factory=dict)
@@ -75,6 +80,8 @@ class Page:
                 cell["metadata"] = {"tags": ["hide-input"], "mystnb": prompt}
             if "hide-input" in cell["metadata"]["tags"] and "= Chapter(" in cell["source"]:
                 cell["metadata"]["mystnb"] = {"code_prompt_show": "Show the imports"}
+            if "solution" in cell["metadata"]["tags"]:
+                cell["metadata"] = {"tags": ["hide-cell"], "mystnb": SOLUTION}
             cells.append(cell)
             if text := "\n\n".join(filter(None, map(self._render, ours))):
                 cells.append(_markdown_cell(text))
@@ -95,7 +102,9 @@ class Page:
 
     def _answer(self) -> str:
         items = "\n".join(f"- {headline(claim['entry'])}" for claim in self.claims)
-        body = "\n\n".join(filter(None, [items, *self._answers]))
+        if (told := self.prose.get("answer")) and items:
+            items = "" if self._checked else f"**The verdicts of this run:**\n\n{items}"
+        body = "\n\n".join(filter(None, [told, items, *self._answers]))
         return directive("admonition", "The answer", body, {"class": "answer"}) if body else ""
 
     def _render(self, output: dict[str, Any]) -> str:
@@ -103,7 +112,8 @@ class Page:
         match details["kind"]:
             case "picture" | "drawing":
                 self._picture = {mime: "".join(part) for mime, part in output["data"].items()}
-                self._picture["files"] = details.pop("files", {})  # the notebook need not keep them
+                for name in ("files", "points"):  # the notebook need not keep them
+                    self._picture[name] = details.pop(name, None)
                 return ""
             case "diagram":
                 drawn = directive("raw", "html", self._picture["text/html"])
@@ -118,6 +128,10 @@ class Page:
                 return ""
             case "answer":
                 self._answers.append("".join(text))
+            case "prose":
+                self.prose[details["name"]], self._checked = "".join(text), details["checked"]
+                if details["name"] == "answer":
+                    return ""
             case "exhibit":
                 return self._exhibit(details)
             case "empty":
@@ -130,7 +144,7 @@ class Page:
                     "name": f"claim-{entry['id'].lower()}",
                 }
                 title = f"{entry['id']}: {markdown.prose(markdown.verdict(entry))}"
-                basis = directive("dropdown", "Criterion and measurements", details["basis"])
+                basis = directive("dropdown", f"How {entry['id']} was judged", details["basis"])
                 return directive("admonition", title, f"{details['body']}\n\n{basis}", options)
         return "".join(text)
 
@@ -155,10 +169,12 @@ class Page:
         if "alt" in details:
             figure, links = self._figure(anchor, details["alt"])
             parts = [figure, details["caption"]]
-            if "Left:" in details["caption"]:
-                parts.append(
-                    '<p class="on-phones" style="display: none">Here the left panel is on top.</p>'
-                )
+            if "-narrow.png" in self._picture["files"] and LAYOUT.search(details["caption"]):
+                parts.append(f'<p class="on-phones" style="display: none">{ON_PHONES}</p>')
+            if points := self._picture["points"].strip():
+                links.append(self._asset(f"{anchor}-drawn.csv", points.encode(), "points as drawn"))
+            if details["still"]:
+                links = [f"{details['still']} ({', '.join(links)})"]
         else:
             links = [self._asset(f"{anchor}.tex", details["tex"].encode(), "LaTeX")]
             parts = [details["caption"], details["body"]]

@@ -24,7 +24,7 @@ class Outline:
     papers: dict[str, str] = field(default_factory=dict)  # a heading for each folder of chapters
     series: dict[str, str] = field(default_factory=dict)  # a heading for the letters of an id
     ours: str = ""  # the letters of the book's own claims
-    main: Sequence[str] = ()  # the claims that the front page and the README state in full
+    main: Sequence[str] = ()  # the claims that the README lists, beside all that failed
 
 
 def outline(book: Path) -> Outline:
@@ -62,17 +62,14 @@ def plot(gauge: dict[str, Any]) -> str:
 
 def _row(claim: dict[str, Any]) -> str:
     entry = claim["entry"]
-    basis = ", ".join(filter(None, [f"scale {entry['scale']}", markdown.backing(entry)]))
     details = [
-        markdown.prose(claim["finding"]),
-        f"**Criterion:** {markdown.prose(entry['criterion'])}.",
-        f"**Evidence:** [{entry['source']}](#{claim['anchor']}); {basis}.",
-        markdown.measurements(entry),
+        f"{markdown.prose(claim['finding'])} See [{entry['source']}](#{claim['anchor']}).",
+        markdown.basis(entry),
     ]
     parts = [
         f"{link(entry)} {markdown.prose(entry['statement'])}<br>{badge(entry)}",
         directive("raw", "html", f"<div>{''.join(map(plot, claim['gauges']))}</div>"),
-        directive("dropdown", "Details", "\n\n".join(details)),
+        directive("dropdown", f"How {entry['id']} was judged", "\n\n".join(details)),
     ]
     return directive("container", "score", "\n\n".join(parts))
 

@@ -1,27 +1,23 @@
-"""The tables that sum up all chapters. A page asks for one with a comment: <!-- scoreboard -->."""
+"""What a Markdown page takes from the chapters. It asks with a comment: <!-- scoreboard -->."""
 
 import platform
+import re
 from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
-from tfpaper import markdown
+from tfpaper import locations, markdown
+from tfpaper.errors import TfpaperError
 from tfpaper.runs import gpus, machine
 from tfpaper.runs.progress import duration
-from tfpaper.site.pages import Page, headline, link
+from tfpaper.runs.store import read_claims
+from tfpaper.site.pages import Page
 from tfpaper.site.scoreboard import Outline, scoreboard, series
 
-HELD = ("reproduced", "holds")
 FAILED = ("not reproduced", "fails as printed")
-OUTCOMES = {
-    "Held:": HELD,
-    "Held after a repair:": ("holds after repair",),
-    "Held in part:": ("partly", "vacuous here"),
-    "Did not hold in our runs:": FAILED,
-    "Still open:": ("inconclusive", "not tested", "pending"),
-}
+QUOTE = re.compile(r"<!-- ([A-Z]+\d+) (.+?) -->")  # as in "M1 is partly", or "M1 error at D = 5"
 PACKAGES = ("tfpaper", "torch", "torchvision", "numpy", "jupyter-book", "papermill")
 
 
@@ -34,30 +30,6 @@ def claims_of(pages: Sequence[Page], outline: Outline) -> list[dict[str, Any]]:
         return paper not in outline.papers, paper, letters == outline.ours, letters, place
 
     return sorted((claim for page in pages for claim in page.claims), key=order)
-
-
-def _named(entry: dict[str, Any]) -> str:
-    return (
-        f"{link(entry)}†" if markdown.caveats(entry) and entry["verdict"] in HELD else link(entry)
-    )
-
-
-def _overview(entries: Sequence[dict[str, Any]], outline: Outline) -> str:
-    """A paper's claims by outcome. The main ones and those that failed are stated in full."""
-    lines = []
-    for outcome, verdicts in OUTCOMES.items():
-        own = [entry for entry in entries if entry["verdict"] in verdicts]
-        stated = [
-            e for e in own if verdicts == FAILED or (verdicts == HELD and e["id"] in outline.main)
-        ]
-        said = [f"{_named(e)} {markdown.prose(e['statement'])}" for e in stated]
-        if verdicts == FAILED:
-            said = list(map(headline, stated))
-        if others := " ".join(_named(entry) for entry in own if entry not in stated):
-            said.append(f"Also {others}" if stated else others)
-        if own:
-            lines.append(f"**{outcome}** {'<br>'.join(said)}")
-    return "\n\n".join(lines)
 
 
 def _status(pages: Sequence[Page]) -> str:
@@ -86,21 +58,33 @@ def _status(pages: Sequence[Page]) -> str:
     return "\n\n".join([built, *tables])
 
 
-def fill(text: str, pages: Sequence[Page], outline: Outline) -> str:
+def _quoted(comment: re.Match[str], claims: Sequence[dict[str, Any]], page: str) -> str:
+    """A number of the published runs, or nothing for a statement of a verdict that still holds."""
+    name, rest = comment.groups()
+    checked = {claim["entry"]["id"]: claim["entry"] for claim in claims if claim["checked"]}
+    folders = locations.installed_book() / "book" / "records", locations.published()
+    known = {entry["id"]: entry for folder in folders for entry in read_claims(folder)} | checked
+    if name not in known:
+        return comment[0]
+    if rest.startswith("is "):
+        if name in checked and not (now := markdown.verdict(known[name])).startswith(rest[3:]):
+            raise TfpaperError(f"{page} must be rewritten: it says that {name} {rest}, not {now}")
+        return ""
+    measure, _, row = rest.partition(" at ")
+    try:
+        value = known[name]["measured"][measure]
+        return markdown.number(value[known[name]["rows"].index(row)] if row else value)
+    except (KeyError, ValueError):
+        raise TfpaperError(f"{page} quotes {rest!r}, which {name} does not measure") from None
+
+
+def fill(text: str, name: str, pages: Sequence[Page], outline: Outline) -> str:
     """A Markdown page with its comments replaced by this build's results."""
     claims = claims_of(pages, outline)
     parts = {"scoreboard": "\n\n".join(scoreboard(claims, outline)), "status": _status(pages)}
-    of_papers = [c["entry"] for c in claims if series(c["entry"]) != outline.ours]
-    for paper in outline.papers:
-        entries = [e for e in of_papers if e["paper"] == paper]
-        parts[f"overview {paper}"] = _overview(entries, outline)
-    for claim in claims:
-        parts[f"headline {claim['entry']['id']}"] = headline(claim["entry"])
-        found = f"{headline(claim['entry'])}<br>{markdown.prose(claim['finding'])}"
-        parts[f"finding {claim['entry']['id']}"] = found
-    for name, part in parts.items():
-        text = text.replace(f"<!-- {name} -->", part)
-    return text
+    for comment, part in parts.items():
+        text = text.replace(f"<!-- {comment} -->", part)
+    return QUOTE.sub(lambda comment: _quoted(comment, claims, name), text)
 
 
 def readme_findings(entries: Sequence[dict[str, Any]], outline: Outline) -> str:

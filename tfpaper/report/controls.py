@@ -1,0 +1,42 @@
+"""Controls that any experiment can have. Each rewrites a claim's evidence, to be judged again."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tfpaper.report.claims import Control
+from tfpaper.report.results import Runs
+from tfpaper.runs.record import Record
+
+
+def altered(changes: Callable[[Record], dict[str, Any]]) -> Control:
+    """Each record with other `metrics`, `curves` or `arrays`."""
+    return lambda *groups: [
+        Runs([(run, replace(record, **changes(record))) for run, record in runs.finished()])
+        for runs in groups
+    ]
+
+
+def stopped_at(step: int) -> Control:
+    """Each run as if it had stopped at this step, or at the next one where it was measured."""
+
+    def changes(record: Record) -> dict[str, Any]:
+        metrics, curves = dict(record.metrics), {}
+        for name in record.curves:
+            steps, values = record.curve(name)
+            metrics[name] = values[np.searchsorted(steps, step)]
+            curves[name] = {"step": steps, "value": np.where(steps < step, values, metrics[name])}
+        return {"metrics": metrics, "curves": curves}
+
+    return altered(changes)
+
+
+def swapped(label: str, one: Any, other: Any) -> Control:
+    """The runs with two values of a label exchanged, so that a control takes the model's place."""
+
+    def swap(labels: dict[str, Any]) -> dict[str, Any]:
+        return labels | {label: {one: other, other: one}.get(labels[label], labels[label])}
+
+    return lambda runs: [Runs([(replace(p, labels=swap(p.labels)), r) for p, r in runs.pairs])]
