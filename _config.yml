@@ -19,7 +19,7 @@ html:
 repository:
   url: ""
 
-# How the scoreboard, the front page and the README lay out the claims.
+# How the scoreboard and the README lay out the claims.
 claims:
   papers: # by the folder of their chapters
     pca: The PCA paper
@@ -31,7 +31,7 @@ claims:
     ST: Its theorems
     B: Our own questions
   ours: B
-  main: [PT1, PT2, P1, P5, ST6, S4, S5, S7]
+  main: [PT1, P1, P5, P12, ST6, S4, S5, S7]
 
 sphinx:
   config:

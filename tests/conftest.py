@@ -1,6 +1,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -51,7 +52,7 @@ class Claims:
 
     def __getattr__(self, name):
         for path in ROOT.glob("book/*/*_plan.py"):
-            if f"\ndef {name}(" in path.read_text():
+            if re.search(rf"^def {name}\(| as {name}$", path.read_text(), re.M):
                 chapter = f"{path.parent.name}/{path.stem.removesuffix('_plan')}"
                 return getattr(plans.module(chapter), name)
         raise AttributeError(name)

@@ -1,14 +1,16 @@
 """The mathematics and the claims of the chapters on real tables and on the lasso."""
 
 import sys
+from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from conftest import claims
 from hypothesis import given
 from hypothesis import strategies as st
-from test_claims import VERDICTS, made_up
+from test_claims import VERDICTS, made_up, published
 from tfpaper.book.sparse import contest
 
 from tfpaper import plans
@@ -93,23 +95,48 @@ def test_correlated_groups_and_the_refitted_lasso():
 
 @pytest.mark.parametrize(("missed", "verdict"), list(zip([0, 2, 3], VERDICTS, strict=True)))
 def test_real_tables_can_get_each_verdict(missed, verdict):
-    metrics = {"unchanged_loss": 1, "parameters": 1}
-    for table, rank in np.ndindex(10, 8):
-        wrong = rank == 4 or (rank == 3 and table < missed)
-        metrics[f"{table}/abs_cosine_{rank + 1}"] = 0.989 if wrong else 0.991
-        metrics[f"{table}/value_error_{rank + 1}"] = 0
-    runs = made_up("pca/real-tables", lambda r: metrics, design="looped")
-    assert claims.B2(runs).verdict == verdict
+    module = plans.module("pca/real-tables")
+    kinds = module.TRAINED, module.RANDOM, module.ONES
+    rows = [
+        (kind, seed, passes, table, 0.989 if passes == 1 and table < lacking else 0.991)
+        for kind, lacking in zip(kinds, (missed, 7, 5), strict=True)
+        for seed, passes, table in product(range(3), (1, 2), range(10))
+    ]
+    scores = pd.DataFrame(rows, columns=["block", "seed", "passes", "table", "lowest"])
+    runs = made_up(
+        "pca/real-tables", lambda r: {"unchanged_loss": 1, "parameters": 1}, design="looped"
+    )
+    found = claims.B2(runs, scores)
+    assert found.verdict == verdict and "an untrained block does it in 2 passes" in found.notes
+    assert found.measured["by_the_best_untrained_random_block"] == [3, 10]
+    assert set(found.controls.values()) == {"not reproduced"}
 
 
+def test_the_block_of_ones_needs_no_training_to_solve_the_real_tables():
+    module = plans.module("pca/real-tables")
+    ones = module.blocks(published("pca/real-tables", design="looped"), 0)[module.ONES, 0]
+    solved = module.on_tables({(module.ONES, 0): ones}, [1, 2]).groupby("passes").lowest.min()
+    assert solved[1] < 0.99 < solved[2]
+
+
+@pytest.mark.parametrize(("name", "rival"), [("B3", "lasso"), ("B10", "refitted lasso")])
 @pytest.mark.parametrize(("once", "verdict"), list(zip([0.89, 0.91, 2], VERDICTS, strict=True)))
-def test_the_contest_can_get_each_verdict(once, verdict):
+def test_each_rival_can_give_each_verdict_whatever_the_other_does(name, rival, once, verdict):
     def fill(r):
-        scores = {"attention": 0.9, "lasso": 0.8, "refitted lasso": once if r.n == 25 else 0.89}
-        return {f"{k}/{name}": x for k, x in scores.items() for name in ("accuracy", "found")}
+        scores = dict.fromkeys(contest.METHODS, 0.95) | {"attention": 0.9}
+        scores[rival] = once if r.n == 25 else 0.89
+        return {f"{method}/accuracy": x for method, x in scores.items()}
 
-    runs = made_up("sparse/against-the-lasso", fill, panel=["n", "D", "d"])
-    assert claims.B3(runs).verdict == verdict
+    found = getattr(claims, name)(made_up("sparse/against-the-lasso", fill, panel=["n", "D", "d"]))
+    assert found.verdict == verdict and len(found.rows) == 9  # the common setting counts once
+
+
+def test_the_accuracy_without_selection_is_that_of_the_summed_groups():
+    runs = published("sparse/against-the-lasso", panel="correlation", value=0.5)
+    (uniform,) = claims.B3.controls["uniform attention at its best"](runs)
+    X, _, j_star = contest.correlated_groups(100_000, 8, 1, 0.5, np.random.default_rng(0))
+    agree = np.mean(np.sign(X.sum(1)) == np.sign(X[:, j_star - 1]))
+    assert uniform.mean("attention/accuracy") == pytest.approx(agree, abs=0.005)
 
 
 def test_tuning_takes_the_best_candidate_and_among_equals_the_least_loss():

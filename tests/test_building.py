@@ -20,7 +20,7 @@ from markdown_it import MarkdownIt
 from tfpaper import markdown
 from tfpaper.site.execute import execute
 
-FIELDS = "chapter criterion id measured notes paper scale seeds source statement support verdict"
+FIELDS = "chapter controls criterion id measured notes paper rows scale seeds source statement"
 
 
 def page(site, name):
@@ -47,8 +47,10 @@ def test_a_rerun_moves_the_bright_row_and_leaves_the_book_alone(tmp_path):
     assert "j_star 2 4" in " ".join(soup.select_one(".admonition.warning").text.split())
     assert "Group 4 gets" in soup.find(id="claim-s4").text
     assert "Published" in soup.find(id="claim-s4").text
+    assert "describes the published runs" in soup.select(".admonition.warning")[1].text
+    assert "every one of 20 seeds" in soup.select_one(".answer").text
     assert not soup.select(".stderr") and str(tmp_path) not in str(soup)
-    assert sorted(claims(out)["S4"]) == FIELDS.split()
+    assert sorted(claims(out)["S4"]) == [*FIELDS.split(), "support", "verdict"]
     nbformat.validate(nbformat.read(out / "selection.ipynb", 4))
     assert contents(ROOT / "book") == before and not (tmp_path / "_build/html").exists()
 
@@ -111,7 +113,7 @@ def test_a_build_shows_published_runs_only(tmp_path):
     assert published[2]["id"] == "P3" and len(published[2]["measured"]["error"]) == 3
     assert cli("--book", book, "run", "pca/eigenvalues", "--out", "out").exit_code == 0
     answer = page(tmp_path / "out", "pca/eigenvalues").select_one(".answer").text
-    assert "Of the 3 finished models" in answer and "P3" in answer
+    assert "The verdicts of this run" in answer and "P3" in answer
 
 
 def test_without_data_the_cifar_page_has_its_photographs_and_the_recorded_figure(tmp_path):

@@ -10,6 +10,7 @@ from conftest import ROOT, claims
 from hypothesis import strategies
 from scipy.stats import spearmanr
 from tfpaper.book.pca import shared
+from tfpaper.book.pca.sign_free import RATIOS
 
 from tfpaper import plans
 from tfpaper.report import kernel, stamps
@@ -19,7 +20,8 @@ from tfpaper.runs.store import Store
 
 VERDICTS = ["reproduced", "partly", "not reproduced"]
 LEARNED = {"train_loss": 0, "test_loss": 0, "abs_cosine": 1, "constant/error": 1}
-LEARNED |= {"constant/cosine": -1e3, "longest/abs_cosine": 0}
+LEARNED |= {"constant/cosine": -1e3, "longest/abs_cosine": 0, "trace/error": 1}
+LEARNED |= {f"ratio {ratio}/abs_cosine_1": 1 for ratio in RATIOS}
 CHECKS = ["holds", "holds after repair", "fails as printed"]
 
 
@@ -29,6 +31,7 @@ def made_up(chapter, fill, given=None, **where):
     for run in plans.make_plan(chapter, given or {}, {}).runs():
         if Runs([(run, None)]).where(**where).pairs and not run.optional:
             record = Record(run.spec.described(), "finished", metrics=dict(LEARNED))
+            record.first_losses = [1]
             for name, value in fill(SimpleNamespace(**{**dict(run.spec), **run.labels})).items():
                 if callable(value):
                     steps = sorted(run.spec.marks - {0})
@@ -70,6 +73,7 @@ def falling(k, x):
 SELECTION, HIGH, CIFAR = "sparse/selection", "sparse/high-dimensions", "sparse/cifar"
 VALUES, VECTORS, ATTENTION = "pca/eigenvalues", "pca/eigenvectors", "pca/relu-softmax"
 PAPER, DIMENSION, DEPTH = {"panel": "paper"}, {"panel": "dimension"}, {"panel": "depth"}
+IMAGES = {"panel": ["eigenvalues", "eigenvectors"]}
 RISE = [[1, 2, 3, 4, 5], [1, 5, 4, 3, 2], [5, 4, 3, 2, 1]]
 ORDER = {5: 0, 10: 1, 20: 2, 30: 3, 40: 4}
 
@@ -83,9 +87,9 @@ EXPERIMENTS = {
     "S6": (HIGH, PAPER, lambda r, x: {"train_loss": x[0], "cosine": x[1], "test_accuracy": 1}, [(0.009, 0.991), (0.011, 0.991), (0.011, 0.989)]),
     "S7": (HIGH, PAPER, row_at, [0.51, 0.021, 0.019]),
     "S8": (CIFAR, {}, lambda r, x: {"test_accuracy": 0.9 if r.model == "clean" else x}, [0.87, 0.869, 0.799]),
-    "S9": (CIFAR, {}, lambda r, x: row_at(r, *x) if r.D > 1 else {}, [(0.51,), (0.49,), (0.49, 2)]),
+    "S9": (CIFAR, {}, lambda r, x: row_at(r, *x) if r.D > 1 else {}, [(0.041,), (0.039,), (0.49, 2)]),
     "S10": (HIGH, PAPER, lambda r, x: {"batch_loss": lambda t: x ** (t / 1570)}, [0.94, 0.96, 1.01]),
-    "S11": (CIFAR, {}, lambda r, x: {"batch_loss": lambda t: 1 / t if r.model == "clean" else x[0] * t ** x[1]}, [(1.9, -1), (0.4, -1), (1, 1)]),
+    "S11": (CIFAR, {}, lambda r, x: {"batch_loss": lambda t: 1 / t if r.model == "clean" else x[0] * t ** x[1] + x[2] * (800 < t < 1000)}, [(0.01, -1, 0), (1, -1, 1), (1, 1, 0)]),
     "P1": (VALUES, {"panel": "ranks"}, lambda r, x: ranks("error", [0.01] * 9 + [x]), [0.019, 0.021, 0.2]),
     "P2": (VALUES, {"panel": "ranks"}, lambda r, x: ranks("error", [1] * 5 + [x] * 5), [1.1, None, 0.9]),
     "P3": (VALUES, DIMENSION, lambda r, x: {"error": x[ORDER[r.D]]}, RISE),
@@ -173,7 +177,7 @@ def test_real_data_against_synthetic(real, verdict):
         error, cosine = real if r.data == "mnist" else (1, 0.9)
         return {"error": error, "cosine": cosine, "abs_cosine": 0.95}
 
-    runs = made_up("pca/real-data", fill)
+    runs = made_up("pca/real-data", fill, **IMAGES)
     for run, _ in runs.pairs:
         run.labels.pop("reduced", None)
     found = claims.P11(*runs.by("panel").values())
@@ -218,7 +222,7 @@ DRIFT = table(stable=[True, True, False, False], n=[1, 4, 1, 4], odd=[1, 0.5, 1,
 FIRST = {"stated": 1, "quadrature": 1, "standard_error": 0.01, "largest_W": 0}
 THEOREMS = {
     "PT1": (lambda x: [table(d=[5], error=[x])], [1e-10, None, 1e-8]),
-    "PT2": (lambda x: [table(tau=[2, 4], stated=[9, 9], power=[9, 9 + 2 * x], squaring=[9, 9]), 2], [2, 4, 5]),
+    "PT2": (lambda x: [table(tau=[2, 4], stated=[9, 13], power=[30, 40], squaring=[20, x]), 2], [13, 14, 27]),
     "PT3": (against, [0.05, 0.3, 0.6]),
     "PT4": (lambda x: [table(exact=[1], bound=[2]), {"bound": 1, "signed": x[0], "absolute": x[1]}], [(1, 1), (2, 1), (2, 2)]),
     "PT5": (against, [0.05, 0.3, 0.6]),
@@ -228,7 +232,7 @@ THEOREMS = {
     "B5": (lambda x: [x[0], table(one_row=[0, x[1]], no_row=1)], [(1e-3, 0), (1e-15, 1e-10), (1e-15, 1e-8)]),
     "ST1": (lambda x: [x, DRIFT], [1e-15, None, 1e-6]),
     "ST2": (lambda x: [FIRST | {"full_model": x}], [1.03, None, 1.05]),
-    "ST3": (lambda x: [table(D=[1e7], alpha=[-1], exponent=[x])], [1, 0.5, 0.75]),
+    "ST3": (lambda x: [table(D=[1e7], alpha=[-1], exponent=[x]), 40], [1, 0.5, 0.75]),
     "ST8": (lambda x: [table(D=N, steps=N**x)], [-3, -2, -1]),
 }  # fmt: skip
 
@@ -246,7 +250,7 @@ def test_a_theorem_can_get_each_verdict(name):
 
 @pytest.mark.parametrize(
     ("size", "power", "verdict"),
-    [(1, -0.5, "holds"), (0.1, -0.2, "vacuous here"), (99, -0.5, "fails as printed")],
+    [(1, -0.5, "holds"), (0.1, -0.2, "holds"), (99, -0.5, "fails as printed")],
 )
 def test_the_generalisation_gap(size, power, verdict):
     runs = made_up("pca/bounds", lambda r: {"train_loss": 0, "test_loss": size * r.n**power})

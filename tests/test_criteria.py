@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from conftest import claims
-from test_claims import CIFAR, DEPTH, VECTORS, made_up, published, ranks, table
+from test_claims import CIFAR, DEPTH, IMAGES, VECTORS, made_up, published, ranks, row_at, table
 from tfpaper.book.pca.bounds import after_deflation
 from tfpaper.book.sparse.asymptotics import in_regime
 
@@ -64,12 +64,28 @@ def test_p11_compares_each_image_set_with_the_synthetic_data():
     def fill(r):
         return dict(zip(("error", "cosine"), levels[r.data], strict=True))
 
-    found = claims.P11(*made_up("pca/real-data", fill).by("panel").values())
-    assert found.verdict == "partly" and "up to 3 times as high" in found.notes[0]
+    found = claims.P11(*made_up("pca/real-data", fill, **IMAGES).by("panel").values())
+    assert found.verdict == "partly" and found.measured["factor"] == pytest.approx([1, 1.5, 3])
     assert [gauge.values for gauge in found.gauges] == [
-        pytest.approx([3]),
+        pytest.approx([1.5, 3]),
         pytest.approx([-0.02, -0.03]),
     ]
+
+
+def test_s9_needs_the_image_to_lead_for_every_query():
+    def fill(r):
+        found = row_at(r, 0.5)
+        found["[attention]"][r.j_star - 1, 0] = 0
+        return found
+
+    assert claims.S9(made_up(CIFAR, fill, model="transformer")).verdict == "not reproduced"
+
+
+def test_s11_needs_the_two_curves_to_be_ranked_alike():
+    def fill(r):  # each 10-epoch mean falls, but the clean loss swings from epoch to epoch
+        return {"batch_loss": lambda t: 1 / t + (r.model == "clean") * (t // 16 % 2)}
+
+    assert claims.S11(made_up(CIFAR, fill)).verdict == "partly"
 
 
 def test_s8_reports_the_worse_position():

@@ -6,11 +6,13 @@ import subprocess
 import sys
 import zipfile
 
+import numpy as np
+import pandas as pd
 import pytest
 from pypdf import PdfReader
 
 from tfpaper.errors import TfpaperError
-from tfpaper.report import exports, style
+from tfpaper.report import drawn, exports, style
 from tfpaper.site import sharing
 
 
@@ -22,6 +24,24 @@ def three_panels():
     axes[0, 1].set_title("a setting")
     style.legend(figure)
     return figure
+
+
+def test_each_kind_of_mark_is_read_back_from_a_figure():
+    figure, ((lines, bars, heat),) = style.panels(1, 3)
+    style.band(lines, pd.DataFrame({"x": [1, 1, 2, 2], "y": [1, 3, 4, 8]}), "x", "y", label="model")
+    lines.axhline(7, label="control")
+    lines.plot(5, 6, "*", label="star")
+    bars.bar(["a", "b"], [0.25, 0.5], label="bars")
+    style.attention_map(heat, np.array([[0.1, 0.2], [0.9, 0.8]]))
+    by_name = {
+        name: own.dropna(axis=1, how="all") for name, own in drawn.points(figure).groupby("series")
+    }
+    assert by_name["model"].y.dropna().tolist() == [2, 6]
+    assert by_name["model"][["low", "high"]].dropna().values.tolist() == [[1, 3], [4, 8]]
+    assert by_name["control"].y.tolist() == [7] and "x" not in by_name["control"]
+    assert by_name["star"][["x", "y"]].values.tolist() == [[5, 6]]
+    assert by_name["bars"].y.tolist() == [0.25, 0.5]
+    assert by_name["unnamed 1"].set_index(["row", "column"]).value[2, 1] == 0.9
 
 
 def test_a_pdf_has_no_type_3_font():

@@ -16,10 +16,12 @@ import pytest
 import torch
 from bs4 import BeautifulSoup
 from conftest import ROOT
+from playwright.sync_api import expect, sync_playwright
 from pypdf import PdfReader
 
 from tfpaper.estimators.pca import _learned
 from tfpaper.pca.learners import Solver
+from tfpaper.plans import notebooks
 
 pytestmark = pytest.mark.site
 SITE = ROOT / "_build/html"
@@ -46,8 +48,6 @@ def soup(path):
 @pytest.fixture(scope="module")
 def visit():
     """Opens a page at a phone's width. Lists script errors, and failed or outside requests."""
-    from playwright.sync_api import sync_playwright
-
     assert PAGES, "there is no built book: run `make book`"
     chromium = shutil.which(os.environ.get("CHROMIUM", "chromium"))
     assert chromium, "Chromium is not on PATH: install it, or set CHROMIUM"
@@ -127,6 +127,7 @@ def test_a_phone_reaches_another_chapter_and_a_section(visit):
     page.locator(".secondary-toggle:visible").click()
     page.locator("dialog[open]").get_by_role("link", name="Exercises").click()
     assert page.url.endswith("#exercises") and not faults
+    assert not page.locator("dialog[open]").count()
 
 
 def test_folded_code_and_solutions_open(visit):
@@ -145,6 +146,8 @@ def test_the_theme_and_search_buttons_work(visit):
     assert page.locator("html").get_attribute("data-theme") == "dark"
     page.evaluate("localStorage.clear()")
     page.locator(".search-button__button:visible").first.click()
+    icon, field = (page.locator(f"dialog[open] {part}").bounding_box() for part in ("i", "input"))
+    assert icon["x"] + icon["width"] <= field["x"]
     page.keyboard.type("deflation\n")
     page.wait_for_url("**/search.html?q=deflation")
     assert not faults
@@ -190,11 +193,12 @@ def test_downloads_are_fit_for_another_paper():
     assert "frog at patch 1" in download("sparse-figure-5.svg").read_text()
 
 
-def test_a_caveat_is_in_the_title_and_the_colour():
+def test_a_caveat_is_in_the_title_and_leaves_the_colour_alone():
     for claim in json.loads((SITE / "claims.json").read_bytes()):
         box = soup(SITE / f"book/{claim['chapter']}.html").find(id=f"claim-{claim['id'].lower()}")
         assert ("(" in box.p.text) >= bool(claim["notes"])
-        assert not (claim["notes"] and {"good", "bad"} & set(box["class"]))
+        assert ("caveated" in box["class"]) >= bool(claim["notes"])
+        assert ("bad" in box["class"]) == (claim["verdict"] == "not reproduced")
 
 
 def test_the_guide_offers_the_package():
@@ -203,23 +207,105 @@ def test_the_guide_offers_the_package():
     assert guide.select("a[href$='.whl']") or "git+https://" in guide.text
 
 
-def test_the_front_page_fits_what_failed_and_what_is_ours_on_one_screen(visit):
-    page, _ = visit("book/index.html")
-    page.set_viewport_size({"width": 1280, "height": 800})
-    ours = page.locator(".ours").bounding_box()
-    page.set_viewport_size({"width": 390, "height": 800})
-    assert (
-        ours["y"] + ours["height"] < 800 and "B1" not in page.locator(".papers").first.inner_text()
-    )
-    for claim in json.loads((SITE / "claims.json").read_bytes()):
-        if claim["verdict"] == "not reproduced" and not claim["id"].startswith("B"):
-            assert claim["statement"] in page.locator("article").inner_text()
+def test_the_front_page_tells_its_story_in_words_and_pictures():
+    article = soup(SITE / "book/index.html").article
+    assert len(re.findall(r"\b(?:[PS]T?|B)\d+\b", article.text)) <= 12
+    assert 2 <= len(article.select("img")) <= 3
+
+
+@pytest.mark.parametrize("name", notebooks.chapters(ROOT))
+def test_a_chapter_offers_its_own_notebook(name):
+    page = SITE / f"book/{name}.html"
+    (link,) = soup(page).select(".offer a.download")
+    assert (page.parent / link["href"]).read_bytes() == (ROOT / f"book/{name}.ipynb").read_bytes()
+
+
+def test_each_series_in_a_legend_is_among_the_points_of_its_figure():
+    pictures = list(SITE.glob("_downloads/*/*.svg"))
+    no_series = {"symmetrise", "start", "iterate", "normalise", "deflate", "D", "layers", "k"}
+    no_series |= {"steady rise", "knocked back", "thrown off", "the proof's route"}  # colours
+    for picture in (path for path in pictures if path.stem != "sparse-figure-5"):  # a photograph
+        legends = BeautifulSoup(picture.read_text(), "html.parser").select("g[id^=legend]")
+        labels = {text for legend in legends for text in re.findall("<!-- (.*) -->", str(legend))}
+        series = pd.read_csv(download(f"{picture.stem}-drawn.csv"), dtype=str).series
+        assert labels - no_series <= set(series), picture.stem
+    assert len(pictures) > 40
+
+
+def test_the_numbers_of_a_figure_hold_what_its_reader_would_miss():
+    bound = pd.read_csv(download("pca-error-bound.csv"))
+    assert (bound.error > bound.printed).any()
+    assert pd.read_csv(download("pca-figure-5.csv")).control.notna().all()
+    assert "best multiple of the trace" in pd.read_csv(download("pca-figure-6.csv"))
+    assert "best constant vector" in pd.read_csv(download("pca-figure-7.csv"))
+    shown = pd.read_csv(download("sparse-lasso-summary.csv")).set_index("Method").Accuracy
+    behind = pd.read_csv(download("sparse-lasso-accuracy.csv"))
+    assert behind["lasso/accuracy"].mean() == pytest.approx(shown["lasso"])
+    slider = soup(SITE / "book/pca/construction.html").find(id="pca-stream-slider")
+    assert "the last frame" in slider.text
+
+
+def test_no_caption_speaks_of_rows_of_panels():
+    for name in PAGES:
+        for exhibit in soup(SITE / name).select(".exhibit:has(source)"):
+            assert not re.search(r"row (per|for)", exhibit.text), exhibit["id"]
+
+
+def test_the_map_of_statements_links_to_passages_that_name_them():
+    for row in soup(SITE / "book/statements.html").select("tbody tr"):
+        name, _, explained, _ = row.select("td")
+        number = re.search(r"[A-Z]?\.?\d[.\d]*", name.text)[0]
+        for link in explained.select("a"):
+            url = urlsplit(link["href"])
+            target = soup(SITE / "book" / url.path).find(id=url.fragment)
+            passage = target.parent if target.name == "span" else target
+            assert re.search(rf"\w {re.escape(number)}\b", passage.text), name.text
+
+
+def test_a_search_finds_a_lemma_on_every_page_that_has_it(visit):
+    page, _ = visit("search.html?q=Lemma+C.9")
+    page.get_by_text("Search finished").wait_for()
+    found = {urlsplit(a.get_attribute("href")).path for a in page.locator("ul.search a").all()}
+    having = {name for name in PAGES if "Lemma C.9" in soup(SITE / name).article.text}
+    assert len(having) > 2 and having <= found
+
+
+@pytest.mark.parametrize("name", ["theme-switch-button", "primary-toggle", "secondary-toggle"])
+def test_a_button_keeps_the_focus(visit, name):
+    page, _ = visit("book/primer.html")
+    (button := page.locator(f".{name}:visible")).press("Enter")
+    if "toggle" in name:
+        page.evaluate("() => new Promise(requestAnimationFrame)")
+        page.keyboard.press("Escape")
+    expect(button).to_be_focused()
+    page.evaluate("localStorage.clear()")
+
+
+@pytest.mark.parametrize(
+    ("points", "why"),
+    [
+        ([[0.3, 0.1]] * 9, "coincide"),
+        ([[x, y] for x in (-0.3, 0.1, 0.5) for y in (-0.4, 0, 0.4)], "tied"),
+    ],
+)
+def test_the_live_model_gives_no_answer_where_there_is_none(visit, points, why):
+    page, faults = visit("book/pca/real-tables.html")
+    live = page.locator(".live-tied")
+    at_first = live.locator("output").inner_text()
+    live.evaluate("(root, points) => root.state.points.splice(0, 9, ...points)", points)
+    live.get_by_label("Layer", exact=False).last.press("End")
+    said = live.locator("output").inner_text()
+    assert "no answer" in said and why in said and "°" not in said
+    assert not live.locator("line, polyline").count()
+    live.get_by_role("button", name="Reset").click()
+    assert live.locator("output").inner_text() == at_first and not faults
 
 
 def test_the_scoreboard_plots_each_claim_and_folds_its_details(visit):
     page, _ = visit("book/scoreboard.html")
     claims = json.loads((SITE / "claims.json").read_bytes())
     assert page.locator(".score:has(.gauge circle)").count() == len(claims)
+    assert len(set(page.locator(".score summary").all_inner_texts())) == len(claims)
     criterion = page.get_by_text("Criterion:").first
     assert not criterion.is_visible()
     page.locator(".score summary").first.click()
@@ -274,6 +360,11 @@ def test_the_map_shows_the_trajectory_of_the_chosen_cell(visit):
         assert live.locator("output").inner_text().startswith(f"D = {D:g}, η = {eta:g}: {regime}")
         curves.append(live.locator("polyline").last.get_attribute("points"))
     assert len(set(curves)) == 3 and not faults
+    for cell in live.locator(".cell").all():
+        cell.dispatch_event("click")
+        points = live.locator("polyline").last.get_attribute("points").split()
+        heights = [float(point.split(",")[1]) for point in points]
+        assert max(heights) - min(heights) > 10, live.locator("output").inner_text()
     page.emulate_media(media="print")
     still = page.locator("#sparse-regimes img").is_visible() and not live.is_visible()
     page.emulate_media(media="screen")
@@ -322,5 +413,5 @@ def test_the_built_verdicts_are_the_published_ones():
             assert value == pytest.approx(published[name]["measured"][label], rel=0.02, abs=1e-6), (
                 name
             )
-    for series, last in (("S", 11), ("P", 13), ("ST", 8), ("PT", 8), ("B", 9)):
+    for series, last in (("S", 11), ("P", 13), ("ST", 8), ("PT", 8), ("B", 10)):
         assert {f"{series}{number}" for number in range(1, last + 1)} <= set(built)

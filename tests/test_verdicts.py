@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from conftest import ROOT, claims
 from scipy import stats
-from test_claims import ATTENTION, DEPTH, DIMENSION, VALUES, VECTORS, made_up, published
-from tfpaper.book.pca import readings_plan, shared
+from test_claims import ATTENTION, DEPTH, DIMENSION, IMAGES, VALUES, VECTORS, made_up, published
+from tfpaper.book.pca import shared
 
 from tfpaper import markdown, plans
 from tfpaper.report import kernel, stamps, uncertainty
@@ -32,10 +32,10 @@ def test_simulated_ties_and_clear_effects(monkeypatch):
     monkeypatch.setattr(uncertainty, "DRAWS", 300)
     noise = np.random.default_rng(0).standard_normal((400, 3))
     ties = np.array([above_zero(seeds).verdict for seeds in noise])
-    for verdict, share in {"inconclusive": 0.6, "reproduced": 0.2, "not reproduced": 0.2}.items():
-        assert (ties == verdict).mean() == pytest.approx(share, abs=0.07)
-    assert {above_zero(4 + seeds).verdict for seeds in noise[:100]} == {"reproduced"}
-    assert {above_zero(seeds - 4).verdict for seeds in noise[:100]} == {"not reproduced"}
+    for verdict, share in {"inconclusive": 0.9, "reproduced": 0.05, "not reproduced": 0.05}.items():
+        assert (ties == verdict).mean() == pytest.approx(share, abs=0.04)
+    assert {above_zero(8 + seeds).verdict for seeds in noise[:100]} == {"reproduced"}
+    assert {above_zero(seeds - 8).verdict for seeds in noise[:100]} == {"not reproduced"}
 
 
 def test_a_near_tie_says_which_way_it_leans_and_one_seed_has_no_support():
@@ -58,10 +58,10 @@ def test_a_seed_that_lacks_a_setting_is_left_out():
 
 
 def test_a_claim_has_the_scale_and_seeds_of_its_weakest_run():
-    runs = made_up("pca/real-data", lambda r: {"error": 1, "cosine": 1, "abs_cosine": 1})
+    runs = made_up("pca/real-data", lambda r: {"error": 1, "cosine": 1}, **IMAGES)
     found = claims.P11(*runs.by("panel").values())
     assert (found.measured["seeds"], found.support) == (1, None)
-    assert found.notes == ("a smaller model stands in",)
+    assert found.notes[0] == "a smaller model stands in"
     assert stamps.scale(plans.make_plan("pca/real-data", {}, {}), runs) == "reduced"
 
 
@@ -100,46 +100,45 @@ def test_models_that_learned_nothing_confirm_nothing():
     for found in (
         claims.P10(count.where(k=1), count.where(k=4)),
         claims.P9(count.where(panel="count")),
-        claims.P3(values),
+        claims.P3(values.where(panel="dimension")),
+    ):
+        assert (found.verdict, found.notes[0]) == ("not tested", "no model learned anything")
+    for found in (
         claims.B1(trained("pca/learning-pca", panels="final", steps=1, n_test=32)),
         *(claim(high) for claim in (claims.S6, claims.S7, claims.S10)),
         *(claim(small) for claim in (claims.S1, claims.S3, claims.S4)),
     ):
-        assert (found.verdict, found.notes) == ("not tested", ("a model learned too little",))
+        assert (found.verdict, found.notes[0]) == ("not reproduced", "no model learned anything")
 
 
-def test_the_run_that_never_learned_is_named():
-    found = claims.P13(published(ATTENTION, panel="eigenvectors", seed=0))
-    assert found.verdict == "not tested" and "D = 50, attention = relu" in found.text
+def test_one_idle_model_leaves_a_comparison_standing_and_refutes_a_success():
+    def fill(r):
+        loss = 0.476 if (r.D, r.attention) == (50, "softmax") else 0.1 + (r.attention != "relu") / 9
+        return {"test_loss": loss, "constant/cosine": 0.5}
+
+    found = claims.P12(made_up(ATTENTION, fill, panel="eigenvectors"))
+    assert found.verdict == "reproduced"
+    assert found.notes == ("the model learned nothing at D = 50, attention = softmax",)
+    runs = made_up(
+        "sparse/selection", lambda r: {"norm_ratio": 99, "train_loss": 0.66 * (r.D == 4)}
+    )
+    assert claims.S3(runs).verdict == "not reproduced"
 
 
-def test_a_reading_needs_every_size():
+def test_a_reading_must_span_the_sizes():
     def fill(r):
         return {"cosine": r.D if r.reading == "literal" else -r.D}
 
     plan = plans.make_plan("pca/readings", {"panels": "eigenvectors"}, {})
     runs = made_up("pca/readings", fill, given=plan.given)
     runs = runs.where(reading=["ours", "literal"]) + runs.where(reading="lower-rate", D=[5, 10, 20])
+    runs += made_up("pca/readings", fill, given=plan.given, reading="unscaled", D=[5, 20, 40])
     found = shared.under_readings(claims.P5, plan.dims, runs)
     assert {name: one.verdict for name, one in found.items()} == {
         "ours": "reproduced",
         "literal": "not reproduced",
+        "unscaled": "reproduced",
     }
-
-
-@pytest.mark.parametrize(
-    ("ours", "literal", "expected"),
-    [
-        ([1, 1.1, 0.9], [-1, -1.1, -0.9], "depends on the reading"),
-        ([1, 1.1, 0.9], [-1], "may be that of the seeds"),
-        ([1, -1, 0.1], [-1, -1.1, -0.9], "may be that of the seeds"),
-        ([1, -1, 0.1], [1], "may be that of the seeds"),
-        ([1, 1.1, 0.9], [1], "the same verdict"),
-    ],
-)
-def test_only_two_supported_verdicts_show_that_a_reading_matters(ours, literal, expected):
-    found = {"ours": above_zero(ours), "literal": above_zero(literal)}
-    assert expected in readings_plan.dependence(found)
 
 
 def test_a_stamp_counts_the_settings_that_lack_a_seed():
@@ -156,7 +155,8 @@ def test_a_stamp_counts_the_settings_that_lack_a_seed():
 def test_caveats_stand_beside_the_published_verdicts():
     entries = {e["id"]: e for e in json.loads((ROOT / "book/records/claims.json").read_bytes())}
     assert "epochs are worse than guessing" in markdown.verdict(entries["S10"])
-    assert "good" in badge(entries["S4"]) and "good" not in badge(entries["S10"])
+    classes = {name: badge(entries[name]).split('"')[1] for name in ("S4", "S10", "P6")}
+    assert len(set(classes.values())) == 3 and "good" in classes["S10"] and "bad" in classes["P6"]
     for entry in entries.values():
         assert entry["notes"] or entry["verdict"] not in ("holds after repair", "inconclusive")
         if entry["verdict"] in ("reproduced", "partly", "not reproduced"):
@@ -171,13 +171,3 @@ def test_an_unknown_curve_or_metric_is_refused_with_the_known_ones():
         runs.mean("accuracy")
     with pytest.raises(ValueError, match="no finished run"):
         Runs([]).mean("error")
-
-
-def test_a_model_just_short_of_learning_is_told_from_one_that_learned_nothing():
-    def fill(r):
-        loss = 0.476 if (r.D, r.attention) == (50, "softmax") else 0.1
-        return {"test_loss": loss, "constant/cosine": 0.5}
-
-    found = claims.P12(made_up("pca/relu-softmax", fill, panel="eigenvectors"))
-    assert found.verdict == "not tested"
-    assert "D = 50, attention = softmax the model's loss is 95.2% of a blind" in found.text

@@ -1,4 +1,5 @@
-// What the site does beyond its theme: it fits narrow screens, tidies search, and saves files offline.
+// What the site does beyond its theme: it fits narrow screens, tidies search, saves files offline,
+// and keeps the focus.
 
 function fitFormulas() {
   for (const box of document.querySelectorAll("div.math")) {
@@ -53,3 +54,18 @@ addEventListener("click", (event) => {
   };
   document.head.append(Object.assign(document.createElement("script"), { src: `${link.href}.js`, save }));
 });
+
+// The theme takes the focus from these buttons when they are pressed, and so cannot give it back.
+addEventListener("click", (event) => {
+  const button = event.target.closest?.(".theme-switch-button, .search-button, .primary-toggle, .secondary-toggle");
+  if (!button) return;
+  requestAnimationFrame(() => {
+    const dialog = document.querySelector("dialog[open]");
+    if (!dialog) return button.focus();
+    dialog.returnValue = "";
+    dialog.addEventListener("close", () => dialog.returnValue || button.focus(), { once: true });
+  });
+}, true);
+
+// A link to a section of this page loads nothing, so its drawer would stay open.
+addEventListener("click", (event) => event.target.closest?.("dialog a[href]")?.closest("dialog").close("followed"));

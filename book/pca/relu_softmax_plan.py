@@ -43,7 +43,8 @@ class ReluSoftmaxPlan(Training):
             runs = self.by_dimension(
                 "eigenvectors", "eigenvectors", self.N, (PLAIN_D,), layer_norm=norm
             )
-            yield from self.at_each_rate(labelled(runs, layer_norm=norm), "layer-norm")
+            named = labelled(runs, norm="yes" if norm else "no")
+            yield from self.at_each_rate(named, "layer-norm")
 
 
 def _test_losses(runs: Runs) -> list[Array]:

@@ -41,9 +41,10 @@ class TransformerPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     Args:
         n_components: At most the columns, and one less than the rows. `None` takes that many.
-        weights: `"learned"` is a trained block in a fixed loop of power steps and deflation, for
-            tables of any size. `"constructed"` is Theorem 3.1's transformer, for up to 64 columns
-            or 64 rows. It cannot see an eigenvalue below about 1e-12 of the total.
+        weights: `"learned"` is a small block in a fixed loop with exact deflation, for tables of
+            any size. The loop is a power method, and training only made the block need fewer
+            passes. `"constructed"` is Theorem 3.1's transformer, for up to 64 columns or 64 rows.
+            It cannot see an eigenvalue below about 1e-12 of the total.
 
     Attributes:
         components_: `(n_components, columns)`. With `explained_variance_`,

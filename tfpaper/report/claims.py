@@ -150,7 +150,7 @@ class Claim:
     repair: str = ""
     caveat: str = ""
     success: bool = False
-    controls: Mapping[str, Control] = field(default_factory=dict)
+    controls: Mapping[str, Control] = field(default_factory=dict, hash=False)
 
     def __call__(self, *evidence: Any) -> Finding:
         """Judge the claim on the seeds that have all their runs, if those can bear a verdict."""

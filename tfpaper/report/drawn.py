@@ -30,7 +30,7 @@ def _series(ax: Axes) -> Iterator[tuple[Any, dict[str, Any]]]:
     for bars in (group for group in ax.containers if hasattr(group, "datavalues")):
         yield bars, {"x": [bar.get_center()[0] for bar in bars], "y": vars(bars)["datavalues"]}
     for drawn in (*ax.collections, *ax.images):
-        if isinstance(drawn, PolyCollection):
+        if isinstance(drawn, PolyCollection) and drawn.get_paths():
             edge = pd.DataFrame(np.vstack([path.vertices for path in drawn.get_paths()]))
             ends = edge.groupby(0)[1].agg(low="min", high="max")
             yield drawn, {"x": ends.index, **ends}
@@ -49,9 +49,8 @@ def points(figure: Figure) -> pd.DataFrame:
             "axes": f"{ax.get_xlabel()}; {ax.get_ylabel()}",
         }
         for index, (artist, columns) in enumerate(_series(ax), 1):
-            label = (
-                getattr(artist, "get_gid", str)() or artist.get_label() or "_"
-            )  # `band` sets a gid
+            gid = getattr(artist, "get_gid", str)()  # a band has its line's label there
+            label = gid or artist.get_label() or "_"
             name = f"unnamed {index}" if label.startswith("_") else label
             frames.append(pd.DataFrame({**where, "series": name, **columns}))
     return pd.concat(frames) if frames else pd.DataFrame()

@@ -17,7 +17,9 @@ from tfpaper.site.pages import Page
 from tfpaper.site.scoreboard import Outline, scoreboard, series
 
 FAILED = ("not reproduced", "fails as printed")
-QUOTE = re.compile(r"<!-- ([A-Z]+\d+) (.+?) -->")  # as in "M1 is partly", or "M1 error at D = 5"
+QUOTE = re.compile(
+    r"(?<!`)<!-- ([A-Z]+\d+) (.+?) -->"
+)  # as in "M1 is partly", or "M1 error at D = 5"
 PACKAGES = ("tfpaper", "torch", "torchvision", "numpy", "jupyter-book", "papermill")
 
 

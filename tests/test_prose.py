@@ -1,0 +1,94 @@
+"""Prose is written by hand, and the build fails once it is no longer true."""
+
+import json
+import re
+from pathlib import Path
+
+import nbformat
+import pytest
+from bs4 import BeautifulSoup
+from conftest import ROOT, cli, write_toc
+
+from tfpaper.errors import TfpaperError
+from tfpaper.plans import notebooks
+from tfpaper.report import prose
+from tfpaper.report.claims import Finding
+from tfpaper.runs.store import Store
+from tfpaper.site import summaries
+from tfpaper.site.pages import Page
+from tfpaper.site.scoreboard import Outline
+
+CHAPTERS = notebooks.chapters(ROOT)
+
+
+def test_a_published_number_reaches_its_sentence_and_a_false_sentence_fails_the_build():
+    cli("copy", book := Path("my-book"))
+    write_toc(book, "sparse/cifar")
+    with (book / "_config.yml").open("a") as config:  # its links lead to chapters left out
+        config.write("    suppress_warnings: [myst.xref_missing, bibtex]\n")
+    store = Store(book / "book/records")
+
+    def build(noisy_accuracy):
+        for record in map(store.get, (key for key in store.keys() if "cifar" in key)):  # noqa: SIM118
+            if record.spec["model"] == "logistic" and record.spec["D"] > 1:
+                record.metrics["test_accuracy"] = noisy_accuracy
+                store.put(record)
+        return cli("--book", book, "build")
+
+    assert build(0.8612).exit_code == 0
+    page = BeautifulSoup(Path("_build/html/book/sparse/cifar.html").read_text(), "html.parser")
+    assert "reaches 0.861 too" in " ".join(page.select_one(".answer").text.split())
+    failed = build(0.7)
+    assert failed.exit_code == 1 and "`answer` no longer holds" in failed.output
+    assert "abs(own - noisy)" in failed.output
+
+
+def test_a_passage_fails_with_the_verdict_that_it_tells_of():
+    findings = {"M1": Finding("partly", "")}
+    assert prose.checked(lambda: "\n    In part.\n", {"M1": "partly"}, findings) == "In part."
+    with pytest.raises(TfpaperError, match="takes M1 for 'reproduced'"):
+        prose.checked(lambda: "Yes.", {"M1": "reproduced"}, findings)
+
+
+@pytest.mark.parametrize("checked", [True, False])
+def test_a_page_quotes_numbers_and_is_held_to_its_verdicts(checked):
+    entry = next(
+        e for e in json.loads((ROOT / "book/records/claims.json").read_bytes()) if e["id"] == "S4"
+    )
+    own = entry | {
+        "verdict": "partly",
+        "measured": {"attention": [0.6, 0.7]},
+        "rows": ["a", entry["rows"][0]],
+    }
+    claim = {"entry": own, "checked": checked, "finding": "", "anchor": "", "gauges": []}
+
+    def filled(text):
+        return summaries.fill(text, "mine.md", [Page("mine", Path(), 0, [claim])], Outline())
+
+    expected = 0.7 if checked else round(entry["measured"]["attention"][0], 3)
+    assert (
+        filled(f"<!-- S4 is partly -->It is <!-- S4 attention at {entry['rows'][0]} -->.")
+        == f"It is {expected}."
+    )
+    assert (
+        filled("`<!-- S4 is partly -->` <!-- Q7 later -->")
+        == "`<!-- S4 is partly -->` <!-- Q7 later -->"
+    )
+    with pytest.raises(TfpaperError, match="does not measure"):
+        filled("<!-- S4 atention -->")
+    if checked:
+        with pytest.raises(TfpaperError, match=r"mine\.md must be rewritten"):
+            filled("<!-- S4 is reproduced -->")
+
+
+def test_each_passage_is_published_for_reruns_to_show():
+    stored = json.loads((ROOT / "book/records/prose.json").read_bytes())
+    for name, path in CHAPTERS.items():
+        code = "\n".join(cell.source for cell in nbformat.read(path, 4).cells)
+        written = re.findall(r"@chapter\.prose\(.*?\)\ndef (\w+)", code, re.S)
+        assert sorted(written) == sorted(stored.get(name, {})), name
+
+
+def test_most_chapters_have_an_exercise_that_is_solved_in_code():
+    cells = (nbformat.read(path, 4).cells for path in CHAPTERS.values())
+    assert sum(any("solution" in c.metadata.get("tags", []) for c in own) for own in cells) >= 10
