@@ -266,7 +266,7 @@ def _on_the_first_batch(record: Record) -> dict[str, Any]:
 
 CONSTANT = {"the best constant": scored_by("constant")}
 FOR_VALUES = CONSTANT | {"the trace": scored_by("trace")}
-FOR_VECTORS = CONSTANT | {"the longest sample, unsigned": scored_by("longest")}
+FOR_VECTORS = CONSTANT | {"the unsigned longest sample": scored_by("longest")}
 UNTRAINED = {"the untrained models": altered(_on_the_first_batch)}
 
 

@@ -40,7 +40,7 @@ const lines = add(plane, "g"), screen = ([x, y]) => [165 + 150 * x, 165 - 150 * 
 const centred = () => points.map((p) => p.map((x, j) => x - sum(points.map((q) => q[j])) / points.length));
 let points, layer;
 
-const dots = points.map((_, i) => {
+const dots = data.points.map((_, i) => {
   const dot = add(plane, "circle", {
     r: 8, fill: ORANGE, stroke: "transparent", "stroke-width": 22, tabindex: 0, role: "application",
     "aria-label": `Point ${i + 1}. Move it with the arrow keys.`, style: "cursor: grab; touch-action: none",

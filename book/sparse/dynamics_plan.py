@@ -250,7 +250,8 @@ def ST5(proof: Runs, long: Runs) -> Finding:
 @claim(
     "Theorem 2.2",
     "sparse-loss-rate",
-    "Attention on j* is 1 − exp(−Θ(D)), v₁ lies along v*, and the loss falls as t^(−1/3).",
+    "The attention that misses j* is exponentially small in D, v₁ lies along v*, and the loss "
+    "falls as t^(−1/3).",
     "between the two largest D, −log(1 − S) grows with an exponent of at least {power}; the "
     "cosine is at least {least_cosine} at d > 1; and the late loss has a slope within {within} "
     "of −1/3",

@@ -40,7 +40,7 @@ function draw() {
   chart.replaceChildren();
   const steps = { title: "step", range: [0, last], ticks: [0, 2, last >> 1, last].map((t) => [t, t]) };
   // Each is drawn through asinh, so that a small dip below 0 shows beside a large leap.
-  for (const [paths, top, title] of [[cell.alpha, 10, "α"], [cell.lead, 185, "log-odds of j*, over uniform"]]) {
+  for (const [paths, top, title] of [[cell.alpha, 10, "α"], [cell.lead, 185, "log-odds above uniform"]]) {
     const squeezed = paths.map((path) => path.map(Math.asinh)), low = Math.min(...squeezed.flat()), high = Math.max(...squeezed.flat());
     const marks = [high, ...(low < -0.15 * high ? [low] : []), ...(high > -0.15 * low ? [0] : [])];
     const where = axes(chart, top, top + 125, steps, { title, range: [low, high > low ? high : 1], ticks: marks.map((a) => [a, +Math.sinh(a).toPrecision(2)]) });

@@ -309,7 +309,7 @@ class Chapter:
         self.findings[claim.id] = found
         runs = sum((item for item in evidence if isinstance(item, Runs)), Runs([]))
         entry = verdicts.entry(claim, found, self.name, stamps.scale(self.plan, runs))
-        quiet = self._is_the_book and bool(prose.published(self.name))
+        quiet = bool(self._is_the_book and found.controls and prose.published(self.name))
         body, basis = verdicts.box(entry, found.text, rerun=not self.plan.as_published, quiet=quiet)
         title = f"**{claim.id}: {markdown.prose(markdown.verdict(entry))}**"
         _show(

@@ -40,6 +40,8 @@ def scale(plan: Plan, runs: Runs | None) -> str:
 
 
 def _named(seeds: Sequence[int]) -> str:
+    if len(seeds) > 5 and list(seeds) == list(range(seeds[0], seeds[-1] + 1)):
+        return f"seeds {seeds[0]} to {seeds[-1]}"
     return f"{'seeds' if len(seeds) > 1 else 'seed'} {listing(map(str, seeds))}"
 
 

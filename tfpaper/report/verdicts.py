@@ -29,7 +29,7 @@ def entry(claim: Claim, found: Finding, chapter: str, scale: str) -> dict[str, A
 
 
 def box(own: dict[str, Any], text: str, *, rerun: bool, quiet: bool) -> tuple[str, str]:
-    """What the box shows, and what it folds away. It is `quiet` where prose tells the finding."""
+    """What the box shows, and what it folds away. It is `quiet` where prose tells of the runs."""
     shown = [f"**Claim ({own['source']}).** {markdown.prose(own['statement'])}"]
     found = [f"**Found.** {markdown.prose(text)}"]
     shown += [] if quiet else found
