@@ -114,7 +114,7 @@ def test_reruns_share_a_folder_and_an_edited_notebook_is_safe(tmp_path):
     for chapter in ("sparse/selection", "mine", "mine"):
         assert cli("--book", book, "run", chapter, "--out", OUT).exit_code == 0
     assert (OUT / "html/book/sparse/selection.html").exists()
-    assert (OUT / "html/_images/sparse-figure-1.png").exists()
+    assert (OUT / "html/_images/sparse-figure-1.webp").exists()
     assert len(json.loads((OUT / "html/claims.json").read_bytes())) == 4
 
     (OUT / "mine.ipynb").write_text("my edits")

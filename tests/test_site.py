@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import threading
+import xml.etree.ElementTree as ET
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -16,6 +17,7 @@ import pytest
 import torch
 from bs4 import BeautifulSoup
 from conftest import ROOT
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 from pypdf import PdfReader
 
@@ -89,10 +91,11 @@ def test_a_page_is_whole(visit, name):
     wide = sum(((SITE / name).parent / image["src"]).stat().st_size for image in pictures)
     assert page.evaluate(WEIGHT) < 3e6 and page.evaluate(BUT_FIGURES) + wide < 3e6
     for picture in page.locator(".exhibit picture img:visible").all():
-        assert picture.evaluate("image => image.currentSrc").endswith("-narrow.png")
+        assert picture.evaluate("image => image.currentSrc").endswith("-narrow.webp")
     assert not page.locator("mjx-merror, .math:not(:has(mjx-container)), .stderr").count()
     code = page.locator(".cell_input, .highlight-bash, section > .highlight-python")
     code.evaluate_all("blocks => blocks.forEach(block => block.remove())")
+    page.locator("p code", has_text="<!--").evaluate_all("all => all.forEach(e => e.remove())")
     text = page.locator("article").inner_text()
     assert not re.search(r"Traceback|Warning:|\bnan\b", text)
     assert not re.search(r"\\frac|\$[^$\n(]+\$|:::|\*\*[^*\n]+\*\*|<!--", text)  # unrendered markup
@@ -222,11 +225,13 @@ def test_a_chapter_offers_its_own_notebook(name):
 
 def test_each_series_in_a_legend_is_among_the_points_of_its_figure():
     pictures = list(SITE.glob("_downloads/*/*.svg"))
-    no_series = {"symmetrise", "start", "iterate", "normalise", "deflate", "D", "layers", "k"}
+    no_series = {"symmetrise", "start", "iterate", "normalise", "deflate"}
     no_series |= {"steady rise", "knocked back", "thrown off", "the proof's route"}  # colours
     for picture in (path for path in pictures if path.stem != "sparse-figure-5"):  # a photograph
-        legends = BeautifulSoup(picture.read_text(), "html.parser").select("g[id^=legend]")
-        labels = {text for legend in legends for text in re.findall("<!-- (.*) -->", str(legend))}
+        parser = ET.XMLParser(target=ET.TreeBuilder(insert_comments=True))  # which hold the texts
+        groups = ET.parse(picture, parser).iterfind(".//*[@id]")
+        legends = [group for group in groups if group.get("id").startswith("legend")]
+        labels = {text.text.strip() for legend in legends for text in legend.iter(ET.Comment)}
         series = pd.read_csv(download(f"{picture.stem}-drawn.csv"), dtype=str).series
         assert labels - no_series <= set(series), picture.stem
     assert len(pictures) > 40
@@ -243,6 +248,11 @@ def test_the_numbers_of_a_figure_hold_what_its_reader_would_miss():
     assert behind["lasso/accuracy"].mean() == pytest.approx(shown["lasso"])
     slider = soup(SITE / "book/pca/construction.html").find(id="pca-stream-slider")
     assert "the last frame" in slider.text
+
+
+def test_a_page_shows_a_photograph_with_all_of_its_colours():
+    shown, whole = SITE / "_images/sparse-figure-5.webp", download("sparse-figure-5.png")
+    assert np.array_equal(*(Image.open(path).convert("RGB") for path in (shown, whole)))
 
 
 def test_no_caption_speaks_of_rows_of_panels():

@@ -4,12 +4,13 @@ import base64
 import html
 import json
 import re
-import shutil
 from pathlib import Path
 
+from PIL import Image
 from pylatexenc.latex2text import LatexNodes2Text
 
 INLINE_MATH = re.compile(r'<span class="math notranslate nohighlight">\\\((.*?)\\\)</span>', re.S)
+WEBP_SIDE = 16383  # the most pixels that the format allows
 STATEMENT = re.compile(r"(?:Lemma|Theorem|Proposition|Corollary|Definition|Remark) [\w.]*\d")
 # It weighs 1.5 MB, and only redraws as SVG the icons that the theme's font has already.
 ICON_SCRIPT = re.compile(r"<script[^>]*scripts/fontawesome\.js[^>]*></script>")
@@ -38,7 +39,9 @@ def finish(site: Path, assets: Path) -> None:
     """Add the pictures, formulas as text for search results, and downloads that work offline."""
     (site / "_images").mkdir(exist_ok=True)
     for picture in assets.glob("*.png"):
-        shutil.copyfile(picture, site / "_images" / picture.name)
+        with Image.open(picture) as image:  # a page shows the same pixels, at half of the bytes
+            image.thumbnail((WEBP_SIDE, WEBP_SIDE))
+            image.save(site / "_images" / f"{picture.stem}.webp", lossless=True)
     _index_statements(site)
 
     def with_text(formula: re.Match[str]) -> str:

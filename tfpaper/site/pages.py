@@ -156,8 +156,8 @@ class Page:
             for suffix, content in files.items()
         ]
         path = html.escape("../" * (self.name.count("/") + 1) + f"_images/{anchor}")
-        phone = f'<source media="screen and (max-width: 600px)" srcset="{path}-narrow.png">'
-        image = f'<img src="{path}.png" alt="{html.escape(alt)}" style="max-width: 100%">'
+        phone = f'<source media="screen and (max-width: 600px)" srcset="{path}-narrow.webp">'
+        image = f'<img src="{path}.webp" alt="{html.escape(alt)}" style="max-width: 100%">'
         shown = f"<picture>{phone if '-narrow.png' in files else ''}{image}</picture>"
         if moving := self._picture.get("text/html"):
             still = f'<div class="still" style="display: none">{shown}</div>'
