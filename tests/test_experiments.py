@@ -152,6 +152,10 @@ def test_the_guides_experiment_works_in_a_copied_book():
     guide, book = (ROOT / "book/guide/extending.md").read_text(), guides_book()
     config = (book / "_config.yml").read_text()
     (book / "_config.yml").write_text(config.replace('""', "https://github.com/an/example.git"))
+    notebook = nbformat.read(book / "book/line.ipynb", 4)
+    passage = re.search(r"```python\n(@chapter.prose.*?)```", guide, re.S)[1]
+    notebook.cells.append(nbformat.v4.new_code_cell(passage))
+    nbformat.write(notebook, book / "book/line.ipynb")
 
     commands = re.findall(r"^tfpaper (--book my-book [^#\n]*)", guide, re.M)
     rerun, *_ = [finish(start(*command.split())) for command in commands]
@@ -164,6 +168,7 @@ def test_the_guides_experiment_works_in_a_copied_book():
     )
     colab = "https://colab.research.google.com/github/an/example/blob/main/book/line.ipynb"
     assert colab in (site / "line.html").read_text()
+    assert "the longer step gets closer" in (site / "line.html").read_text()
 
 
 def test_a_copy_can_change_what_a_run_does_and_how_a_claim_is_judged():

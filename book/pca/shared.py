@@ -267,7 +267,7 @@ def _on_the_first_batch(record: Record) -> dict[str, Any]:
 CONSTANT = {"the best constant": scored_by("constant")}
 FOR_VALUES = CONSTANT | {"the trace": scored_by("trace")}
 FOR_VECTORS = CONSTANT | {"the unsigned longest sample": scored_by("longest")}
-UNTRAINED = {"the untrained models": altered(_on_the_first_batch)}
+UNTRAINED = {"the models before any step": altered(_on_the_first_batch)}
 
 
 @cache

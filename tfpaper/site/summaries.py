@@ -64,7 +64,10 @@ def _quoted(comment: re.Match[str], claims: Sequence[dict[str, Any]], page: str)
     """A number of the published runs, or nothing for a statement of a verdict that still holds."""
     name, rest = comment.groups()
     checked = {claim["entry"]["id"]: claim["entry"] for claim in claims if claim["checked"]}
-    folders = locations.installed_book() / "book" / "records", locations.published()
+    folders = (
+        locations.published(),
+        locations.installed_book() / "book" / "records",
+    )  # the later wins
     known = {entry["id"]: entry for folder in folders for entry in read_claims(folder)} | checked
     if name not in known:
         return comment[0]
