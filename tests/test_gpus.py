@@ -126,7 +126,7 @@ def test_each_way_to_run_out_of_memory_is_named(error, monkeypatch, tmp_path):
 def test_the_status_page_names_the_gpu(monkeypatch):
     pretend_gpus(monkeypatch, (9, 0))
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "Pretended H100")
-    assert "Pretended H100" in summaries.fill("<!-- status -->", [], Outline())
+    assert "Pretended H100" in summaries.fill("<!-- status -->", "status.md", [], Outline())
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")

@@ -101,7 +101,7 @@ def test_a_chapter_does_not_wait_for_an_optional_run_that_is_still_training():
     busy = next(run.spec for run in plan.runs() if run.optional)
     with ThreadPoolExecutor() as pool, StoredRuns(print).checked_out(busy, fresh=False):
         runs = pool.submit(kernel.gather, plan, print).result(timeout=120)
-    assert [run.spec.seed for run, _ in runs.pairs] == [0]
+    assert runs.seeds == [0] and len(runs.records) == 1
 
 
 def test_dask_gives_the_serial_results_though_a_worker_is_killed(reference, tmp_path):

@@ -189,7 +189,7 @@ def test_a_comment_in_any_script_leaves_the_values_alone(tmp_path_factory, comme
 def test_a_dry_run_prices_live_runs():
     *runs, total = cli("run", "sparse/selection", "--dry-run").output.splitlines()
     assert all("computed live" in line and "about" in line for line in runs)
-    assert "10 be computed live" in total and "about 0.0 s" not in total
+    assert "40 be computed live" in total and "about 0.0 s" not in total
 
 
 def test_train_takes_parameters_and_then_needs_the_optional_seeds():

@@ -28,11 +28,12 @@ def _plan(chapter: str, given: Mapping[str, Any], options: training.Options) -> 
 
 
 def _rows(
-    runs: Iterable[Planned], records: Mapping[str, Record | None]
+    runs: Sequence[Planned], records: Mapping[str, Record | None]
 ) -> Iterator[dict[str, Any]]:
     """A run that serves several panels has their labels joined."""
     labels: dict[Spec, dict[str, dict[Any, None]]] = {}
-    for run in runs:
+    named = {run.spec for run in runs if not run.spare}
+    for run in (run for run in runs if not (run.spare and run.spec in named)):
         own = labels.setdefault(run.spec, {})
         for name, value in run.labels.items():
             own.setdefault(name, {})[value] = None
@@ -67,7 +68,7 @@ def _table(
     grid: Sequence[Plan], varied: Collection[str], records: Mapping[str, Record | None]
 ) -> pd.DataFrame:
     """A row for each run at each point. A run's own value, where it differs, is in `run.NAME`."""
-    rows = [(_point(plan, varied), row) for plan in grid for row in _rows(plan.runs(), records)]
+    rows = [(_point(plan, varied), row) for plan in grid for row in _rows([*plan.runs()], records)]
     table, points = pd.json_normalize([row for _, row in rows]), [point for point, _ in rows]
     for name in varied:
         values = [point[name] for point in points]

@@ -193,7 +193,8 @@ class Training(Plan):
         """The same runs at each rate that tuning may try, so far as those are stored."""
         for run, rate in product(runs, () if self.rate else RATES):
             spec = run.spec.model_copy(update={"rate": rate})
-            yield Planned(spec, run.labels | {"panel": panel, "rate": rate}, optional=True)
+            labels = run.labels | {"panel": panel, "rate": rate}
+            yield Planned(spec, labels, optional=True, spare=True)
 
     def other_readings(self, target: str, N: int, dims: Several[Count]) -> Iterator[Planned]:
         """The dimension panel under the other readings, so far as those runs are stored."""

@@ -16,12 +16,14 @@ from tfpaper.runs.spec import Spec
 class Planned:
     """A run, with the labels by which its chapter picks it out.
 
-    An optional run is shown if it is stored, but is never trained unasked or missed.
+    An optional run is shown if it is stored, but is never trained unasked or missed. The labels
+    of a `spare` one name it in a table of results only if the plan gives it no others.
     """
 
     spec: Spec
     labels: dict[str, Any] = field(default_factory=dict)
     optional: bool = False
+    spare: bool = False
 
 
 def labelled(
