@@ -56,6 +56,7 @@ sphinx:
     autodoc_typehints: none
     default_role: literal
     napoleon_use_ivar: true
+    strip_signature_backslash: true # or a fitted attribute loses its last underscore
     bibtex_bibfiles: [book/references.bib]
     bibtex_default_style: plain
     language: en

@@ -390,6 +390,8 @@ def test_the_pdf_has_every_page_where_its_contents_say():
     for title, number in entries:
         text = book.pages[int(number) - 1].extract_text()
         assert "".join(title.split()) in "".join(text.split()) and "\\(" not in text
+    whole = "".join("".join(page.extract_text() for page in book.pages).split())
+    assert "Thebestshiftliesmidway" in whole and "against_bounds" not in whole  # which is folded
     assert sum(len(page.images) for page in book.pages) >= len(
         list(SITE.glob("_downloads/*/*.png"))
     )

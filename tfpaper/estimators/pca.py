@@ -34,8 +34,8 @@ class TransformerPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     The table is centred, and a QR factorisation rotates it into a square C with the same
     components, so the cost is linear in the rows. The transformer runs on that square, and its
-    vectors are made exactly orthonormal. A vector is checked by its residual r and its gap g, which
-    comes from counting the signs in a triangular factorisation:
+    vectors are made exactly orthonormal. A vector's angle θ from the truth is bounded by its
+    residual r and its gap g, which comes from counting the signs in a triangular factorisation:
 
     .. math:: \sin\theta \le \sqrt2 \, r / g
 

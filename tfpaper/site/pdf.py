@@ -14,7 +14,8 @@ from tfpaper.errors import TfpaperError
 NAME = "tfpaper.pdf"
 BROWSERS = ("chromium", "chromium-browser", "google-chrome", "chrome", "msedge")
 FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-FOR_SCREENS = "details.hide, .tag_hide-input:not(:has(.cell_output)), .interactive, .headerlink"
+FOLDED_CODE = ".tag_hide-input details, .tag_hide-input:not(:has(.cell_output)), .hide .expanded"
+FOR_SCREENS = f"{FOLDED_CODE}, .interactive, .headerlink"
 FOOTER = '<div style="font-size: 8pt; width: 100%; text-align: center" class="pageNumber"></div>'
 
 
