@@ -25,9 +25,8 @@ from .shared import (
 )
 from .shared import P3 as P3
 
-RATE_FOR_RANKS = (
-    1e-3  # the paper gives none at N = 50. A test holds it to the rates that were tried.
-)
+# The paper gives no rate at N = 50. A test holds this one to the rates that were tried.
+RATE_FOR_RANKS = 1e-3
 
 
 class EigenvaluesPlan(Training):

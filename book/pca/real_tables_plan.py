@@ -139,17 +139,15 @@ def B2(looped: Runs, scores: pd.DataFrame, *, enough: float = 0.99) -> Finding:
     lowest = trained.pivot(index="seed", columns="table", values="lowest").to_numpy()
     solved = (scores.lowest >= enough).groupby([scores.block, scores.passes, scores.seed]).sum()
     passes = sorted(set(scores.passes))
+    worst = solved[TRAINED].groupby("passes").min().tolist()
     best = {kind: solved[kind].groupby("passes").max().tolist() for kind in (RANDOM, ONES)}
     found = weighed(
         lambda cosine: graded(cosine.min() >= enough, (cosine >= enough).sum() >= 8),
         lowest,
-        text=f"In one pass, a trained block solves at least {solved[TRAINED, 1].min()} of the ten "
+        text=f"In one pass, a trained block solves at least {worst[0]} of the ten "
         f"tables, and an untrained one at most {max(best[RANDOM][0], best[ONES][0])}.",
         measured={
-            "tables_solved_by_the_worst_trained_block": solved[TRAINED]
-            .groupby("passes")
-            .min()
-            .tolist(),
+            "tables_solved_by_the_worst_trained_block": worst,
             "by_the_best_untrained_random_block": best[RANDOM],
             "by_the_untrained_block_of_ones": best[ONES],
             "lowest_cosine_in_one_pass": lowest.min(),

@@ -178,12 +178,10 @@ def S11(runs: Runs, *, alike: float = 0.9) -> Finding:
     if (epochs := runs.spec.epochs) < 20:
         return not_tested("the criterion needs two blocks of 10 epochs")
     ends = np.arange(1, epochs // 10 * 10 + 1) * runs.spec.steps_per_epoch
-
-    def by_epoch(record: Record) -> Array:
-        steps, losses = record.curve("batch_loss")
-        return losses[np.searchsorted(steps, ends)]
-
-    tables = [runs.where(model=m).by_seed(by_epoch, "j_star") for m in ("transformer", "clean")]
+    tables = [
+        runs.where(model=model).by_seed(lambda r: r.reading("batch_loss", ends), "j_star")
+        for model in ("transformer", "clean")
+    ]
 
     def trends(a: Array, b: Array) -> tuple[Array, Array]:
         """For each position: the largest change between 10-epoch means, and Spearman's."""

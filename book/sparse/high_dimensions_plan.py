@@ -139,12 +139,7 @@ def S10(runs: Runs, *, fall: float = 0.05, low: float = 0.01) -> Finding:
     if spec.epochs < 20:
         return not_tested("the criterion needs two blocks of 10 epochs")
     ends = np.arange(1, spec.epochs // 10 * 10 + 1) * spec.steps_per_epoch
-
-    def by_epoch(record: Record) -> Array:
-        steps, values = record.curve("batch_loss")
-        return values[np.searchsorted(steps, ends)]
-
-    losses = runs.by_seed(by_epoch, "j_star")
+    losses = runs.by_seed(lambda record: record.reading("batch_loss", ends), "j_star")
     blocks = losses.reshape(*losses.shape[:2], -1, 10).mean(-1)
 
     def counted(means: Array) -> Array:

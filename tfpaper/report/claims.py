@@ -14,7 +14,6 @@ from tfpaper.report.results import Runs
 from tfpaper.report.uncertainty import ENOUGH, Array, supported
 
 LEARNED = 0.95  # the largest share of a blind guess's loss that counts as having learned
-NONE_LEARNED = "no model learned anything"
 SLIP, HYPOTHESIS, WEAKER = (
     "a slip of the pen or the scan",
     "a missing hypothesis",
@@ -193,13 +192,12 @@ def _if_idle(runs: Runs, found: Finding, *, success: bool) -> Finding:
     learned = _learned(runs)
     if not (idle := [setting for setting in learned if not learned[setting]]):
         return found
-    note = (
-        f"the model learned nothing at {listing(idle)}" if any(learned.values()) else NONE_LEARNED
-    )
-    if success or note == NONE_LEARNED:
-        verdict = "not reproduced" if success else "not tested"
-        return replace(found, verdict=verdict, support=None, notes=(note,))
-    return found.noting(note)
+    some = any(learned.values())
+    note = f"the model learned nothing at {listing(idle)}" if some else "no model learned anything"
+    if some and not success:
+        return found.noting(note)
+    verdict = "not reproduced" if success else "not tested"
+    return replace(found, verdict=verdict, support=None, notes=(note,))
 
 
 def _if_stand_in(runs: Runs, found: Finding) -> Finding:

@@ -26,7 +26,7 @@ def stopped_at(step: int) -> Control:
         metrics, curves = dict(record.metrics), {}
         for name in record.curves:
             steps, values = record.curve(name)
-            metrics[name] = values[np.searchsorted(steps, step)]
+            metrics[name] = record.reading(name, step)
             curves[name] = {"step": steps, "value": np.where(steps < step, values, metrics[name])}
         return {"metrics": metrics, "curves": curves}
 

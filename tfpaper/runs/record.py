@@ -48,6 +48,11 @@ class Record:
         curve = self.curves.get(name, {"step": [], "value": []})
         return np.array(curve["step"], dtype=np.int64), np.array(curve["value"], dtype=np.float64)
 
+    def reading(self, name: str, at: Any) -> Any:
+        """A curve at one step or several, or else at the next step where it was measured."""
+        steps, values = self.curve(name)
+        return values[np.searchsorted(steps, at)]
+
     def table(self, *names: str) -> "pd.DataFrame":
         """Some curves as columns, with a row for each `step` at which any was sampled."""
         import pandas as pd
