@@ -22,7 +22,7 @@ from tfpaper.site.summaries import readme_findings
 
 PACKAGE, CHAPTERS = ROOT / "tfpaper", notebooks.chapters(ROOT)
 LIBRARY = {"errors", *sources.LIBRARY}
-BASE = {"errors", "locations", "markdown"}
+BASE = {"entries", "errors", "files", "locations", "markdown"}
 MAY_IMPORT = {
     "arrays": {"errors"},
     "pca": {"arrays", "errors", "streams"},

@@ -54,6 +54,11 @@ def published() -> Path:
     return book() / "book" / "records"
 
 
+def installed_records() -> Path:
+    """The records that came with this package, which a copy of the book may have changed."""
+    return installed_book() / "book" / "records"
+
+
 def cache() -> Path:
     """The user's own runs and checkpoints."""
     return _from_environment("TFPAPER_CACHE", platformdirs.user_cache_path("tfpaper"))

@@ -14,7 +14,7 @@ from typing import Any
 import click
 import psutil
 
-from tfpaper import locations, markdown
+from tfpaper import entries, files, locations
 from tfpaper.commands import notify
 from tfpaper.commands.training import Options, plan_chapters, prepare
 from tfpaper.errors import TfpaperError
@@ -23,7 +23,6 @@ from tfpaper.plans.plan import Plan
 from tfpaper.runs import machine
 from tfpaper.runs.progress import duration
 from tfpaper.runs.spec import digest
-from tfpaper.runs.store import read_claims
 from tfpaper.site import book, output, pdf, scoreboard, sharing, summaries
 from tfpaper.site.execute import execute
 from tfpaper.site.pages import ASSETS, Page
@@ -77,7 +76,7 @@ def build(options: Options, out: Path, *, as_pdf: bool = False) -> None:
     if as_pdf:
         pdf.browser()
     if not options.as_published:
-        read_claims(locations.published())
+        entries.read(locations.published())
     prepare(planned, options)
     if options.dry_run:
         return
@@ -107,7 +106,7 @@ def run(chapter: str, given: Mapping[str, Any], options: Options, out: Path | No
     if [source.name for source in sources.values()].count(file) > 1:
         file = f"{chapter.replace('/', '-')}.ipynb"
     output.check(out, chapter, file)
-    read_claims(locations.published())  # so that a damaged list shows before any training
+    entries.read(locations.published())  # so that a damaged list shows before any training
     prepare(planned, options)
     if options.dry_run:
         return
@@ -115,14 +114,12 @@ def run(chapter: str, given: Mapping[str, Any], options: Options, out: Path | No
         stage = Path(folder)
         [(page, notebook)] = _execute_all(planned, options, stage)
         book.stage_alone(locations.book(), stage, page)
-        beside = [entry for entry in read_claims(out / "html") if entry["chapter"] != chapter]
+        beside = [entry for entry in entries.read(out / "html") if entry["chapter"] != chapter]
         built = book.render(stage, [page], beside)
         (built / file).write_text(json.dumps(notebook, indent=1))
         output.install(built, out, chapter)
     for claim in page.claims:
-        click.echo(
-            f"{claim['entry']['id']}: {markdown.verdict(claim['entry'])}. {claim['finding']}"
-        )
+        click.echo(f"{claim['entry']['id']}: {entries.verdict(claim['entry'])}. {claim['finding']}")
     click.echo(f"Notebook: {out / file}\nPage: {out / 'html' / 'book' / chapter}.html")
 
 
@@ -133,14 +130,14 @@ def publish_claims() -> None:
     with tempfile.TemporaryDirectory() as stage:
         done = _execute_all(planned, options, Path(stage))
         locations.published().mkdir(exist_ok=True)
-        draft = locations.published() / ".claims.json"
-        draft.write_text(claims := book.claims_json([page for page, _ in done]), encoding="utf-8")
+        claims = book.claims_json([page for page, _ in done])
         passages = {page.name: page.prose for page, _ in done if page.prose}
         text = json.dumps(passages, indent=1, ensure_ascii=False)
-        draft.with_name("prose.json").write_text(f"{text}\n", encoding="utf-8")
+        files.replace(locations.published() / "prose.json", f"{text}\n")
+        files.replace(locations.published() / "claims.json", claims)
         if (readme := locations.book() / "README.md").is_file():
             _refresh_readme(readme, claims, Path(stage, ASSETS))
-    click.echo(f"published {draft.replace(draft.with_name('claims.json')).name}")
+    click.echo("published claims.json")
 
 
 def _refresh_readme(readme: Path, claims: str, assets: Path) -> None:

@@ -14,7 +14,7 @@ import pandas as pd
 from IPython.display import display
 from matplotlib.figure import Figure
 
-from tfpaper import markdown, plans
+from tfpaper import entries, markdown, plans
 from tfpaper.errors import ParameterError
 from tfpaper.report import (
     diagrams,
@@ -311,7 +311,7 @@ class Chapter:
         entry = verdicts.entry(claim, found, self.name, stamps.scale(self.plan, runs))
         quiet = bool(self._is_the_book and found.controls and prose.published(self.name))
         body, basis = verdicts.box(entry, found.text, rerun=not self.plan.as_published, quiet=quiet)
-        title = f"**{claim.id}: {markdown.prose(markdown.verdict(entry))}**"
+        title = f"**{claim.id}: {markdown.prose(entries.verdict(entry))}**"
         _show(
             "\n\n".join([title, body, basis]),
             "claim",

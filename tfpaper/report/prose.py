@@ -4,10 +4,9 @@ import inspect
 import traceback
 from collections.abc import Callable, Mapping
 
-from tfpaper import locations
+from tfpaper import files, locations
 from tfpaper.errors import TfpaperError
 from tfpaper.report.claims import Finding
-from tfpaper.runs.store import read_prose
 
 RERUN = (
     "The prose on this page describes the published runs. Its figures, tables and verdicts are "
@@ -17,8 +16,10 @@ RERUN = (
 
 def published(chapter: str) -> dict[str, str]:
     """A chapter's passages as they were last published, by name."""
-    installed = read_prose(locations.installed_book() / "book" / "records")
-    return (installed | read_prose(locations.published())).get(chapter, {})
+    passages: dict[str, dict[str, str]] = {}
+    for folder in (locations.installed_records(), locations.published()):
+        passages |= files.read_json(folder / "prose.json", dict)
+    return passages.get(chapter, {})
 
 
 def checked(

@@ -65,10 +65,9 @@ def stamp(plan: Plan, runs: Runs | None, live_seconds: float) -> str:
     steps = sorted({count for run, _ in runs.pairs if (count := run.spec.training_steps)})
     where = sorted({machine.where(record.provenance) for record in records})
     kinds = {"live" if run.spec.live else "recorded" for run, _ in runs.pairs}
+    stored = {run.spec.key: (run.spec, record) for run, record in runs.pairs if record is not None}
     remarks = Counter(
-        remark
-        for run, record in {run.spec.key: (run, r) for run, r in runs.finished()}.values()
-        for remark in run.spec.remarks(record.provenance)
+        remark for spec, record in stored.values() for remark in spec.remarks(record.provenance)
     )
     parts += [
         _seeds(runs),

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from tfpaper import locations, markdown
+from tfpaper import entries, locations, markdown
 from tfpaper.report.claims import Claim, Finding
 from tfpaper.runs.record import strict_json
-from tfpaper.runs.store import read_claims
 
 
 def entry(claim: Claim, found: Finding, chapter: str, scale: str) -> dict[str, Any]:
@@ -33,10 +32,10 @@ def box(own: dict[str, Any], text: str, *, rerun: bool, quiet: bool) -> tuple[st
     shown = [f"**Claim ({own['source']}).** {markdown.prose(own['statement'])}"]
     found = [f"**Found.** {markdown.prose(text)}"]
     shown += [] if quiet else found
-    folded = [*(found if quiet else []), markdown.basis(own)]
-    for before in read_claims(locations.published()) if rerun else ():
+    folded = [*(found if quiet else []), entries.basis(own)]
+    for before in entries.read(locations.published()) if rerun else ():
         if before["id"] == own["id"]:
-            verdicts = [markdown.prose(markdown.verdict(one)) for one in (own, before)]
+            verdicts = [markdown.prose(entries.verdict(one)) for one in (own, before)]
             shown.append(markdown.table(["This run", "Published"], [verdicts]))
-            folded += ["**The published measurements:**", markdown.measurements(before)]
+            folded += ["**The published measurements:**", entries.measurements(before)]
     return "\n\n".join(shown), "\n\n".join(folded)

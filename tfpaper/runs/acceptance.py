@@ -8,8 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from tfpaper import locations
-from tfpaper.errors import DamagedError
+from tfpaper import files, locations
 from tfpaper.runs import sources
 from tfpaper.runs.record import Record
 from tfpaper.runs.spec import Spec
@@ -20,20 +19,14 @@ Pair = tuple[str, str]
 
 def read(folder: Path) -> list[Pair]:
     """The pairs that are noted in a folder."""
-    if not (path := folder / FILE).exists():
-        return []
-    try:
-        return [(str(old), str(new)) for old, new in json.loads(path.read_bytes())]
-    except (ValueError, TypeError) as error:
-        raise DamagedError(f"{path} is damaged ({error}). Restore it, or delete it.") from error
+    return files.read_json(folder / FILE, lambda rows: [(str(old), str(new)) for old, new in rows])
 
 
 def note(folder: Path, pair: Pair, locks: Path) -> None:
     """Add a pair to a folder's file, which has one on each line."""
     with FileLock(locks / FILE):
         lines = ",\n".join(map(json.dumps, dict.fromkeys([*read(folder), pair])))
-        (draft := folder / f".{FILE}").write_text(f"[\n{lines}\n]\n")
-        draft.replace(folder / FILE)
+        files.replace(folder / FILE, f"[\n{lines}\n]\n")
 
 
 def equivalents(fingerprint: str, pairs: Iterable[Pair]) -> set[str]:
@@ -51,8 +44,8 @@ def equivalents(fingerprint: str, pairs: Iterable[Pair]) -> set[str]:
 
 def whole_library() -> str:
     """A fingerprint of all of the library that a reader's recipe might import."""
-    files = (file for part in ("pca", "sparse") for file in (locations.PACKAGE / part).glob("*.py"))
-    names = [f"tfpaper.{file.parent.name}.{file.stem}" for file in files if file.stem[0] != "_"]
+    paths = (file for part in ("pca", "sparse") for file in (locations.PACKAGE / part).glob("*.py"))
+    names = [f"tfpaper.{file.parent.name}.{file.stem}" for file in paths if file.stem[0] != "_"]
     return sources.fingerprint(*names, "tfpaper.images")
 
 
@@ -65,17 +58,17 @@ def holds_from_0_1(record: Record, spec: Spec, pairs: list[Pair]) -> bool:
     if record.provenance.get("versions", {}).get("tfpaper") != "0.1.0":
         return False
     package, _, recipe_hash = record.provenance["source"].partition("+")
-    files = sources.closure(*spec.modules)
+    closure = sources.closure(*spec.modules)
     if recipe_hash:
         hashed = {spec.recipe_name[0]}
-        content = files[spec.recipe_name[0]].path.read_bytes()
+        content = closure[spec.recipe_name[0]].path.read_bytes()
         if hashlib.sha256(content).hexdigest()[:16] != recipe_hash:
             return False
-        ours, unhashed = whole_library(), [name for name in files if not sources.in_library(name)]
+        ours, unhashed = whole_library(), [name for name in closure if not sources.in_library(name)]
     else:
         hashed = set(spec.plugins)  # their hash is in the key
         ours = sources.fingerprint(spec.recipe_name[0])
-        unhashed = [name for name in files if not name.startswith("tfpaper.")]
+        unhashed = [name for name in closure if not name.startswith("tfpaper.")]
     made = datetime.fromisoformat(record.provenance["date"]).timestamp() + 1
-    older = all(files[name].path.stat().st_mtime < made for name in set(unhashed) - hashed)
+    older = all(closure[name].path.stat().st_mtime < made for name in set(unhashed) - hashed)
     return older and ours in equivalents(package, pairs)

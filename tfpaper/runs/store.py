@@ -1,36 +1,11 @@
 """A folder of records, in which a record is either whole or absent."""
 
-import json
 import shutil
 import time
 from pathlib import Path
-from typing import Any
 
-from tfpaper.errors import DamagedError, TfpaperError
+from tfpaper.errors import TfpaperError
 from tfpaper.runs.record import Record, read, write
-
-
-def read_claims(folder: Path) -> list[dict[str, Any]]:
-    """The entries of a folder's claims.json, if it has one."""
-    if not (path := folder / "claims.json").exists():
-        return []
-    try:
-        entries = json.loads(path.read_bytes())
-        return [e | {k: e[k] for k in ("id", "chapter", "verdict", "measured")} for e in entries]
-    except (ValueError, TypeError, KeyError) as error:
-        raise DamagedError(
-            f"{path} is damaged or cut short ({error}). Restore it, or delete it."
-        ) from error
-
-
-def read_prose(folder: Path) -> dict[str, dict[str, str]]:
-    """The passages in a folder's prose.json, by chapter and by name, if it has one."""
-    if not (path := folder / "prose.json").exists():
-        return {}
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError) as error:
-        raise DamagedError(f"{path} is damaged ({error}). Restore it, or delete it.") from error
 
 
 class Store:

@@ -43,7 +43,7 @@ class StoredRuns:
         self.published = Store(locations.published())
         chosen = (self.runs, cache), (self.published, published)
         self.stores = [store for store, used in chosen if used]
-        self.pairs = acceptance.read(locations.installed_book() / "book" / "records")
+        self.pairs = acceptance.read(locations.installed_records())
         self.pairs += acceptance.read(self.published.root)
         self.pairs += acceptance.read(self.cache) if cache else []
         self._data: dict[str, Inputs] = {}

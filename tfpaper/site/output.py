@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from tfpaper import locations
+from tfpaper import files, locations
 from tfpaper.errors import ParameterError, TfpaperError
 
 LEDGER = ".tfpaper-files.json"  # for each chapter, or the whole book: its files and their hashes
@@ -24,21 +24,17 @@ def _hash(path: Path) -> str | None:
 
 
 def _ledger(out: Path) -> Ledger:
-    try:
-        return dict(json.loads((out / LEDGER).read_bytes())) if (out / LEDGER).exists() else {}
-    except (ValueError, TypeError) as error:
-        raise TfpaperError(f"{out / LEDGER} is damaged: delete it ({error})") from error
+    return files.read_json(out / LEDGER, dict)
 
 
 def _save(out: Path, ledger: Ledger) -> None:
-    (draft := out / f"{LEDGER}.new").write_text(json.dumps(ledger))
-    draft.replace(out / LEDGER)
+    files.replace(out / LEDGER, json.dumps(ledger))
 
 
 def _foreign(out: Path, ledger: Ledger, names: Iterable[str]) -> list[str]:
     """Those of the files that exist, and are not as tfpaper left them."""
     present = {name: _hash(out / name) for name in names if os.path.lexists(out / name)}
-    ours = {pair for files in ledger.values() for pair in files.items()}
+    ours = {pair for owned in ledger.values() for pair in owned.items()}
     return [name for name, content in present.items() if (name, content) not in ours]
 
 
@@ -92,8 +88,8 @@ def install(built: Path, out: Path, owner: str) -> None:
 
     Whenever this is stopped, `out`/html is wholly the last site or wholly the new one.
     """
-    files = (path for path in built.rglob("*") if path.is_file())
-    new = {path.relative_to(built).as_posix(): str(_hash(path)) for path in files}
+    paths = (path for path in built.rglob("*") if path.is_file())
+    new = {path.relative_to(built).as_posix(): str(_hash(path)) for path in paths}
     out.mkdir(parents=True, exist_ok=True)
     with FileLock(out / ".tfpaper.lock"):
         _recover(site := (out / "html").resolve())

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from tfpaper import markdown
+from tfpaper import entries, markdown
 from tfpaper.markdown import directive
 
 ASSETS = "_assets"
@@ -30,12 +30,12 @@ TONES = {
 
 def _tone(entry: dict[str, Any]) -> str:
     """The classes of a verdict: its colour, and whether it has a caveat."""
-    return TONES.get(entry["verdict"], "open") + (" caveated" if markdown.caveats(entry) else "")
+    return TONES.get(entry["verdict"], "open") + (" caveated" if entries.caveats(entry) else "")
 
 
 def badge(entry: dict[str, Any]) -> str:
     """A verdict as a coloured label, with its caveats."""
-    notes = markdown.prose(markdown.verdict(entry).removeprefix(entry["verdict"]))
+    notes = markdown.prose(entries.verdict(entry).removeprefix(entry["verdict"]))
     return f'<span class="verdict {_tone(entry)}">{entry["verdict"]}</span>{notes}'
 
 
@@ -143,7 +143,7 @@ class Page:
                     "class": f"claim {_tone(entry)}",
                     "name": f"claim-{entry['id'].lower()}",
                 }
-                title = f"{entry['id']}: {markdown.prose(markdown.verdict(entry))}"
+                title = f"{entry['id']}: {markdown.prose(entries.verdict(entry))}"
                 basis = directive("dropdown", f"How {entry['id']} was judged", details["basis"])
                 return directive("admonition", title, f"{details['body']}\n\n{basis}", options)
         return "".join(text)

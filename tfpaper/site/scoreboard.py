@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tfpaper import markdown
+from tfpaper import entries, markdown
 from tfpaper.errors import TfpaperError
 from tfpaper.markdown import directive, number
 from tfpaper.site.pages import badge, link
@@ -64,7 +64,7 @@ def _row(claim: dict[str, Any]) -> str:
     entry = claim["entry"]
     details = [
         f"{markdown.prose(claim['finding'])} See [{entry['source']}](#{claim['anchor']}).",
-        markdown.basis(entry),
+        entries.basis(entry),
     ]
     parts = [
         f"{link(entry)} {markdown.prose(entry['statement'])}<br>{badge(entry)}",

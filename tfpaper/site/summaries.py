@@ -8,11 +8,10 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
-from tfpaper import locations, markdown
+from tfpaper import entries, locations, markdown
 from tfpaper.errors import TfpaperError
 from tfpaper.runs import gpus, machine
 from tfpaper.runs.progress import duration
-from tfpaper.runs.store import read_claims
 from tfpaper.site.pages import Page
 from tfpaper.site.scoreboard import Outline, scoreboard, series
 
@@ -64,15 +63,12 @@ def _quoted(comment: re.Match[str], claims: Sequence[dict[str, Any]], page: str)
     """A number of the published runs, or nothing for a statement of a verdict that still holds."""
     name, rest = comment.groups()
     checked = {claim["entry"]["id"]: claim["entry"] for claim in claims if claim["checked"]}
-    folders = (
-        locations.published(),
-        locations.installed_book() / "book" / "records",
-    )  # the later wins
-    known = {entry["id"]: entry for folder in folders for entry in read_claims(folder)} | checked
+    folders = locations.published(), locations.installed_records()  # the later wins
+    known = {entry["id"]: entry for folder in folders for entry in entries.read(folder)} | checked
     if name not in known:
         return comment[0]
     if rest.startswith("is "):
-        if name in checked and not (now := markdown.verdict(known[name])).startswith(rest[3:]):
+        if name in checked and not (now := entries.verdict(known[name])).startswith(rest[3:]):
             raise TfpaperError(f"{page} must be rewritten: it says that {name} {rest}, not {now}")
         return ""
     measure, _, row = rest.partition(" at ")
@@ -92,11 +88,11 @@ def fill(text: str, name: str, pages: Sequence[Page], outline: Outline) -> str:
     return QUOTE.sub(lambda comment: _quoted(comment, claims, name), text)
 
 
-def readme_findings(entries: Sequence[dict[str, Any]], outline: Outline) -> str:
+def readme_findings(claims: Sequence[dict[str, Any]], outline: Outline) -> str:
     """The README's list of verdicts, between the two comments that mark its place."""
     rows = [
-        [entry["id"], *map(markdown.prose, [entry["statement"], markdown.verdict(entry)])]
-        for entry in entries
+        [entry["id"], *map(markdown.prose, [entry["statement"], entries.verdict(entry)])]
+        for entry in claims
         if entry["verdict"] != "pending"
         and (
             entry["id"] in outline.main
@@ -105,6 +101,6 @@ def readme_findings(entries: Sequence[dict[str, Any]], outline: Outline) -> str:
         )
     ]
     parts = ["<!-- findings -->", markdown.table(["", "Claim", "Verdict"], rows)]
-    if pending := [entry["id"] for entry in entries if entry["verdict"] == "pending"]:
+    if pending := [entry["id"] for entry in claims if entry["verdict"] == "pending"]:
         parts.append(f"Pending until their runs are published: {markdown.listing(pending)}.")
     return "\n\n".join([*parts, "<!-- end of findings -->"])
