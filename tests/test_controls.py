@@ -85,11 +85,13 @@ def test_figure_7_uses_the_rates_that_the_rule_chose():
     assert used == {record.key for record in chosen.records} and len(used) == 12
 
 
-def test_ten_eigenvalues_use_no_other_rate_than_the_rule_chose():
+def test_ten_eigenvalues_use_the_rate_that_the_rule_chose_on_images_too():
     runs = kernel.as_published(VALUES)
     used = {record.key for record in runs.where(panel="ranks").records}
     chosen = shared.tuned(runs.where(panel="rank-rates"))
-    assert len(used) == 3 and {record.key for record in chosen.records} <= used
+    assert len(used) == 3 and {record.key for record in chosen.records} == used
+    tested = kernel.as_published("pca/real-data").where(panel="eigenvalues", data="synthetic")
+    assert {record.key for record in tested.records} == used
 
 
 def test_a_tuned_trend_is_noted_where_it_differs():
@@ -102,6 +104,19 @@ def test_a_tuned_trend_is_noted_where_it_differs():
 
     assert notes(best) == ["tuned rates give: not reproduced, on one seed"]
     assert notes(ours) == notes(best.where(D=[5, 10, 40])) == []
+
+
+def test_a_tuned_trend_is_noted_where_it_only_leans_another_way():
+    def noisy(slope):
+        def fill(r):
+            return {"error": 500 + r.D * (slope + (-9, 0, 9)[r.seed])}
+
+        return made_up(VALUES, fill, given={"seeds": [0, 1, 2]}, **DIMENSION)
+
+    ours, best = noisy(1), noisy(-1)
+    assert claims.P3(ours).verdict == claims.P3(best).verdict == "inconclusive"
+    *_, note = shared.dissent(claims.P3, ours, Runs([]), best)(claims.P3(ours))
+    assert note == "tuned rates give: inconclusive and leans not reproduced"
 
 
 def test_the_unscaled_reading_divides_the_eigenvalue_labels_alone():

@@ -1,7 +1,5 @@
 """What holds for every claim: the rule for seeds, models that learned nothing, and caveats."""
 
-import json
-
 import numpy as np
 import pytest
 from conftest import ROOT, claims
@@ -9,7 +7,7 @@ from scipy import stats
 from test_claims import ATTENTION, DEPTH, DIMENSION, IMAGES, VALUES, VECTORS, made_up, published
 from tfpaper.book.pca import shared
 
-from tfpaper import markdown, plans
+from tfpaper import entries, plans
 from tfpaper.report import kernel, stamps, uncertainty
 from tfpaper.report.claims import graded, weighed
 from tfpaper.report.results import Runs
@@ -152,12 +150,18 @@ def test_a_stamp_counts_the_settings_that_lack_a_seed():
     assert " · seeds 0, 1 and 2 (fewer in 3 of 4 settings) · " in stamps.stamp(plan, uneven, 0)
 
 
+def test_a_stamp_says_the_same_of_a_diverged_run_as_of_a_finished_one():
+    plan = plans.make_plan("pca/relu-softmax", {}, {})
+    runs = kernel.as_published("pca/relu-softmax").where(panel="layer-norm")
+    assert runs.diverged and " · signs from openblas · " in stamps.stamp(plan, runs, 0)
+
+
 def test_caveats_stand_beside_the_published_verdicts():
-    entries = {e["id"]: e for e in json.loads((ROOT / "book/records/claims.json").read_bytes())}
-    assert "epochs are worse than guessing" in markdown.verdict(entries["S10"])
-    classes = {name: badge(entries[name]).split('"')[1] for name in ("S4", "S10", "P6")}
+    by_id = {entry["id"]: entry for entry in entries.read(ROOT / "book/records")}
+    assert "epochs are worse than guessing" in entries.verdict(by_id["S10"])
+    classes = {name: badge(by_id[name]).split('"')[1] for name in ("S4", "S10", "P6")}
     assert len(set(classes.values())) == 3 and "good" in classes["S10"] and "bad" in classes["P6"]
-    for entry in entries.values():
+    for entry in by_id.values():
         assert entry["notes"] or entry["verdict"] not in ("holds after repair", "inconclusive")
         if entry["verdict"] in ("reproduced", "partly", "not reproduced"):
             assert entry["seeds"] == 1 or entry["support"] >= uncertainty.ENOUGH

@@ -16,7 +16,6 @@ from .shared import (
     FALLING,
     FOR_VALUES,
     READINGS,
-    TABLE_2,
     UNTRAINED,
     Attention,
     Samples,
@@ -24,9 +23,6 @@ from .shared import (
     trend,
 )
 from .shared import P3 as P3
-
-# The paper gives no rate at N = 50. A test holds this one to the rates that were tried.
-RATE_FOR_RANKS = 1e-3
 
 
 class EigenvaluesPlan(Training):
@@ -48,10 +44,7 @@ class EigenvaluesPlan(Training):
 
     def runs(self) -> Iterator[Planned]:
         target, many = "eigenvalues", (self.many_N, self.many_D)
-        rate = self.rate or TABLE_2.get(self.many_N, (RATE_FOR_RANKS,))[0]
-        ranks = list(
-            self.over("ranks", "k", [self.k], partial(self.spec, target, *many, rate=rate))
-        )
+        ranks = list(self.over("ranks", "k", [self.k], partial(self.by_rank, *many)))
         dimension = list(self.by_dimension("dimension", target, self.N, self.dims))
         yield from (*ranks, *self.at_each_rate(ranks, "rank-rates"))
         yield from (*dimension, *self.at_each_rate(dimension, "rates"))

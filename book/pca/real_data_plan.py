@@ -44,7 +44,7 @@ class RealDataPlan(Training):
     def runs(self) -> Iterator[Planned]:
         for panel, seed in product(self.panels, self.seeds):
             if panel == "eigenvalues":
-                source = self.spec(panel, self.many_N, self.many_D, self.k, seed)
+                source = self.by_rank(self.many_N, self.many_D, self.k, seed)
                 yield from self._tested(source, seed != self.seeds[0] and "seeds" not in self.given)
                 for name, scale in product(
                     self.datasets, self.scales if seed == self.seeds[0] else ()

@@ -21,6 +21,7 @@ from .spectra import Spectra, real_tables
 
 SCRIPT = Path(__file__).with_name("tied.js")  # the model, as the page runs it
 TRAINED, RANDOM, ONES = "trained", "untrained, random weights", "untrained, all weights 1"
+SOLVED = 0.99  # the |cos| from which a vector counts as found
 Ratio = Annotated[float, real(0, 0.999999)]
 
 
@@ -109,6 +110,12 @@ def on_tables(tried: dict[tuple[str, int], Tied], passes: Iterable[int]) -> pd.D
     return pd.DataFrame(rows, columns=["block", "seed", "passes", "table", "lowest"])
 
 
+def tables_solved(scores: pd.DataFrame, enough: float = SOLVED) -> pd.Series:
+    """How many tables each block solves, by its kind, the passes and its seed."""
+    solved = (scores.lowest >= enough).rename("solved")
+    return solved.groupby([scores.block, scores.passes, scores.seed]).sum()
+
+
 def _as_if_trained(kind: str) -> Control:
     """The best block of another kind in the place of the trained ones."""
 
@@ -134,10 +141,10 @@ def _as_if_trained(kind: str) -> Control:
         "the block of ones": _as_if_trained(ONES),
     },
 )
-def B2(looped: Runs, scores: pd.DataFrame, *, enough: float = 0.99) -> Finding:
+def B2(looped: Runs, scores: pd.DataFrame, *, enough: float = SOLVED) -> Finding:
     trained = scores[(scores.block == TRAINED) & (scores.passes == 1)]
     lowest = trained.pivot(index="seed", columns="table", values="lowest").to_numpy()
-    solved = (scores.lowest >= enough).groupby([scores.block, scores.passes, scores.seed]).sum()
+    solved = tables_solved(scores, enough)
     passes = sorted(set(scores.passes))
     worst = solved[TRAINED].groupby("passes").min().tolist()
     best = {kind: solved[kind].groupby("passes").max().tolist() for kind in (RANDOM, ONES)}

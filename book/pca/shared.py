@@ -37,7 +37,7 @@ from tfpaper.report.controls import altered
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
 
-from .supervised import Distribution, Supervised
+from .supervised import RATE_FOR_RANKS, Distribution, Supervised
 
 # The paper's Table 2, by N: the learning rate, and the steps for eigenvalues and eigenvectors.
 TABLE_2 = {5: (1e-3, 20_000, 20_000), 10: (5e-3, 20_000, 20_000), 20: (5e-3, 20_000, 60_000)}
@@ -130,6 +130,11 @@ class Training(Plan):
             {"target": target, "N": N, "D": D, "k": k, "seed": seed, **settings}
         )
         return spec.checked()
+
+    def by_rank(self, N: int, D: int, k: int, seed: int) -> Supervised:
+        """The model of many eigenvalues, which Figure 2 scores by rank and Figure 4 on images."""
+        rate = self.rate or (TABLE_2[N][0] if N in TABLE_2 else RATE_FOR_RANKS)
+        return self.spec("eigenvalues", N, D, k, seed, rate=rate)
 
     def over(
         self, panel: str, label: str, values: Iterable[Any], make: Callable[[Any, int], Supervised]
@@ -353,10 +358,16 @@ def under_readings(judged: Claim, sizes: Iterable[int], others: Runs) -> dict[st
     }
 
 
+def outcome(found: Finding) -> str:
+    """A verdict, and the way that it leans if it is inconclusive."""
+    leanings = [note for note in found.notes if note.startswith("leans")]
+    return " and ".join([found.verdict, *leanings])
+
+
 def dissent(
     judged: Claim, runs: Runs, others: Runs, best: Runs
 ) -> Callable[[Finding], Iterator[str]]:
-    """The notes for a finding, where other readings or the `best` rates give another verdict."""
+    """The notes for a finding, where other readings or the `best` rates give another outcome."""
 
     def notes(ours: Finding) -> Iterator[str]:
         readings = under_readings(judged, runs.by("D"), others)
@@ -366,9 +377,9 @@ def dissent(
         if best.by("D").keys() == runs.by("D").keys():
             findings["tuned rates give"] = judged(best)
         for source, found in findings.items():
-            if found.verdict != ours.verdict:
+            if outcome(found) != outcome(ours):
                 basis = ", on one seed" if found.measured.get("seeds") == 1 else ""
-                yield f"{source}: {found.verdict}{basis}"
+                yield f"{source}: {outcome(found)}{basis}"
 
     return notes
 

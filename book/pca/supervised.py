@@ -25,6 +25,7 @@ from tfpaper.runs.torch_recipes import TrainerRecipe, own_module, seed_torch
 from tfpaper.streams import stream
 
 CURVE_POINTS = 200
+RATE_FOR_RANKS = 3e-4  # the tuned rate of ten eigenvalues at N = 50, as a test confirms
 BATCHES_AHEAD = 8  # on a GPU. On a CPU, a second thread would only take turns with the first.
 TINY: dict[str, Any] = {"N": 5, "D": 4, "k": 2, "layers": 2, "heads": 2, "width": 8, "n_test": 8}
 TINY |= {"model": "gpt2", "distribution": "gaussian", "code": ""}
@@ -102,10 +103,12 @@ class Supervised(Spec):
     def publish_weights(self) -> bool:
         """Kept for the two models that are tested on real images, and one headline model."""
         small = (self.layers, self.heads, self.width, self.attention) == (3, 2, 64, "relu")
-        small &= self.layer_norm and self.rate >= 1e-3
+        if not (small and self.layer_norm):
+            return False
         if self.target == "eigenvalues":
-            return small and self.k == 10
-        return small and self.N == self.D == 10 and (self.k == 3 or (self.k, self.seed) == (1, 0))
+            return self.k == 10 and self.rate == RATE_FOR_RANKS
+        wanted = self.k == 3 or (self.k, self.seed) == (1, 0)
+        return wanted and self.N == self.D == 10 and self.rate >= 1e-3
 
     @property
     def signed(self) -> bool:
