@@ -364,6 +364,11 @@ def outcome(found: Finding) -> str:
     return " and ".join([found.verdict, *leanings])
 
 
+def in_words(found: Finding) -> str:
+    """The `outcome`, with a warning if it rests on a single seed."""
+    return outcome(found) + (", on one seed" if found.measured.get("seeds") == 1 else "")
+
+
 def dissent(
     judged: Claim, runs: Runs, others: Runs, best: Runs
 ) -> Callable[[Finding], Iterator[str]]:
@@ -378,8 +383,7 @@ def dissent(
             findings["tuned rates give"] = judged(best)
         for source, found in findings.items():
             if outcome(found) != outcome(ours):
-                basis = ", on one seed" if found.measured.get("seeds") == 1 else ""
-                yield f"{source}: {outcome(found)}{basis}"
+                yield f"{source}: {in_words(found)}"
 
     return notes
 
