@@ -105,9 +105,11 @@ def test_a_build_shows_published_runs_only(tmp_path):
     assert "pending" in page(site, "index").text
 
     marks = "<!-- findings -->\n<!-- end of findings -->"
-    (book / "README.md").write_text(f"![Errors](book/records/pca-figure-2.png)\n{marks}")
+    readme = book / "front.md"
+    readme.write_text(f"![Errors](book/records/pca-figure-2.png)\n{marks}")
+    (book / "README.md").symlink_to(readme.name)
     assert "3 of the book's 3" in cli("--book", book, "publish").output
-    assert "| P1 | Each of ten eigenvalues" in (book / "README.md").read_text()
+    assert "| P1 | Each of ten eigenvalues" in readme.read_text()
     assert (book / "book/records/pca-figure-2.png").read_bytes().startswith(b"\x89PNG")
     published = json.loads((book / "book/records/claims.json").read_text())
     assert published[2]["id"] == "P3" and len(published[2]["measured"]["error"]) == 3

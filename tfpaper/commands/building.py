@@ -145,7 +145,7 @@ def _refresh_readme(readme: Path, claims: str, assets: Path) -> None:
     findings = summaries.readme_findings(json.loads(claims), scoreboard.outline(readme.parent))
     text = readme.read_text("utf-8")
     place = "(?s)<!-- findings -->.*<!-- end of findings -->"
-    readme.write_text(re.sub(place, lambda _: findings, text), "utf-8")
+    files.replace(readme.resolve(), re.sub(place, lambda _: findings, text))
     for picture in assets.glob("*.png"):
         if f"book/records/{picture.name}" in text:
             shutil.copyfile(picture, locations.published() / picture.name)
