@@ -228,6 +228,13 @@ def test_a_record_verifies_under_any_lapack(train_size, monkeypatch):
     assert "loss 1 was" in replay(replace(record, arrays={}), spec, Inputs())[0]
 
 
+def test_a_diverged_record_verifies_under_any_lapack(monkeypatch):
+    record = trained(spec := tiny_vectors(rate=1e30))
+    assert record.status == "diverged"
+    use_another_lapack(monkeypatch)
+    assert replay(record, spec, Inputs()) == []
+
+
 def test_an_edit_to_the_signs_of_labels_is_not_taken_for_another_lapack(monkeypatch):
     record, exact = trained(spec := tiny_vectors()), data.eigenvectors
     monkeypatch.setattr(data, "eigenvectors", lambda *arguments: -exact(*arguments))

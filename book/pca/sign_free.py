@@ -138,7 +138,7 @@ class LearningRecipe(SupervisedRecipe):
     def evaluate(self) -> tuple[dict[str, float], Arrays]:
         spec, model = self.spec, self.trainer.model
         X, labels = self.held_out()
-        metrics, arrays = self.measure(X, labels), self.label_signs()
+        metrics, arrays = self.measure(X, labels), self.choices()
         metrics["parameters"] = sum(weight.numel() for weight in model.parameters())
         # How much of the answers' direction is the same for every data set: 1/D if none, 1 if all.
         answers = unit(self.predict(X).numpy()).transpose(1, 0, 2)

@@ -274,8 +274,8 @@ class SupervisedRecipe(TrainerRecipe[Supervised]):
         sets += [(spec.n_test, "test", 0), (spec.n_test, "controls", 0)]
         return {f"signs/{name}/{index}": (count, name, index) for count, name, index in sets}
 
-    def label_signs(self) -> Arrays:
-        """The signs that a replay needs. Eigenvalues have none."""
+    def choices(self) -> Arrays:
+        """The signs of the labels that a replay reads. Eigenvalues have none."""
         sets = self._replayed_sets() if self.spec.target == "eigenvectors" else {}
         return {name: signs.packed(self.draw(*how)[1]) for name, how in sets.items()}
 
@@ -341,7 +341,7 @@ class SupervisedRecipe(TrainerRecipe[Supervised]):
         metrics = self.measure(*self.held_out())
         if self.spec.train_size:
             metrics["train_loss"] = self.loss_on(*self.fixed)
-        return metrics, self.label_signs()
+        return metrics, self.choices()
 
 
 class OnImages(Spec):

@@ -68,8 +68,12 @@ class Recipe(ABC, Generic[S]):
         """What `tfpaper.held_out` returns: the examples on which the run is scored."""
         raise ParameterError(f"{self.spec.key} has no held-out examples")
 
+    def choices(self) -> Arrays:
+        """What this machine chose, and another might not. Even a diverged run keeps these."""
+        return {}
+
     def recall(self, arrays: Arrays) -> None:
-        """Before a replay, take from a record's arrays the choices that its machine made."""
+        """Before a replay, take from a record's arrays the `choices` that its machine made."""
 
     @abstractmethod
     def step(self, t: int) -> SupportsFloat:
