@@ -132,18 +132,17 @@ class Chapter:
     def _check_current(self, *evidence: Any) -> None:
         """Refuse to show what was computed before the parameters or the code last changed."""
         changed = [name for name, value in self._values().items() if value != self._seen.get(name)]
-        runs = sum((item for item in evidence if isinstance(item, Runs)), Runs([]))
-        if changed or any(id(record) in self._outdated for record in runs.records):
+        if changed or any(id(record) in self._outdated for record in Runs.among(evidence).records):
             raise _changed(markdown.listing(changed or ["a parameter or the code"]))
 
     def published(self) -> Runs:
         """The book's own runs, for a rerun to draw beside its own. In the book itself, none."""
         return kernel.as_published(self.name) if self.plan.changed else Runs([])
 
-    def say(self, text: str, *, answer: bool = False) -> None:
-        """Show a paragraph with computed numbers in it. An `answer` also opens the page."""
+    def say(self, text: str) -> None:
+        """Show a paragraph with computed numbers in it."""
         self._check_current()
-        _show(text, "answer" if answer else "text")
+        _show(text, "text")
 
     def prose(self, **verdicts: str) -> Callable[[Callable[[], str]], None]:
         """Decorate a function that returns a passage on the published runs, and show it.
@@ -307,8 +306,8 @@ class Chapter:
         if notes and found.measured:
             found = found.noting(*notes(found))
         self.findings[claim.id] = found
-        runs = sum((item for item in evidence if isinstance(item, Runs)), Runs([]))
-        entry = verdicts.entry(claim, found, self.name, stamps.scale(self.plan, runs))
+        scale = stamps.scale(self.plan, Runs.among(evidence))
+        entry = verdicts.entry(claim, found, self.name, scale)
         quiet = bool(self._is_the_book and found.controls and prose.published(self.name))
         body, basis = verdicts.box(entry, found.text, rerun=not self.plan.as_published, quiet=quiet)
         title = f"**{claim.id}: {markdown.prose(entries.verdict(entry))}**"

@@ -153,8 +153,7 @@ class Claim:
 
     def __call__(self, *evidence: Any) -> Finding:
         """Judge the claim on the seeds that have all their runs, if those can bear a verdict."""
-        groups = [item for item in evidence if isinstance(item, Runs)]
-        runs = sum(groups, Runs([]))
+        runs = Runs.among(evidence)
         if runs.missing:
             return Finding("pending", f"It still needs {runs.missing} of its runs.")
         if runs.diverged:
@@ -173,7 +172,7 @@ class Claim:
         if not groups:
             return found
         measured = {**found.measured, "seeds": min(len(group.seeds) for group in groups)}
-        runs, found = sum(groups, Runs([])), replace(found, measured=measured)
+        runs, found = Runs.among(groups), replace(found, measured=measured)
         found = _if_stand_in(runs, _if_idle(runs, found, success=self.success))
         return found if found.verdict == "not tested" else self._controlled(found, evidence)
 

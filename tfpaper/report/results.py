@@ -1,6 +1,6 @@
 """A chapter's runs as tidy tables."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +19,11 @@ class Runs:
     """Planned runs, each with its record, or with None if it has not been run yet."""
 
     pairs: Sequence[tuple[Planned, Record | None]]
+
+    @classmethod
+    def among(cls, evidence: Iterable[Any]) -> "Runs":
+        """All the runs in the evidence for a claim, which may hold other things too."""
+        return cls([pair for item in evidence if isinstance(item, cls) for pair in item.pairs])
 
     def where(self, **labels: Any) -> "Runs":
         """The runs with these labels. A list stands for any of its items."""

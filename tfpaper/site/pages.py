@@ -61,7 +61,6 @@ class Page:
     prose: dict[str, str] = field(default_factory=dict)
     _checked: bool = False  # whether its prose tells of this very build
     _opening: list[str] = field(default_factory=list)
-    _answers: list[str] = field(default_factory=list)
     _picture: dict[str, Any] = field(default_factory=dict)
 
     def write(self, notebook: dict[str, Any], source: Path) -> None:
@@ -104,7 +103,7 @@ class Page:
         items = "\n".join(f"- {headline(claim['entry'])}" for claim in self.claims)
         if (told := self.prose.get("answer")) and items:
             items = "" if self._checked else f"**The verdicts of this run:**\n\n{items}"
-        body = "\n\n".join(filter(None, [told, items, *self._answers]))
+        body = "\n\n".join(filter(None, [told, items]))
         return directive("admonition", "The answer", body, {"class": "answer"}) if body else ""
 
     def _render(self, output: dict[str, Any]) -> str:
@@ -126,8 +125,6 @@ class Page:
                     return box
                 self._opening.append(box)
                 return ""
-            case "answer":
-                self._answers.append("".join(text))
             case "prose":
                 self.prose[details["name"]], self._checked = "".join(text), details["checked"]
                 if details["name"] == "answer":
