@@ -5,7 +5,7 @@ import pytest
 from conftest import claims
 from test_claims import CIFAR, DEPTH, IMAGES, VECTORS, made_up, published, ranks, row_at, table
 from tfpaper.book.pca.bounds import after_deflation
-from tfpaper.book.sparse.asymptotics import in_regime
+from tfpaper.book.sparse.dynamics_plan import in_regime
 
 from tfpaper.pca.baselines import longest_samples
 from tfpaper.pca.data import covariance

@@ -15,7 +15,7 @@ import pytest
 import torch
 from bs4 import BeautifulSoup
 from conftest import ROOT, cli, edit, finish, start, write_toc
-from tfpaper.book.pca.trainers import SignFreeTrainer, sign_free_loss
+from tfpaper.book.pca.sign_free import SignFreeTrainer, sign_free_loss
 
 import tfpaper
 from tfpaper import pca, plans, sparse

@@ -235,6 +235,19 @@ def test_a_diverged_record_verifies_under_any_lapack(monkeypatch):
     assert replay(record, spec, Inputs()) == []
 
 
+def test_a_test_on_images_keeps_its_signs_even_if_it_diverges():
+    source = trained(source_spec := tiny_vectors())
+    pixels = np.random.default_rng(0).integers(256, size=(40, 9), dtype=np.uint8)
+    spec = OnImages(seed=0, source=source_spec, images="mnist")
+    broken = {name: np.full_like(weight, np.nan) for name, weight in source.weights.items()}
+    finished, diverged = (
+        Loop(spec, Inputs({"pixels": pixels}, weights=weights), "cpu").advance()
+        for weights in (source.weights, broken)
+    )
+    assert (finished.status, diverged.status) == ("finished", "diverged")
+    np.testing.assert_array_equal(diverged.arrays["signs/images"], finished.arrays["signs/images"])
+
+
 def test_an_edit_to_the_signs_of_labels_is_not_taken_for_another_lapack(monkeypatch):
     record, exact = trained(spec := tiny_vectors()), data.eigenvectors
     monkeypatch.setattr(data, "eigenvectors", lambda *arguments: -exact(*arguments))

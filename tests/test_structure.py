@@ -90,6 +90,19 @@ def test_the_engine_names_no_claim_and_no_chapter():
             assert not names & {n.value for n in nodes if isinstance(n, ast.Constant)}, name
 
 
+@pytest.mark.parametrize("name", CHAPTERS)
+def test_an_experiment_takes_at_most_four_files(name):
+    """They are its notebook, its plan and two more modules."""
+
+    def in_book(*roots):
+        return {module for module in sources.closure(*roots) if module.startswith(sources.BOOK)}
+
+    for modules in {run.spec.modules for run in plans.make_plan(name, {}, {}).runs()}:
+        assert len(in_book(*modules)) <= 2
+    experiments = 2 if name == "sparse/dynamics" else 1  # the reduced model and the full one
+    assert len(in_book(plans.module(name).__name__)) <= 1 + 2 * experiments
+
+
 def test_nothing_is_defined_and_never_used():
     files = [*MODULES.values(), *(ROOT / "book").rglob("*.py")]
     texts = [path.read_text() for path in [*files, *CHAPTERS.values()]]

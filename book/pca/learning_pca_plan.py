@@ -8,10 +8,10 @@ from tfpaper.markdown import listing, number
 from tfpaper.plans.parameters import Count, Positive, Seeds, Several, whole
 from tfpaper.plans.plan import Plan, Planned
 from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
-from tfpaper.report.controls import stopped_at
+from tfpaper.report.controls import altered, stopped_at
 from tfpaper.report.results import Runs
+from tfpaper.runs.record import Record
 
-from .shared import scored_by
 from .sign_free import RATIOS, LearnerOnImages, Learning
 from .supervised import Distribution
 
@@ -90,6 +90,16 @@ def by_ratio(runs: Runs) -> dict[float, float]:
     return {ratio: runs.by_rank(f"ratio {ratio}/abs_cosine").mean(0).min() for ratio in RATIOS}
 
 
+def _by_longest(record: Record) -> dict[str, Any]:
+    """The scores of the longest sample in place of the model's."""
+    scores = {
+        name.removeprefix("longest/"): value
+        for name, value in record.metrics.items()
+        if name.startswith("longest/")
+    }
+    return {"metrics": record.metrics | scores}
+
+
 @claim(
     "Beyond the paper",
     "pca-learning-recipes",
@@ -99,7 +109,7 @@ def by_ratio(runs: Runs) -> dict[float, float]:
     "{most_parameters} parameters and {most_minutes} minutes of training (partly: {partly[0]}, "
     "{partly[1]} and {partly[2]} for the first three)",
     success=True,
-    controls={"the untrained model": stopped_at(0), "the longest sample": scored_by("longest")},
+    controls={"the untrained model": stopped_at(0), "the longest sample": altered(_by_longest)},
 )
 def B1(
     runs: Runs,

@@ -4,23 +4,77 @@ from typing import Literal
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.functional import cosine_similarity
 
 from tfpaper.arrays import Array
 from tfpaper.pca import data
-from tfpaper.pca.learners import Answering, Plain, Tied
+from tfpaper.pca.learners import Answering, Plain, Tied, answer, standardised
 from tfpaper.pca.metrics import scores
 from tfpaper.pca.power import unit
+from tfpaper.pca.scheduled import ScheduledTrainer
 from tfpaper.runs.record import Arrays
 from tfpaper.runs.spec import spread
 from tfpaper.streams import stream
 
 from .supervised import OnImages, OnImagesRecipe, Supervised, SupervisedRecipe
-from .trainers import SignFreeTrainer, layer_by_layer
 
 RATIOS = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
 UNSEEN = ("gaussian", "spiked", "heavy-tailed")
 FEWER = 1024  # examples in each test beyond the main one
+
+
+def components(X: Tensor, V: Tensor) -> Tensor:
+    """Each sample's part along each eigenvector, scaled to a mean square length of 1.
+
+    The eigenvector enters twice, so its sign cancels. The shape is (count, N, k, D).
+    """
+    along = X @ V.mT
+    return (along * along.square().mean(1, keepdim=True).rsqrt())[..., None] * V[:, None]
+
+
+def sign_free_loss(objective: str, outputs: Tensor, X: Tensor, V: Tensor) -> Tensor:
+    """The mean over tokens and vectors of 1 - cos^2, or of the squared error in `components`."""
+    if objective == "cosine":
+        return 1 - cosine_similarity(outputs, V[:, None], -1).square().mean()
+    return (outputs - components(X, V)).square().sum(-1).mean()
+
+
+class SignFreeTrainer(ScheduledTrainer):
+    """Lowers `sign_free_loss` on standardised data."""
+
+    def __init__(
+        self,
+        model: nn.Module,
+        rate: float,
+        steps: int,
+        objective: str = "components",
+        muon: bool = False,
+    ) -> None:
+        super().__init__(model, rate, steps, muon)
+        self.objective = objective
+
+    def loss(self, X: Tensor, labels: Tensor) -> Tensor:
+        X = standardised(X)
+        return sign_free_loss(self.objective, self.model(X), X, labels)
+
+
+@torch.no_grad()
+def layer_by_layer(model: Tied, X: Tensor, V: Tensor) -> Tensor:
+    """The |cosine| of each vector that a linear read-out gets from each layer, (layers + 1, k).
+
+    The read-out is fitted on the first half of the examples and scored on the second.
+    """
+    X, half, scores = standardised(X), len(X) // 2, []
+    wanted = components(X[:half], V[:half]).transpose(2, 3).flatten(0, 2).cpu().double()
+    for h in model.stream(X):
+        seen = h[:, :half].flatten(1).cpu().double()  # Apple's GPUs have no float64
+        gram = seen @ seen.T
+        ridge = 1e-9 * gram.trace() * torch.eye(len(gram))
+        read_out = torch.linalg.solve(gram + ridge, seen @ wanted).to(h)
+        found = answer(torch.einsum("ck,cbnd->bnkd", read_out, h[:, half:]))
+        scores.append(cosine_similarity(found, V[half:], -1).abs().mean(0))
+    return torch.stack(scores)
 
 
 class Learning(Supervised):
@@ -138,7 +192,7 @@ class LearningRecipe(SupervisedRecipe):
     def evaluate(self) -> tuple[dict[str, float], Arrays]:
         spec, model = self.spec, self.trainer.model
         X, labels = self.held_out()
-        metrics, arrays = self.measure(X, labels), self.choices()
+        metrics, arrays = self.measure(X, labels), {}
         metrics["parameters"] = sum(weight.numel() for weight in model.parameters())
         # How much of the answers' direction is the same for every data set: 1/D if none, 1 if all.
         answers = unit(self.predict(X).numpy()).transpose(1, 0, 2)

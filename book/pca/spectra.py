@@ -5,21 +5,19 @@ from typing import Literal
 import numpy as np
 import torch
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
-from torch import Tensor
-from torch.nn.functional import normalize
+from torch import Tensor, nn
+from torch.nn.functional import normalize, pad
 
 from tfpaper.arrays import Array
 from tfpaper.pca import data
-from tfpaper.pca.data import random_spectra
 from tfpaper.pca.learners import Solver, Tied
 from tfpaper.pca.model import as_tensor
+from tfpaper.pca.scheduled import ScheduledTrainer
 from tfpaper.runs.recipe import Inputs
 from tfpaper.runs.record import Arrays
 from tfpaper.runs.spec import Spec, spread
-from tfpaper.runs.torch_recipes import TrainerRecipe
+from tfpaper.runs.torch_recipes import TrainerRecipe, tensors
 from tfpaper.streams import stream
-
-from .trainers import SpectraTrainer, sines
 
 TABLES = ("iris", "wine", "breast_cancer", "diabetes", "digits")
 HELD_OUT = 1000
@@ -98,6 +96,57 @@ def real_tables() -> dict[str, Array]:
     return tables
 
 
+def _clipped(gradient: Tensor) -> Tensor:
+    """No spectrum may pull harder than 1. One near a switch of order would drown all others."""
+    lengths = gradient.square().sum((0, 2, 3), keepdim=True).sqrt() * gradient.shape[1]
+    return gradient / lengths.clamp(min=1)
+
+
+def sines(model: Tied, spectra: Tensor, passes: int = 1) -> Tensor:
+    """The sine of the angle between read-out j and the j-th singular value alone, (count, k)."""
+    outputs = spectra[None, ..., None]
+    for _ in range(passes):
+        for h in model.stream(outputs[0], diagonal=True):
+            if h.requires_grad:
+                h.register_hook(_clipped)
+        outputs = torch.einsum("kc,cbnd->kbnd", model.read_out, h)
+    shares = normalize(outputs[..., 0], dim=-1).square()
+    others = 1 - torch.eye(len(shares), shares.shape[-1], dtype=shares.dtype, device=shares.device)
+    return ((shares * others[:, None]).sum(-1) + 1e-6).sqrt().T
+
+
+class SpectraTrainer(ScheduledTrainer):
+    """Lowers the mean of sin - 0.3 log cos^2. The spectra are in order, so they need no labels.
+
+    The sine asks for precision, and the logarithm still pulls where an answer is quite wrong.
+    Training can fall off a cliff at any time, so `remember` keeps the best weights so far.
+    """
+
+    model: Tied
+
+    def __init__(self, model: Tied, rate: float, steps: int, passes: int) -> None:
+        super().__init__(model, rate, steps)
+        self.passes = passes
+        self.best = pad(self._flat(), (1, 0), value=torch.inf)  # score, weights
+        self.momenta["best"] = self.best  # so that checkpoints hold it
+
+    def _flat(self) -> Tensor:
+        return nn.utils.parameters_to_vector(self.model.parameters()).detach()
+
+    def loss(self, X: Tensor, labels: Tensor) -> Tensor:
+        sine = sines(self.model, X, self.passes)
+        return (sine - 0.3 * (1.001 - sine**2).log()).mean()
+
+    def remember(self, score: Tensor) -> None:
+        """Keep the present weights if their score is the lowest yet."""
+        present = torch.cat([score.to(self.best).view(1), self._flat()])
+        self.best.copy_(torch.where(present[0] <= self.best[0], present, self.best))
+
+    def recall_best(self) -> None:
+        """Go back to the weights that were kept."""
+        nn.utils.vector_to_parameters(self.best[1:].clone(), self.model.parameters())
+
+
 def _block(spec: Spectra) -> Tied:
     read_outs = spec.k if spec.design == "one-pass" else 1
     return Tied(read_outs, spec.layers, spec.heads, spec.width, spec.unscaled)
@@ -122,13 +171,13 @@ class SpectraRecipe(TrainerRecipe[Spectra]):
 
     @classmethod
     def trained_model(cls, spec: Spectra, weights: Arrays) -> Solver:
-        (block := _block(spec)).load_state_dict({k: torch.tensor(w) for k, w in weights.items()})
+        (block := _block(spec)).load_state_dict(tensors(weights))
         return Solver(block, spec.passes if spec.design == "looped" else None, spec.k)
 
     def _draw(self, count: int, name: str, index: int) -> Tensor:
         spec, rng = self.spec, stream(self.spec.seed, name, index)
         rank = int(4 * ((spec.rank + 1) / 4) ** rng.random())
-        spectra = random_spectra(rng, count, rank, spec.steepest, spec.closest)
+        spectra = data.random_spectra(rng, count, rank, spec.steepest, spec.closest)
         return as_tensor(spectra, self.trainer.model)
 
     def step(self, t: int) -> Tensor:
@@ -148,7 +197,7 @@ class SpectraRecipe(TrainerRecipe[Spectra]):
         spec, solver = self.spec, self.trained_model(self.spec, self.weights())
         ratios = spec.steepest, spec.closest
         spectra = torch.tensor(
-            random_spectra(stream(spec.seed, "test"), HELD_OUT, spec.rank, *ratios)
+            data.random_spectra(stream(spec.seed, "test"), HELD_OUT, spec.rank, *ratios)
         )
         errors = sines(solver.block, spectra, spec.passes)
         unchanged = normalize(spectra)[:, : errors.shape[1]]

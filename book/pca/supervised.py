@@ -341,7 +341,7 @@ class SupervisedRecipe(TrainerRecipe[Supervised]):
         metrics = self.measure(*self.held_out())
         if self.spec.train_size:
             metrics["train_loss"] = self.loss_on(*self.fixed)
-        return metrics, self.choices()
+        return metrics, {}
 
 
 class OnImages(Spec):
@@ -418,6 +418,10 @@ class OnImagesRecipe(Recipe[OnImages]):
     def check_continuation(cls, spec: OnImages, provenance: dict[str, Any]) -> None:
         cls.source_recipe.check_continuation(spec.source, provenance)
 
+    def choices(self) -> Arrays:
+        vectors = self.spec.source.target == "eigenvectors"
+        return {"signs/images": signs.packed(self.held_out()[1])} if vectors else {}
+
     def recall(self, arrays: Arrays) -> None:
         self.source.recall(arrays)
 
@@ -428,10 +432,7 @@ class OnImagesRecipe(Recipe[OnImages]):
         return self.source.loss_on(*self.held_out())
 
     def evaluate(self) -> tuple[dict[str, float], Arrays]:
-        X, labels = self.held_out()
-        vectors = self.spec.source.target == "eigenvectors"
-        arrays = {"signs/images": signs.packed(labels)} if vectors else {}
-        return self.source.measure(X, labels), arrays
+        return self.source.measure(*self.held_out()), {}
 
     def state(self) -> Arrays:
         return {}

@@ -32,14 +32,6 @@ def first_alphas(D: float, eta: float, sigma: float) -> tuple[float, float]:
     return alphas[1], alphas[2]
 
 
-def in_regime(D: float, eta: float, sigma: float) -> bool:
-    """Whether D is large enough for the theorems, which leave that open.
-
-    Step 2 raises the score of j* by about eta^2 sigma^2 D / (8 pi). We ask for 3 log D.
-    """
-    return bool(sigma <= 1 / 3 and (eta * sigma) ** 2 * D / (8 * np.pi) >= 3 * np.log(D))
-
-
 def saturated(alpha: Array, D: float, sigma: float) -> tuple[Array, Array]:
     """With attention at 1: the loss, and minus its derivative in alpha."""
     slope = np.asarray(D * alpha * sigma, dtype=float)

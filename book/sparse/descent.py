@@ -24,6 +24,7 @@ from tfpaper.sparse.training import Minibatches
 from tfpaper.streams import stream
 
 FLOPS = 1e11
+J_STAR = 2  # where a run does not choose it, as in the paper. The tags make all positions alike.
 Attending = Literal["transformer"] | ImportPath
 Examples = tuple[Tensor, Tensor]
 
@@ -41,6 +42,11 @@ def transformer_bytes(stored: int, batch: int, d: int, D: int) -> float:
 def prefixed(prefix: str, metrics: dict[str, float]) -> dict[str, float]:
     """The metrics under names such as "test_loss"."""
     return {f"{prefix}_{name}": value for name, value in metrics.items()}
+
+
+def _fill(model: Model, weights: Arrays) -> None:
+    for name, weight in model.weights.items():
+        weight.copy_(torch.tensor(weights[name]))
 
 
 class SparseRecipe(Recipe[S]):
@@ -89,16 +95,14 @@ class SparseRecipe(Recipe[S]):
     @classmethod
     def trained_model(cls, spec: Any, weights: Arrays) -> Any:
         model = cls.new_model(spec)
-        for name, weight in model.weights.items():
-            weight.copy_(torch.tensor(weights[name]))
+        _fill(model, weights)
         return model.module.eval() if isinstance(model, Wrapped) else model
 
     def state(self) -> Arrays:
         return copies(self.model.weights)
 
     def load(self, state: Arrays) -> None:
-        for name, weight in self.model.weights.items():
-            weight.copy_(torch.tensor(state[name]))
+        _fill(self.model, state)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return moved(torch.as_tensor(array), self.device, torch.float32)

@@ -27,7 +27,7 @@ from tfpaper.report.claims import (
 )
 from tfpaper.report.results import Runs
 
-from .asymptotics import alpha_bounds, in_regime, late_descent
+from .asymptotics import alpha_bounds, late_descent
 from .population import Population
 from .symmetry import Blocks
 
@@ -101,6 +101,14 @@ class DynamicsPlan(Plan):
                     samples=4 * self.samples,
                 )
                 yield Planned(full, {"panel": "blocks", "regime": regime})
+
+
+def in_regime(D: float, eta: float, sigma: float) -> bool:
+    """Whether D is large enough for the theorems, which leave that open.
+
+    Step 2 raises the score of j* by about eta^2 sigma^2 D / (8 pi). We ask for 3 log D.
+    """
+    return bool(sigma <= 1 / 3 and (eta * sigma) ** 2 * D / (8 * np.pi) >= 3 * np.log(D))
 
 
 def _covered(proof: Runs) -> bool:

@@ -10,17 +10,17 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from tfpaper.arrays import Array
-from tfpaper.runs.recipe import Inputs, Sweep
+from tfpaper.runs.recipe import Sweep
 from tfpaper.runs.record import Arrays
 from tfpaper.runs.spec import Spec
 from tfpaper.sparse import Logistic, Transformer, descend, evaluate
 from tfpaper.sparse.baselines import group_lasso
 from tfpaper.sparse.data import group_sparse, unit_vector
 from tfpaper.sparse.model import Model
+from tfpaper.sparse.training import population_step
 from tfpaper.streams import stream
 
-from .descent import pass_seconds, transformer_bytes
-from .symmetry import J_STAR, Blocks, BlocksRecipe
+from .descent import J_STAR, SparseRecipe, pass_seconds, transformer_bytes
 
 MULTIPLES = (4.0, 16.0, 1.0, 64.0, 0.25)  # of the theorem's step size, the likeliest first
 Learner = Literal["pretrained", "from zero", "logistic", "group lasso", "oracle"]
@@ -115,15 +115,15 @@ class SampleSizeRecipe(Sweep[SampleSize]):
 
     @classmethod
     def reference_outputs(cls, spec: SampleSize) -> list[float]:
-        return BlocksRecipe.reference_outputs(spec)
+        return SparseRecipe.reference_outputs(spec)
 
     def _pretrained(self, d: int, D: int) -> Tensor:
         """W after population descent with the settings of the paper's Figure 1."""
-        spec = Blocks(seed=self.spec.seed, d=d, D=D, eta=0.5, sigma=0.25, steps=400, samples=512)
-        recipe = BlocksRecipe(spec, Inputs(), "cpu")
-        for t in range(spec.steps):
-            recipe.step(t)
-        return recipe.model.W
+        model, v_star = Transformer(d, D), unit_vector(d, stream(self.spec.seed, "v_star"))
+        for t in range(400):
+            rng = stream(self.spec.seed, "population", t)
+            population_step(model, v_star, j_star=J_STAR, sigma=0.25, eta=0.5, samples=512, rng=rng)
+        return model.W
 
     def _needed(
         self, W: Tensor, size: tuple[int, int], multiple: float, task: str, limit: int

@@ -55,8 +55,8 @@ class Loop:
                 record.metrics, record.arrays = recipe.evaluate()
                 if not all(map(math.isfinite, _losses(record.metrics))):
                     record.status = "diverged"
-            elif record.status == "diverged":
-                record.arrays = recipe.choices()
+            if record.status != "running":
+                record.arrays = record.arrays | recipe.choices()
             spent = clock() - started
         here = machine.describe(self.device)
         for name in ("device", "hardware"):  # a run may have moved between its slices
