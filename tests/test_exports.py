@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pypdf import PdfReader
+from tfpaper.book.sparse import plots
 
 from tfpaper.errors import TfpaperError
 from tfpaper.report import drawn, exports, style
@@ -32,7 +33,7 @@ def test_each_kind_of_mark_is_read_back_from_a_figure():
     lines.axhline(7, label="control")
     lines.plot(5, 6, "*", label="star")
     bars.bar(["a", "b"], [0.25, 0.5], label="bars")
-    style.attention_map(heat, np.array([[0.1, 0.2], [0.9, 0.8]]))
+    plots.attention_map(heat, np.array([[0.1, 0.2], [0.9, 0.8]]))
     by_name = {
         name: own.dropna(axis=1, how="all") for name, own in drawn.points(figure).groupby("series")
     }
