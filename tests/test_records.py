@@ -238,7 +238,7 @@ def test_a_diverged_record_verifies_under_any_lapack(monkeypatch):
 def test_a_test_on_images_keeps_its_signs_even_if_it_diverges():
     source = trained(source_spec := tiny_vectors())
     pixels = np.random.default_rng(0).integers(256, size=(40, 9), dtype=np.uint8)
-    spec = OnImages(seed=0, source=source_spec, images="mnist")
+    spec = OnImages(seed=0, source=dict(source_spec), images="mnist")
     broken = {name: np.full_like(weight, np.nan) for name, weight in source.weights.items()}
     finished, diverged = (
         Loop(spec, Inputs({"pixels": pixels}, weights=weights), "cpu").advance()
