@@ -8,7 +8,7 @@ from tfpaper.markdown import listing, number
 from tfpaper.plans.parameters import Count, Positive, Seeds, Several, whole
 from tfpaper.plans.plan import Plan, Planned
 from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
-from tfpaper.report.controls import altered, stopped_at
+from tfpaper.report.controls import altered, scores_of, stopped_at
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
 
@@ -92,12 +92,7 @@ def by_ratio(runs: Runs) -> dict[float, float]:
 
 def _by_longest(record: Record) -> dict[str, Any]:
     """The scores of the longest sample in place of the model's."""
-    scores = {
-        name.removeprefix("longest/"): value
-        for name, value in record.metrics.items()
-        if name.startswith("longest/")
-    }
-    return {"metrics": record.metrics | scores}
+    return {"metrics": record.metrics | dict(scores_of(record, "longest"))}
 
 
 @claim(

@@ -33,7 +33,7 @@ from tfpaper.report.claims import (
     summary,
     weighed,
 )
-from tfpaper.report.controls import altered
+from tfpaper.report.controls import altered, scores_of
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
 
@@ -255,10 +255,8 @@ def scored_by(*controls: str) -> Control:
 
     def changes(record: Record) -> dict[str, Any]:
         metrics = dict(record.metrics)
-        for name, value in sorted(record.metrics.items()):  # so that a signed cosine comes last
-            control, _, metric = name.partition("/")
-            if control in controls:
-                metrics[metric] = metrics[metric.removeprefix("abs_")] = value
+        for metric, value in scores_of(record, *controls):  # a signed cosine comes last
+            metrics[metric] = metrics[metric.removeprefix("abs_")] = value
         loss = metrics["error"] if "error" in metrics else 1 - metrics["cosine"]
         return {"metrics": metrics | {"test_loss": loss}}
 

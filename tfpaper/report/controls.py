@@ -1,6 +1,6 @@
 """Controls that any experiment can have. Each rewrites a claim's evidence, to be judged again."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +17,14 @@ def altered(changes: Callable[[Record], dict[str, Any]]) -> Control:
         Runs([(run, replace(record, **changes(record))) for run, record in runs.finished()])
         for runs in groups
     ]
+
+
+def scores_of(record: Record, *controls: str) -> Iterator[tuple[str, float]]:
+    """The controls' metrics in the order of their names, with `trace/error` given as `error`."""
+    for name, value in sorted(record.metrics.items()):
+        control, _, metric = name.partition("/")
+        if control in controls:
+            yield metric, value
 
 
 def stopped_at(step: int) -> Control:
