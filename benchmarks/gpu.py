@@ -18,7 +18,7 @@ import click
 import numpy as np
 
 from tfpaper import markdown, plans
-from tfpaper.commands import notify
+from tfpaper._engine.commands import notify
 from tfpaper.errors import TfpaperError
 from tfpaper.runs import gpus, machine, workers
 from tfpaper.runs.progress import duration

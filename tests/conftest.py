@@ -18,8 +18,8 @@ from click.testing import CliRunner
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
-from tfpaper import locations, plans
-from tfpaper.cli import main
+from tfpaper import locations
+from tfpaper._engine.cli import main
 from tfpaper.runs import sources
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
@@ -48,13 +48,13 @@ def isolated(tmp_path, monkeypatch):
 
 
 class Claims:
-    """Each claim of the book by its id, from the plan of the chapter that shows it."""
+    """Each claim of the book by its id, from the module that defines it."""
 
     def __getattr__(self, name):
-        for path in ROOT.glob("book/*/*_plan.py"):
-            if re.search(rf"^def {name}\(| as {name}$", path.read_text(), re.M):
-                chapter = f"{path.parent.name}/{path.stem.removesuffix('_plan')}"
-                return getattr(plans.module(chapter), name)
+        for path in ROOT.glob("book/*/*.py"):
+            if re.search(rf"^def {name}\(", path.read_text(), re.M):
+                module = f"{sources.BOOK}{path.parent.name}.{path.stem}"
+                return getattr(sources.imported(module), name)
         raise AttributeError(name)
 
 

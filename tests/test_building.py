@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from tfpaper import markdown
-from tfpaper.site.execute import execute
+from tfpaper._engine.site.execute import execute
 
 FIELDS = "chapter controls criterion id measured notes paper rows scale seeds source statement"
 

@@ -9,8 +9,8 @@ import pytest
 from conftest import ROOT, claims
 from hypothesis import strategies
 from scipy.stats import spearmanr
-from tfpaper.book.pca import shared
-from tfpaper.book.pca.sign_free import RATIOS
+from tfpaper.book.pca import trends
+from tfpaper.book.pca.sign_free_runs import RATIOS
 
 from tfpaper import plans
 from tfpaper.report import kernel, stamps
@@ -158,7 +158,7 @@ def test_a_stand_in_model_cannot_refute_a_claim(drop, verdict):
 @hypothesis.given(strategies.lists(strategies.integers(0, 4), min_size=3, max_size=8))
 def test_the_rank_correlation_is_scipy_s_even_with_ties(values):
     expected = spearmanr(values, range(len(values)))[0] if len(set(values)) > 1 else 0
-    assert shared.spearman(np.array(values, float)) == pytest.approx(expected, abs=1e-6)
+    assert trends.spearman(np.array(values, float)) == pytest.approx(expected, abs=1e-6)
 
 
 def test_a_stand_in_model_cannot_lean_against_a_claim():

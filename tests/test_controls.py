@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from conftest import ROOT, claims
 from test_claims import CIFAR, DIMENSION, VALUES, VECTORS, made_up
-from tfpaper.book.pca import shared
+from tfpaper.book.pca import second_opinions, tuning
 
 from tfpaper import plans
 from tfpaper.report import kernel
@@ -74,13 +74,13 @@ def test_a_rate_is_chosen_once_it_has_no_untried_neighbour(losses, chosen):
             ]  # early steps and other seeds mislead
             curves = {"batch_loss": {"step": [19_000, 20_000], "value": values}}
             pairs.append((run, Record({}, "finished" if loss > 0 else "diverged", curves=curves)))
-    best = shared.tuned(Runs(pairs))
+    best = tuning.tuned(Runs(pairs))
     assert [run.spec.rate for run, _ in best.pairs] == [chosen] * (3 if chosen else 0)
 
 
 def test_figure_7_uses_the_rates_that_the_rule_chose():
     runs = kernel.as_published("pca/relu-softmax")
-    chosen = shared.tuned(runs.where(panel="rates"))
+    chosen = tuning.tuned(runs.where(panel="rates"))
     used = {record.key for record in runs.where(panel="eigenvectors").records}
     assert used == {record.key for record in chosen.records} and len(used) == 12
 
@@ -88,7 +88,7 @@ def test_figure_7_uses_the_rates_that_the_rule_chose():
 def test_ten_eigenvalues_use_the_rate_that_the_rule_chose_on_images_too():
     runs = kernel.as_published(VALUES)
     used = {record.key for record in runs.where(panel="ranks").records}
-    chosen = shared.tuned(runs.where(panel="rank-rates"))
+    chosen = tuning.tuned(runs.where(panel="rank-rates"))
     assert len(used) == 3 and {record.key for record in chosen.records} == used
     tested = kernel.as_published("pca/real-data").where(panel="eigenvalues", data="synthetic")
     assert {record.key for record in tested.records} == used
@@ -100,7 +100,7 @@ def test_a_tuned_trend_is_noted_where_it_differs():
     )
 
     def notes(tuned):
-        return list(shared.dissent(claims.P3, ours, Runs([]), tuned)(claims.P3(ours)))[1:]
+        return list(second_opinions.dissent(claims.P3, ours, Runs([]), tuned)(claims.P3(ours)))[1:]
 
     assert notes(best) == ["tuned rates give: not reproduced, on one seed"]
     assert notes(ours) == notes(best.where(D=[5, 10, 40])) == []
@@ -115,7 +115,7 @@ def test_a_tuned_trend_is_noted_where_it_only_leans_another_way():
 
     ours, best = noisy(1), noisy(-1)
     assert claims.P3(ours).verdict == claims.P3(best).verdict == "inconclusive"
-    *_, note = shared.dissent(claims.P3, ours, Runs([]), best)(claims.P3(ours))
+    *_, note = second_opinions.dissent(claims.P3, ours, Runs([]), best)(claims.P3(ours))
     assert note == "tuned rates give: inconclusive and leans not reproduced"
 
 

@@ -8,11 +8,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from tfpaper.book.sparse import asymptotics, population
+from tfpaper.book.sparse.expectation import population_step
 from tfpaper.book.sparse.sample_size import counts, group_lasso, online, samples_needed
 from tfpaper.book.sparse.symmetry import block_shares, odd_size
 
 from tfpaper.sparse import Logistic, Transformer, descend, group_sparse
-from tfpaper.sparse.training import population_step
 
 
 def scores_of(state, D):

@@ -12,9 +12,9 @@ import pytest
 from pypdf import PdfReader
 from tfpaper.book.sparse import plots
 
+from tfpaper._engine.site import sharing
 from tfpaper.errors import TfpaperError
 from tfpaper.report import drawn, exports, style
-from tfpaper.site import sharing
 
 
 def three_panels():

@@ -9,13 +9,13 @@ import torch
 from conftest import ROOT, cli, tiny_pca
 
 from tfpaper import plans
-from tfpaper.commands import building, training
+from tfpaper._engine.commands import building, training
+from tfpaper._engine.outline import Outline
+from tfpaper._engine.site import summaries
 from tfpaper.report import kernel
 from tfpaper.runs import gpus, machine, workers
 from tfpaper.runs.record import Record
 from tfpaper.runs.stored import StoredRuns
-from tfpaper.site import summaries
-from tfpaper.site.scoreboard import Outline
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")

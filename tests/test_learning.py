@@ -4,12 +4,12 @@ import numpy as np
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from tfpaper.book.pca.scheduled import orthogonalised
 from tfpaper.book.pca.sign_free import components, sign_free_loss
 
 from tfpaper import plans
 from tfpaper.pca import data
 from tfpaper.pca.learners import Tied, answer, standardised
-from tfpaper.pca.scheduled import orthogonalised
 from tfpaper.runs.loop import Loop
 from tfpaper.runs.recipe import Inputs, recipe_of
 

@@ -11,8 +11,8 @@ import pytest
 from bs4 import BeautifulSoup
 from conftest import ROOT, add_chapter, cli, contents, make_book, write_toc
 
+from tfpaper._engine.site import output
 from tfpaper.errors import TfpaperError
-from tfpaper.site import output
 
 OUT = Path("out")
 

@@ -9,14 +9,14 @@ import pytest
 from bs4 import BeautifulSoup
 from conftest import ROOT, cli, write_toc
 
+from tfpaper._engine.outline import Outline
+from tfpaper._engine.site import summaries
+from tfpaper._engine.site.pages import Page
 from tfpaper.errors import TfpaperError
 from tfpaper.plans import notebooks
 from tfpaper.report import prose
 from tfpaper.report.claims import Finding
 from tfpaper.runs.store import Store
-from tfpaper.site import summaries
-from tfpaper.site.pages import Page
-from tfpaper.site.scoreboard import Outline
 
 CHAPTERS = notebooks.chapters(ROOT)
 

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 import torch
 from conftest import ROOT, cli, make_book, results, tiny_pca
-from tfpaper.book.pca.supervised import OnImages
+from tfpaper.book.pca.on_images import OnImages
 from tfpaper.book.sparse.descent import Selection
 
 from tfpaper import plans
-from tfpaper.commands import records
+from tfpaper._engine.commands import records
 from tfpaper.errors import DamagedError, TfpaperError
 from tfpaper.pca import data
 from tfpaper.plans import notebooks

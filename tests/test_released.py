@@ -15,7 +15,7 @@ from conftest import ROOT, cli, edit
 from test_experiments import guides_book
 
 import tfpaper
-from tfpaper.commands import records
+from tfpaper._engine.commands import records
 from tfpaper.runs.store import Store
 
 FORMAT_1, RELEASE = "17b60d6", "1ea5c68"

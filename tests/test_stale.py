@@ -15,7 +15,7 @@ from test_experiments import guides_book
 
 import tfpaper
 from tfpaper import plans
-from tfpaper.commands import records
+from tfpaper._engine.commands import records
 from tfpaper.report import Chapter, kernel
 from tfpaper.runs import acceptance, sources
 from tfpaper.runs.loop import Loop

@@ -15,14 +15,14 @@ import pytest
 from conftest import ROOT, cli
 
 from tfpaper import plans
+from tfpaper._engine.outline import outline
+from tfpaper._engine.site.summaries import readme_findings
 from tfpaper.plans import notebooks
 from tfpaper.runs import sources
-from tfpaper.site.scoreboard import outline
-from tfpaper.site.summaries import readme_findings
 
 PACKAGE, CHAPTERS = ROOT / "tfpaper", notebooks.chapters(ROOT)
 LIBRARY = {"errors", *sources.LIBRARY}
-BASE = {"entries", "errors", "files", "locations", "markdown"}
+BASE = {"entries", "errors", "files", "locations", "markdown", "outline"}
 MAY_IMPORT = {
     "arrays": {"errors"},
     "pca": {"arrays", "errors", "streams"},
@@ -49,6 +49,10 @@ def module_name(path):
 MODULES = {module_name(path): path for path in PACKAGE.rglob("*.py")}
 
 
+def part_of(module):
+    return module.replace("._engine.", ".").split(".")[1]
+
+
 def imports(path):
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.Import):
@@ -62,8 +66,8 @@ def test_imports_point_one_way():
     graph = {name: set(imports(path)) for name, path in MODULES.items() if name != "tfpaper"}
     graphlib.TopologicalSorter({name: used - {name} for name, used in graph.items()}).prepare()
     for name, used in graph.items():
-        part = name.split(".")[1]
-        ours = {other.split(".")[1] for other in used if other.startswith("tfpaper.")}
+        part = part_of(name)
+        ours = {part_of(other) for other in used if other.startswith("tfpaper.")}
         assert ours - {part} <= MAY_IMPORT.get(part, BASE), name
         libraries = {other.split(".")[0] for other in used}
         assert all(part in ONLY_IN[library] for library in libraries & set(ONLY_IN)), name
@@ -91,16 +95,28 @@ def test_the_engine_names_no_claim_and_no_chapter():
 
 
 @pytest.mark.parametrize("name", CHAPTERS)
-def test_an_experiment_takes_at_most_four_files(name):
-    """They are its notebook, its plan and two more modules."""
-
-    def in_book(*roots):
-        return {module for module in sources.closure(*roots) if module.startswith(sources.BOOK)}
-
+def test_a_fingerprint_follows_only_what_a_recipe_uses(name):
     for modules in {run.spec.modules for run in plans.make_plan(name, {}, {}).runs()}:
-        assert len(in_book(*modules)) <= 2
-    experiments = 2 if name == "sparse/dynamics" else 1  # the reduced model and the full one
-    assert len(in_book(plans.module(name).__name__)) <= 1 + 2 * experiments
+        used = set(sources.closure(*modules))
+        assert not used & {"tfpaper.pca.construction", "tfpaper.pca.solver", "tfpaper.pca"}
+        if name in ("pca/eigenvalues", "sparse/selection"):
+            assert not {module for module in used if module.endswith(("scheduled", "expectation"))}
+
+
+@pytest.mark.parametrize(
+    ("line", "whole"),
+    [
+        ("from tfpaper.pca import Trainer as T", False),
+        ("from tfpaper.pca.training import adam", False),
+        ("from tfpaper import pca", True),
+        ("from tfpaper.pca import *", True),
+        ("import tfpaper.pca.data", True),
+    ],
+)
+def test_a_fingerprint_follows_all_that_an_import_gives_access_to(line, whole, tmp_path):
+    (tmp_path / "mine.py").write_text(line)
+    used = sources.closure("mine")
+    assert "tfpaper.pca.training" in used and ("tfpaper.pca.solver" in used) == whole
 
 
 def test_nothing_is_defined_and_never_used():

@@ -5,14 +5,15 @@ import pytest
 from conftest import ROOT, claims
 from scipy import stats
 from test_claims import ATTENTION, DEPTH, DIMENSION, IMAGES, VALUES, VECTORS, made_up, published
-from tfpaper.book.pca import shared
+from tfpaper.book.pca import second_opinions, settings
 
-from tfpaper import entries, plans
+from tfpaper import plans
+from tfpaper._engine import entries
+from tfpaper._engine.site.badges import badge
 from tfpaper.report import kernel, stamps, uncertainty
 from tfpaper.report.claims import graded, weighed
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
-from tfpaper.site.pages import badge
 
 
 def above_zero(values):
@@ -68,11 +69,11 @@ def test_the_large_model_takes_over_only_with_every_row():
     count = Runs([(run, Record(run.spec.described(), "finished")) for run in planned])
     count = count.where(panel="count")
     small, large = count.where(reduced=True), count.where(reduced=False, seed=0)
-    assert shared.at_one_size(small + large) == large
-    beside = shared.small_beside_large(small + large)
+    assert settings.at_one_size(small + large) == large
+    beside = settings.small_beside_large(small + large)
     assert beside.records == small.records and small.reduced and not beside.reduced
     lacking = small + large.where(k=[1, 2, 4])
-    assert shared.at_one_size(lacking) == small and not shared.small_beside_large(lacking)
+    assert settings.at_one_size(lacking) == small and not settings.small_beside_large(lacking)
 
 
 @pytest.mark.parametrize("chapter", [VECTORS, "pca/real-data", "pca/convergence"])
@@ -131,7 +132,7 @@ def test_a_reading_must_span_the_sizes():
     runs = made_up("pca/readings", fill, given=plan.given)
     runs = runs.where(reading=["ours", "literal"]) + runs.where(reading="lower-rate", D=[5, 10, 20])
     runs += made_up("pca/readings", fill, given=plan.given, reading="unscaled", D=[5, 20, 40])
-    found = shared.under_readings(claims.P5, plan.dims, runs)
+    found = second_opinions.under_readings(claims.P5, plan.dims, runs)
     assert {name: one.verdict for name, one in found.items()} == {
         "ours": "reproduced",
         "literal": "not reproduced",

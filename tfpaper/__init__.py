@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tfpaper.experiments import curves, held_out, load, results, sweep
+    from tfpaper._engine.experiments import curves, held_out, load, results, sweep
 
 __all__ = ["curves", "held_out", "load", "results", "sweep"]
 __version__ = "0.2.0"
@@ -16,4 +16,4 @@ def __getattr__(name: str) -> Any:
     """These are imported on first use, so that `import tfpaper` is instant."""
     if name not in __all__:
         raise AttributeError(f"module 'tfpaper' has no attribute {name!r}")
-    return getattr(import_module("tfpaper.experiments"), name)
+    return getattr(import_module("tfpaper._engine.experiments"), name)

@@ -7,6 +7,6 @@ from pathlib import Path
 if Path(sys.path[0]) == Path.cwd() != Path(__file__).parent.parent:
     del sys.path[0]
 
-from tfpaper.cli import main
+from tfpaper._engine.cli import main
 
 main(prog_name="tfpaper")

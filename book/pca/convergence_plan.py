@@ -6,7 +6,7 @@ from typing import Literal
 from tfpaper.plans.parameters import Count, Several
 from tfpaper.plans.plan import Planned, labelled
 
-from .shared import Attention, Samples, Training
+from .settings import Attention, Samples, Training
 
 
 class ConvergencePlan(Training):

@@ -12,17 +12,9 @@ from tfpaper.plans.plan import Planned, labelled
 from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
 from tfpaper.report.results import Runs
 
-from .shared import (
-    FALLING,
-    FOR_VALUES,
-    READINGS,
-    UNTRAINED,
-    Attention,
-    Samples,
-    Training,
-    trend,
-)
-from .shared import P3 as P3
+from .controls import FOR_VALUES, UNTRAINED
+from .settings import READINGS, Attention, Samples, Training
+from .trends import FALLING, trend
 
 
 class EigenvaluesPlan(Training):

@@ -12,9 +12,8 @@ from tfpaper.plans.plan import Planned, labelled
 from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
 from tfpaper.report.results import Runs
 
-from .shared import FOR_VECTORS, READINGS, UNTRAINED, Attention, Samples, Training
-from .shared import P5 as P5
-from .shared import P6 as P6
+from .controls import FOR_VECTORS, UNTRAINED
+from .settings import READINGS, Attention, Samples, Training
 
 LONGEST_N = 20  # the column of Table 2 that belongs to no figure
 COMPARED_STEPS = 600  # of the large model in float32, to set beside the same steps in bfloat16

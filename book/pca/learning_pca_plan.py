@@ -12,7 +12,7 @@ from tfpaper.report.controls import altered, scores_of, stopped_at
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
 
-from .sign_free import RATIOS, LearnerOnImages, Learning
+from .sign_free_runs import RATIOS, LearnerOnImages, Learning
 from .supervised import Distribution
 
 FAILS = 0.9  # a |cos| below this is a failure

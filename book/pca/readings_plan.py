@@ -7,7 +7,7 @@ from typing import Literal
 from tfpaper.plans.parameters import Count, Several
 from tfpaper.plans.plan import Planned
 
-from .shared import ALL_READINGS, Samples, Training
+from .settings import ALL_READINGS, Samples, Training
 
 
 class ReadingsPlan(Training):

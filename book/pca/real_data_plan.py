@@ -13,8 +13,10 @@ from tfpaper.plans.plan import Planned
 from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
 from tfpaper.report.results import Runs
 
-from .shared import CONSTANT, Attention, Training, scored_by
-from .supervised import OnImages, Supervised
+from .controls import CONSTANT, scored_by
+from .on_images import OnImages
+from .settings import Attention, Training
+from .supervised import Supervised
 
 
 class RealDataPlan(Training):

@@ -17,7 +17,7 @@ from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
 from tfpaper.streams import stream
 
-from .spectra import Spectra, real_tables
+from .spectra_runs import Spectra, real_tables
 
 SCRIPT = Path(__file__).with_name("tied.js")  # the model, as the page runs it
 TRAINED, RANDOM, ONES = "trained", "untrained, random weights", "untrained, all weights 1"

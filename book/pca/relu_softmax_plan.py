@@ -12,9 +12,10 @@ from tfpaper.plans.plan import Planned, labelled
 from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
 from tfpaper.report.results import Runs
 
-from .shared import CONSTANT, UNTRAINED, Samples, Training
+from .controls import CONSTANT, UNTRAINED
+from .settings import Samples, Training
 
-# The paper gives Figure 7 no rate. These were chosen by `shared.rates_tried`, as a test confirms.
+# The paper gives Figure 7 no rate. These were chosen by `tuning.rates_tried`, as a test confirms.
 TUNED_RATES = {30: {"relu": 1e-3, "softmax": 3e-4}, 50: {"relu": 3e-4, "softmax": 1e-3}}
 PLAIN_D = 10  # at which layer norm is taken out
 

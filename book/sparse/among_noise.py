@@ -17,14 +17,7 @@ from tfpaper.sparse.data import among_noise, scale_pixels
 from tfpaper.sparse.model import Model
 from tfpaper.sparse.training import Minibatches
 
-from .descent import (
-    Epochs,
-    Examples,
-    SparseRecipe,
-    pass_seconds,
-    prefixed,
-    transformer_bytes,
-)
+from .recipes import Epochs, Examples, SparseRecipe, pass_seconds, prefixed, transformer_bytes
 
 PIXELS = 3 * 32 * 32
 CIFAR_TESTS = 20  # how many epochs end with a pass over the test images

@@ -23,7 +23,7 @@ from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
 
 from .among_noise import Cifar
-from .descent import Attending
+from .recipes import Attending
 
 PUBLISHED_VARIANT = "cifar10-jpeg"
 NO_ATTENTION = {"logistic regression on the noisy grid": swapped("model", "transformer", "noisy")}

@@ -16,7 +16,8 @@ from tfpaper.report.controls import altered, stopped_at
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
 
-from .descent import Attending, Selection
+from .descent import Selection
+from .recipes import Attending
 
 ONE_EPOCH = {"the model after one epoch": stopped_at(1)}
 

@@ -17,10 +17,10 @@ from tfpaper.sparse import Logistic, Transformer, descend, evaluate
 from tfpaper.sparse.baselines import group_lasso
 from tfpaper.sparse.data import group_sparse, unit_vector
 from tfpaper.sparse.model import Model
-from tfpaper.sparse.training import population_step
 from tfpaper.streams import stream
 
-from .descent import J_STAR, SparseRecipe, pass_seconds, transformer_bytes
+from .expectation import population_step
+from .recipes import J_STAR, SparseRecipe, pass_seconds, transformer_bytes
 
 MULTIPLES = (4.0, 16.0, 1.0, 64.0, 0.25)  # of the theorem's step size, the likeliest first
 Learner = Literal["pretrained", "from zero", "logistic", "group lasso", "oracle"]

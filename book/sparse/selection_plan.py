@@ -18,7 +18,8 @@ from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, sum
 from tfpaper.report.controls import stopped_at
 from tfpaper.report.results import Runs
 
-from .descent import Attending, Selection
+from .descent import Selection
+from .recipes import Attending
 
 ONE_STEP = {"the model after one step": stopped_at(1)}
 

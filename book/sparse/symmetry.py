@@ -11,10 +11,10 @@ from tfpaper.runs.spec import Spec
 from tfpaper.sparse import Transformer, mean_attention, unit_vector
 from tfpaper.sparse.data import group_sparse
 from tfpaper.sparse.metrics import value_metrics
-from tfpaper.sparse.training import odd_parts, population_step
 from tfpaper.streams import stream
 
-from .descent import J_STAR, SparseRecipe, pass_seconds, transformer_bytes
+from .expectation import odd_parts, population_step
+from .recipes import J_STAR, SparseRecipe, pass_seconds, transformer_bytes
 
 
 def odd_size(weights: dict[str, Tensor], d: int) -> float:

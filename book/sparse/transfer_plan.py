@@ -25,7 +25,9 @@ from tfpaper.report.claims import (
 from tfpaper.report.controls import swapped
 from tfpaper.report.results import Runs
 
-from .descent import Attending, Selection, Transfer
+from .descent import Selection
+from .new_task import Transfer
+from .recipes import Attending
 from .sample_size import Learner, SampleSize
 
 

@@ -25,6 +25,12 @@ class Planned:
     optional: bool = False
     spare: bool = False
 
+    @property
+    def setting(self) -> str:
+        """Its labels in words, such as "D = 5, heads = 2"."""
+        named = (f"{k} = {v}" for k, v in self.labels.items() if k not in ("panel", "reduced"))
+        return ", ".join(named).removeprefix("setting = ")
+
 
 def labelled(
     runs: Iterable[Planned], *, optional: bool = False, **labels: Any

@@ -14,7 +14,8 @@ import pandas as pd
 from IPython.display import display
 from matplotlib.figure import Figure
 
-from tfpaper import entries, markdown, plans
+from tfpaper import markdown, plans
+from tfpaper._engine import entries
 from tfpaper.errors import ParameterError
 from tfpaper.report import (
     diagrams,
@@ -306,11 +307,11 @@ class Chapter:
         if notes and found.measured:
             found = found.noting(*notes(found))
         self.findings[claim.id] = found
-        scale = stamps.scale(self.plan, Runs.among(evidence))
-        entry = verdicts.entry(claim, found, self.name, scale)
-        quiet = bool(self._is_the_book and found.controls and prose.published(self.name))
-        body, basis = verdicts.box(entry, found.text, rerun=not self.plan.as_published, quiet=quiet)
-        title = f"**{claim.id}: {markdown.prose(entries.verdict(entry))}**"
+        runs, rerun = Runs.among(evidence), not self.plan.as_published
+        scale = stamps.scale(self.plan, runs)
+        entry = verdicts.entry(claim, found, self.name, scale, runs, rerun=rerun)
+        body, basis = verdicts.box(entry, found.text, rerun=rerun)
+        title = f"**{claim.id}: {entries.word(entry)}**"
         _show(
             "\n\n".join([title, body, basis]),
             "claim",

@@ -1,17 +1,19 @@
 """A claim: what a paper says, the criterion set for it, and the code that judges it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from string import Formatter
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tfpaper._engine.entries import AT_LEAST, CONTROL_PASSES, IDLE, STAND_IN, sentence
 from tfpaper.markdown import listing, number
+from tfpaper.report.estimates import Gauge, left_open
 from tfpaper.report.results import Runs
-from tfpaper.report.uncertainty import ENOUGH, Array, supported
+from tfpaper.report.uncertainty import ENOUGH, Array, graded_draws
 
 LEARNED = 0.95  # the largest share of a blind guess's loss that counts as having learned
 SLIP, HYPOTHESIS, WEAKER = (
@@ -25,32 +27,13 @@ MERIT = {"reproduced": 2, "holds": 2, "partly": 1}
 Control = Callable[..., Sequence[Any]]
 
 
-@dataclass
-class Gauge:
-    """One part of a criterion, for the scoreboard's plot: values `relation` threshold."""
-
-    label: str
-    values: Any
-    relation: Literal["<", "≤", ">", "≥"]
-    threshold: float
-    weaker: float | None = None
-
-    def __post_init__(self) -> None:
-        self.values = np.ravel(np.asarray(self.values, float)).tolist()
-
-    @property
-    def met(self) -> bool:
-        """Whether every value stands in the relation to the threshold."""
-        compare = {"<": np.less, "≤": np.less_equal, ">": np.greater, "≥": np.greater_equal}
-        return bool(compare[self.relation](self.values, self.threshold).all())
-
-
 @dataclass(frozen=True)
 class Finding:
     """A verdict, the sentence that reports it, and the numbers behind both.
 
     `notes` are caveats of a few words, which stand beside the verdict wherever it is shown.
     `rows` names the items of each list in `measured`. `controls` has each control's verdict.
+    `answer` is one plain sentence with the claim's number, for where `text` is longer.
     """
 
     verdict: str
@@ -61,6 +44,7 @@ class Finding:
     gauges: Sequence[Gauge] = ()
     rows: Sequence[str] = ()
     controls: Mapping[str, str] = field(default_factory=dict)
+    answer: str = ""
 
     def noting(self, *notes: str) -> "Finding":
         """The same finding with further caveats."""
@@ -86,14 +70,36 @@ def weighed(
     measured: dict[str, Any],
     gauges: Sequence[Gauge] = (),
     rows: Sequence[str] = (),
+    answer: str = "",
 ) -> Finding:
-    """The finding of an experiment. `grade` takes the mean over seeds of each table."""
+    """The finding of an experiment: the strongest verdict that 95% of the draws support.
+
+    `grade` takes the mean over seeds of each table. The first of the `gauges` is the claim's
+    estimate, and if it shows a tie, the claim of a difference is not reproduced.
+    """
     if any(np.isnan(table).any() for table in by_seed):
         return not_tested("the model has no value for what it measures")
-    verdict, support = supported(grade, *by_seed)
-    found = Finding(verdict, text, measured, support, gauges=gauges, rows=rows)
-    if support is not None and support < ENOUGH:
-        return replace(found, verdict="inconclusive", notes=(f"leans {verdict}",))
+    of_means = grade(*(table.mean(0) for table in by_seed))
+    found = Finding(of_means, text, measured, gauges=gauges, rows=rows, answer=answer or text)
+    if min(map(len, by_seed)) < 2:
+        return found
+    shares = Counter(graded_draws(grade, *by_seed))
+
+    def concluded(verdict: str, *counted: str) -> Finding:
+        return replace(found, verdict=verdict, support=round(sum(shares[x] for x in counted), 3))
+
+    if gauges and gauges[0].tied and shares["not reproduced"] < ENOUGH:
+        tie = replace(found, verdict="not reproduced", support=round(gauges[0].below_tie, 3))
+        return tie.noting(f"no difference reaches the margin, {number(gauges[0].tie)}")
+    if shares[of_means] >= ENOUGH:
+        return concluded(of_means, of_means)
+    if shares["reproduced"] + shares["partly"] >= ENOUGH:
+        return concluded("partly", "reproduced", "partly").noting(f"{AT_LEAST} in full")
+    found = concluded("inconclusive", of_means)
+    if shares["partly"] + shares["not reproduced"] >= ENOUGH:
+        return found.noting("it holds in part at most")
+    if doubtful := [gauge for gauge in gauges if gauge.interval]:
+        return replace(found, answer=left_open(max(doubtful, key=lambda g: g.settled_by or np.inf)))
     return found
 
 
@@ -127,8 +133,7 @@ def _learned(runs: Runs) -> dict[str, bool]:
     shares: dict[str, list[float]] = defaultdict(list)
     for run, record in runs.finished():
         if (share := run.spec.share_of_blind_loss(record.metrics)) is not None:
-            labels = (f"{k} = {v}" for k, v in run.labels.items() if k not in ("panel", "reduced"))
-            shares[", ".join(labels).removeprefix("setting = ")] += [share]
+            shares[run.setting] += [share]
     return {setting: bool(np.mean(own) < LEARNED) for setting, own in shares.items()}
 
 
@@ -179,10 +184,10 @@ class Claim:
     def _controlled(self, found: Finding, evidence: Sequence[Any]) -> Finding:
         """Judge each control as the model was judged, and note any that does as well."""
         verdicts = {name: self.judge(*c(*evidence)).verdict for name, c in self.controls.items()}
-        for verdict, words in (("reproduced", "passes"), ("partly", "passes in part")):
+        for verdict, words in (("reproduced", ""), ("partly", " in part")):
             passing = [name for name, own in verdicts.items() if MERIT.get(own) == MERIT[verdict]]
             if passing and MERIT[verdict] >= MERIT.get(found.verdict, 0):
-                found = found.noting(f"a control {words}: {listing(passing)}")
+                found = found.noting(f"{CONTROL_PASSES}{words}: {listing(passing)}")
         return replace(found, controls=verdicts)
 
 
@@ -192,20 +197,19 @@ def _if_idle(runs: Runs, found: Finding, *, success: bool) -> Finding:
     if not (idle := [setting for setting in learned if not learned[setting]]):
         return found
     some = any(learned.values())
-    note = f"the model learned nothing at {listing(idle)}" if some else "no model learned anything"
+    note = f"{IDLE} at {listing(idle)}" if some else "no model learned anything"
     if some and not success:
         return found.noting(note)
     verdict = "not reproduced" if success else "not tested"
-    return replace(found, verdict=verdict, support=None, notes=(note,))
+    return replace(found, verdict=verdict, support=None, notes=(note,), answer=sentence(note))
 
 
 def _if_stand_in(runs: Runs, found: Finding) -> Finding:
     """A smaller model can support a claim that was made for a larger one, but not refute it."""
-    notes = tuple(note for note in found.notes if note != "leans not reproduced")
-    if runs.reduced and (found.verdict == "not reproduced" or notes != found.notes):
+    if runs.reduced and found.verdict == "not reproduced":
         text = f"{found.text} The small model misses it, but the claim is about the large one."
-        found = replace(found, verdict="not tested", text=text, support=None, notes=notes)
-    return found.noting("a smaller model stands in") if runs.reduced else found
+        found = replace(found, verdict="not tested", text=text, answer=text, support=None)
+    return found.noting(STAND_IN) if runs.reduced else found
 
 
 class _Thresholds(Formatter):

@@ -4,7 +4,8 @@ import inspect
 import traceback
 from collections.abc import Callable, Mapping
 
-from tfpaper import files, locations
+from tfpaper import locations
+from tfpaper._engine import files
 from tfpaper.errors import TfpaperError
 from tfpaper.report.claims import Finding
 

@@ -1,9 +1,11 @@
 """The one rule by which every experimental verdict allows for the spread over seeds."""
 
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import stdtrit
 
 from tfpaper.streams import stream
 
@@ -25,15 +27,28 @@ def redrawn(by_seed: Array) -> Array:
     return mean + np.tensordot(weights, by_seed - mean, 1)
 
 
-def supported(grade: Callable[..., str], *tables: Array) -> tuple[str, float | None]:
-    """The grade of the tables' means, and the share of draws with that grade. One seed has none.
+def graded_draws(grade: Callable[..., str], *tables: Array) -> dict[str, float]:
+    """The share of the draws that gets each grade.
 
-    >>> sign = lambda x: "above" if x > 0 else "below"
-    >>> supported(sign, np.array([3.0, 3.1, 2.9])), supported(sign, np.array([-1.0]))
-    (('above', 1.0), ('below', None))
+    >>> graded_draws(lambda x: "above" if x > 0 else "below", np.array([3.0, 3.1, 2.9]))
+    {'above': 1.0}
     """
-    verdict = grade(*(table.mean(0) for table in tables))
-    if min(map(len, tables)) < 2:
-        return verdict, None
-    draws = zip(*map(redrawn, tables), strict=True)
-    return verdict, round(sum(grade(*draw) == verdict for draw in draws) / DRAWS, 3)
+    counts = Counter(grade(*draw) for draw in zip(*map(redrawn, tables), strict=True))
+    return {name: count / DRAWS for name, count in counts.items()}
+
+
+def interval(by_seed: Array) -> tuple[Array, Array]:
+    """Student's 95% interval for the mean over seeds."""
+    seeds = len(by_seed)
+    half = stdtrit(seeds - 1, 0.975) * by_seed.std(0, ddof=1) / np.sqrt(seeds)
+    return by_seed.mean(0) - half, by_seed.mean(0) + half
+
+
+def seeds_to_settle(leads: Array, margin: float | None, most: int) -> int | None:
+    """The seeds at which this mean and spread would show a sign, or a lead below the `margin`."""
+    seeds = np.arange(len(leads) + 1, most + 1)
+    errors = leads.std(ddof=1) / np.sqrt(seeds)
+    settled = stdtrit(seeds - 1, ENOUGH) * errors < abs(leads.mean())
+    if margin is not None:
+        settled |= leads.mean() + stdtrit(seeds - 1, 0.975) * errors < margin
+    return int(seeds[settled][0]) if settled.any() else None

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from tfpaper import files, locations
+from tfpaper import locations
+from tfpaper._engine import files
 from tfpaper.runs import sources
 from tfpaper.runs.record import Record
 from tfpaper.runs.spec import Spec

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import import_module, invalidate_caches
 from importlib.util import cache_from_source, find_spec, resolve_name
+from itertools import accumulate
 from pathlib import Path
 from types import ModuleType
 
@@ -38,7 +39,8 @@ class Source:
 def _imported_names(tree: ast.Module, package: str) -> Iterator[str]:
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            for alias in node.names:  # `import a.b` gives access to all of `a` too
+                yield from accumulate(alias.name.split("."), "{}.{}".format)
         elif isinstance(node, ast.ImportFrom):
             with suppress(ImportError):  # importing the module will say what is wrong
                 base = resolve_name("." * node.level + (node.module or ""), package)
@@ -96,6 +98,15 @@ def _is_foreign(name: str, path: Path) -> bool:
     return top != "tfpaper" and (installed or top in sys.stdlib_module_names)
 
 
+def _through_parent(name: str) -> list[str]:
+    """What a dotted name takes from its parent. The library's packages only pass names on."""
+    parent, _, last = name.rpartition(".")
+    path = locate(parent) if in_library(parent) and last != "*" else None
+    if path and path.stem == "__init__":
+        return [passed for passed in read(parent, path).imports if passed.endswith(f".{last}")]
+    return [parent]
+
+
 def closure(*roots: str) -> dict[str, Source]:
     """Some modules, and all that they import from the library, the book and the reader's files."""
     found, seen, waiting = {}, {""}, list(roots)
@@ -103,7 +114,7 @@ def closure(*roots: str) -> dict[str, Source]:
         if (name := waiting.pop()) in seen:
             continue
         seen.add(name)
-        waiting.append(name.rpartition(".")[0])
+        waiting += _through_parent(name)
         if (path := locate(name)) and not _is_foreign(name, path):
             found[name] = read(name, path)
             waiting += found[name].imports

@@ -8,12 +8,14 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
-from tfpaper import entries, locations, markdown
+from tfpaper import locations, markdown
+from tfpaper._engine import entries
+from tfpaper._engine.outline import Outline, series
+from tfpaper._engine.site.pages import Page
+from tfpaper._engine.site.scoreboard import scoreboard
 from tfpaper.errors import TfpaperError
 from tfpaper.runs import gpus, machine
 from tfpaper.runs.progress import duration
-from tfpaper.site.pages import Page
-from tfpaper.site.scoreboard import Outline, scoreboard, series
 
 FAILED = ("not reproduced", "fails as printed")
 QUOTE = re.compile(
@@ -26,7 +28,7 @@ def claims_of(pages: Sequence[Page], outline: Outline) -> list[dict[str, Any]]:
     """The pages' claims: by paper, experiments before theorems, then by number."""
 
     def order(claim: dict[str, Any]) -> tuple[bool, str, bool, str, int]:
-        paper, letters = claim["entry"]["paper"], series(claim["entry"])
+        paper, letters = claim["entry"]["paper"], series(claim["entry"]["id"])
         place = int(claim["entry"]["id"].removeprefix(letters) or 0)
         return paper not in outline.papers, paper, letters == outline.ours, letters, place
 
@@ -96,7 +98,7 @@ def readme_findings(claims: Sequence[dict[str, Any]], outline: Outline) -> str:
         if entry["verdict"] != "pending"
         and (
             entry["id"] in outline.main
-            or series(entry) == outline.ours
+            or series(entry["id"]) == outline.ours
             or entry["verdict"] in FAILED
         )
     ]

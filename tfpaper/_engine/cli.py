@@ -127,7 +127,7 @@ def run(
     chapter: str, pairs: list[tuple[str, str]], files: list[Path], out: Path | None, **flags: Any
 ) -> None:
     """Rerun one chapter, into a notebook and a page."""
-    from tfpaper.commands import building, training
+    from tfpaper._engine.commands import building, training
     from tfpaper.plans import notebooks
 
     given = _parameters(pairs, files)
@@ -144,7 +144,7 @@ def build(out: Path, pdf: bool, **flags: Any) -> None:
 
     It shows the published runs and trains none, unless --fresh or --profile quick is given.
     """
-    from tfpaper.commands import building, training
+    from tfpaper._engine.commands import building, training
 
     building.build(training.Options(**flags), out, as_pdf=pdf)
 
@@ -157,7 +157,7 @@ def train(
     chapters: list[str], pairs: list[tuple[str, str]], files: list[Path], **flags: Any
 ) -> None:
     """Train the missing runs of some or all chapters, seed 0 first."""
-    from tfpaper.commands import training
+    from tfpaper._engine.commands import training
     from tfpaper.plans import notebooks
 
     book, options = locations.book(), training.Options(**flags)
@@ -192,10 +192,10 @@ def sweep(
     **flags: Any,
 ) -> None:
     """Train a chapter's runs over a grid of parameters, and write one row for each run."""
-    from tfpaper import experiments
-    from tfpaper.commands import training
+    from tfpaper._engine import experiments
+    from tfpaper._engine.commands import training
+    from tfpaper._engine.site import output
     from tfpaper.plans.parameters import alternatives
-    from tfpaper.site import output
 
     given, options, varied = _parameters([*pairs, *vary], files), training.Options(**flags), {}
     for name, values in vary:
@@ -217,7 +217,7 @@ def sweep(
 @main.command()
 def publish() -> None:
     """Copy the book's finished runs and claims to book/records."""
-    from tfpaper.commands import building, records
+    from tfpaper._engine.commands import building, records
 
     if locations.book().is_relative_to(locations.PACKAGE):
         raise TfpaperError("publish writes to the book: use a checkout, or a copy and --book")
@@ -231,7 +231,7 @@ def publish() -> None:
 @click.option("--device", type=DEVICES, default="auto", help="Where --full trains [auto].")
 def verify(full: str | None, no_skip: bool, device: str) -> None:
     """Check the published runs against today's code."""
-    from tfpaper.commands import records
+    from tfpaper._engine.commands import records
 
     if full is None:
         records.verify(allow_skips=not no_skip)
@@ -247,7 +247,7 @@ def accept(fingerprints: list[str]) -> None:
     It replays their first steps, and refuses on a mismatch. For the rest it takes your word.
     Runs from before an earlier edit are accepted only if you name their fingerprints.
     """
-    from tfpaper.commands import accepting
+    from tfpaper._engine.commands import accepting
 
     accepting.accept(fingerprints)
 
@@ -257,7 +257,7 @@ def accept(fingerprints: list[str]) -> None:
 @click.option("--mirror", metavar="URL", help="A server laid out like the data folder.")
 def data(names: list[str], mirror: str | None) -> None:
     """Download the data sets. No other command uses the internet."""
-    from tfpaper.commands.download import download
+    from tfpaper._engine.commands.download import download
 
     download(names or DATASETS, mirror)
 

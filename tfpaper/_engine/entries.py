@@ -4,8 +4,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tfpaper import files
+from tfpaper._engine import files
 from tfpaper.markdown import number, prose, table
+
+ANSWERS = {
+    "reproduced": "yes",
+    "holds": "yes",
+    "partly": "in part",
+    "holds after repair": "in part",
+    "not reproduced": "no",
+    "fails as printed": "no",
+}
+CONTROL_PASSES, LEFT_OUT, AT_LEAST = "a control passes", "this run leaves out", "it may yet hold"
+IDLE, STAND_IN = "the model learned nothing", "a smaller model stands in"
+IN_SIGHT = (CONTROL_PASSES, LEFT_OUT, AT_LEAST, IDLE, STAND_IN)
 
 
 def _checked(entries: Any) -> list[dict[str, Any]]:
@@ -17,16 +29,32 @@ def read(folder: Path) -> list[dict[str, Any]]:
     return files.read_json(folder / "claims.json", _checked)
 
 
-def caveats(claim: Mapping[str, Any]) -> str:
-    """What must be said beside the verdict of an entry of claims.json."""
-    single = claim["measured"].get("seeds") == 1 and claim["verdict"] != "not tested"
-    provisional = ["provisional: one seed"] if single else []
-    return "; ".join([*provisional, *claim.get("notes", ())])
+def provisional(claim: Mapping[str, Any]) -> bool:
+    """Whether a verdict rests on one seed."""
+    return claim["measured"].get("seeds") == 1 and claim["verdict"] != "not tested"
+
+
+def word(claim: Mapping[str, Any]) -> str:
+    """A verdict as pages give it. The book's own claims are questions, and get a yes or a no."""
+    said: str = claim["verdict"]
+    said = ANSWERS.get(said, said) if claim.get("ours") else said
+    return f"{said}, provisional" if provisional(claim) else said
+
+
+def warnings(claim: Mapping[str, Any]) -> str:
+    """The notes that stay beside a verdict wherever it is shown, as sentences."""
+    return " ".join(sentence(note) for note in claim["notes"] if note.startswith(IN_SIGHT))
+
+
+def sentence(note: str) -> str:
+    """A note with a capital and a full stop."""
+    return f"{note[:1].upper()}{note[1:]}."
 
 
 def verdict(claim: Mapping[str, Any]) -> str:
-    """The verdict of an entry of claims.json, with its caveats."""
-    return f"{claim['verdict']} ({notes})" if (notes := caveats(claim)) else claim["verdict"]
+    """The verdict of an entry of claims.json, with all its caveats."""
+    notes = "; ".join(["provisional: one seed"] * provisional(claim) + claim.get("notes", []))
+    return f"{claim['verdict']} ({notes})" if notes else claim["verdict"]
 
 
 def backing(claim: Mapping[str, Any]) -> str:

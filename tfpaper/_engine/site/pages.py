@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from tfpaper import entries, markdown
+from tfpaper import markdown
+from tfpaper._engine.site import badges
 from tfpaper.markdown import directive
 
 ASSETS = "_assets"
@@ -17,36 +18,6 @@ PROMPTS = {"parameters": "Show the parameters", "injected-parameters": "Show the
 SOLUTION = {"code_prompt_show": "Solution", "code_prompt_hide": "Hide the solution"}
 LAYOUT = re.compile(r"\b(Left|Middle|Right):")
 ON_PHONES = "On this screen the panels stand in one column, with the left one on top."
-TONES = {
-    "reproduced": "good",
-    "holds": "good",
-    "partly": "mixed",
-    "holds after repair": "mixed",
-    "vacuous here": "mixed",
-    "not reproduced": "bad",
-    "fails as printed": "bad",
-}
-
-
-def _tone(entry: dict[str, Any]) -> str:
-    """The classes of a verdict: its colour, and whether it has a caveat."""
-    return TONES.get(entry["verdict"], "open") + (" caveated" if entries.caveats(entry) else "")
-
-
-def badge(entry: dict[str, Any]) -> str:
-    """A verdict as a coloured label, with its caveats."""
-    notes = markdown.prose(entries.verdict(entry).removeprefix(entry["verdict"]))
-    return f'<span class="verdict {_tone(entry)}">{entry["verdict"]}</span>{notes}'
-
-
-def link(entry: dict[str, Any]) -> str:
-    """A claim's id, as a link to its box."""
-    return f"[{entry['id']}](#claim-{entry['id'].lower()})"
-
-
-def headline(entry: dict[str, Any]) -> str:
-    """A claim and its verdict in one line."""
-    return f"{link(entry)} {markdown.prose(entry['statement'])} {badge(entry)}"
 
 
 @dataclass
@@ -100,7 +71,7 @@ class Page:
         return f"{{download}}`{label} </{ASSETS}/{file}>`"
 
     def _answer(self) -> str:
-        items = "\n".join(f"- {headline(claim['entry'])}" for claim in self.claims)
+        items = "\n".join(f"- {badges.headline(claim['entry'])}" for claim in self.claims)
         if (told := self.prose.get("answer")) and items:
             items = "" if self._checked else f"**The verdicts of this run:**\n\n{items}"
         body = "\n\n".join(filter(None, [told, items]))
@@ -135,14 +106,7 @@ class Page:
                 return _anchored(details["anchor"], "".join(text))
             case "claim":
                 self.claims.append(details)
-                entry = details["entry"]
-                options = {
-                    "class": f"claim {_tone(entry)}",
-                    "name": f"claim-{entry['id'].lower()}",
-                }
-                title = f"{entry['id']}: {markdown.prose(entries.verdict(entry))}"
-                basis = directive("dropdown", f"How {entry['id']} was judged", details["basis"])
-                return directive("admonition", title, f"{details['body']}\n\n{basis}", options)
+                return badges.box(details["entry"], details["body"], details["basis"])
         return "".join(text)
 
     def _figure(self, anchor: str, alt: str) -> tuple[str, list[str]]:

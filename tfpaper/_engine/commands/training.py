@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from tfpaper import locations, plans
-from tfpaper.commands import notify
+from tfpaper._engine.commands import notify
 from tfpaper.errors import ParameterError
 from tfpaper.plans import notebooks
 from tfpaper.plans.plan import Plan

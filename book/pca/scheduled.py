@@ -1,4 +1,4 @@
-"""Beyond the paper: the optimiser that trains the models of `learners`."""
+"""Beyond the paper: the optimiser that trains the models of `tfpaper.pca.learners`."""
 
 import torch
 from torch import Tensor, nn

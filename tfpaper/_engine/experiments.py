@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from tfpaper import locations, plans
-from tfpaper.commands import notify, training
+from tfpaper._engine.commands import notify, training
 from tfpaper.errors import ParameterError
 from tfpaper.plans import notebooks
 from tfpaper.plans.parameters import alternatives

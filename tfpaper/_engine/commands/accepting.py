@@ -8,8 +8,8 @@ from typing import NamedTuple
 import click
 
 from tfpaper import locations
-from tfpaper.commands import notify
-from tfpaper.commands.records import opened, replayed
+from tfpaper._engine.commands import notify
+from tfpaper._engine.commands.records import opened, replayed
 from tfpaper.errors import ParameterError, TfpaperError
 from tfpaper.runs import acceptance
 from tfpaper.runs.record import Record

@@ -12,9 +12,10 @@ from typing import Any
 import yaml
 
 from tfpaper import locations
+from tfpaper._engine.outline import outline
+from tfpaper._engine.site import finishing, sharing, summaries
+from tfpaper._engine.site.pages import ASSETS, Page
 from tfpaper.errors import TfpaperError
-from tfpaper.site import finishing, scoreboard, sharing, summaries
-from tfpaper.site.pages import ASSETS, Page
 
 COLAB = "<!-- install in Colab -->"
 
@@ -39,10 +40,10 @@ def _stage_files(book: Path, stage: Path) -> list[Path]:
 
 def stage_book(book: Path, stage: Path, pages: Sequence[Page]) -> None:
     """Add a book's other files to its staged chapters."""
-    config, outline = _stage_config(book, stage), scoreboard.outline(book)
+    config, layout = _stage_config(book, stage), outline(book)
     shutil.copyfile(book / "_toc.yml", stage / "_toc.yml")
     for path in _stage_files(book, stage):
-        text = summaries.fill(path.read_text(encoding="utf-8-sig"), path.name, pages, outline)
+        text = summaries.fill(path.read_text(encoding="utf-8-sig"), path.name, pages, layout)
         if COLAB in text:
             text = text.replace(COLAB, sharing.how_to_install(config, stage))
         path.write_text(text, encoding="utf-8")
@@ -91,6 +92,6 @@ def render(stage: Path, pages: Sequence[Page], beside: Sequence[dict[str, Any]] 
 
 def claims_json(pages: Sequence[Page], beside: Sequence[dict[str, Any]] = ()) -> str:
     """The text of claims.json, with one claim on each line."""
-    claims = summaries.claims_of(pages, scoreboard.outline(locations.book()))
+    claims = summaries.claims_of(pages, outline(locations.book()))
     entries = [*beside, *(claim["entry"] for claim in claims)]
     return "[\n" + ",\n".join(json.dumps(e, ensure_ascii=False) for e in entries) + "\n]\n"

@@ -2,42 +2,17 @@
 
 import html
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tfpaper import entries, markdown
-from tfpaper.errors import TfpaperError
+from tfpaper import markdown
+from tfpaper._engine import entries
+from tfpaper._engine.outline import Outline, series
+from tfpaper._engine.site.badges import badge, link
 from tfpaper.markdown import directive, number
-from tfpaper.site.pages import badge, link
-from tfpaper.site.sharing import read_config
 
 WIDTH = 220
-
-
-@dataclass(frozen=True)
-class Outline:
-    """How a book's claims are laid out: the section `claims` of its _config.yml."""
-
-    papers: dict[str, str] = field(default_factory=dict)  # a heading for each folder of chapters
-    series: dict[str, str] = field(default_factory=dict)  # a heading for the letters of an id
-    ours: str = ""  # the letters of the book's own claims
-    main: Sequence[str] = ()  # the claims that the README lists, beside all that failed
-
-
-def outline(book: Path) -> Outline:
-    """A book's outline."""
-    try:
-        return Outline(**read_config(book).get("claims", {}))
-    except TypeError as error:
-        raise TfpaperError(f"cannot read `claims` in {book / '_config.yml'}: {error}") from error
-
-
-def series(entry: dict[str, Any]) -> str:
-    """The letters of a claim's id."""
-    return str(entry["id"].rstrip("0123456789"))
 
 
 def plot(gauge: dict[str, Any]) -> str:
@@ -81,7 +56,7 @@ def scoreboard(claims: Sequence[dict[str, Any]], outline: Outline) -> Iterator[s
         paper, kind = "Other chapters", ""
         if claim["entry"]["paper"] in outline.papers:
             paper = outline.papers[claim["entry"]["paper"]]
-            kind = outline.series.get(series(claim["entry"]), "Other claims")
+            kind = outline.series.get(series(claim["entry"]["id"]), "Other claims")
         if paper != headings[0]:
             yield f"## {paper}"
         if kind and (paper, kind) != headings:

@@ -10,8 +10,8 @@ from typing import Any
 import yaml
 
 from tfpaper import __version__, locations, markdown
+from tfpaper._engine.site.pages import ASSETS
 from tfpaper.errors import TfpaperError
-from tfpaper.site.pages import ASSETS
 
 WHEEL = f"tfpaper-{__version__}-py3-none-any.whl"
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import click
 
 from tfpaper import locations, plans
-from tfpaper.commands import notify, training
+from tfpaper._engine.commands import notify, training
 from tfpaper.errors import MissingDataError, ParameterError, TfpaperError
 from tfpaper.plans import notebooks
 from tfpaper.runs.record import Record

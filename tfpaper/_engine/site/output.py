@@ -10,7 +10,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from tfpaper import files, locations
+from tfpaper import locations
+from tfpaper._engine import files
 from tfpaper.errors import ParameterError, TfpaperError
 
 LEDGER = ".tfpaper-files.json"  # for each chapter, or the whole book: its files and their hashes

@@ -1,4 +1,4 @@
-"""What the commands do. `tfpaper.cli` reads their arguments."""
+"""What the commands do. `tfpaper._engine.cli` reads their arguments."""
 
 import click
 

@@ -14,18 +14,20 @@ from typing import Any
 import click
 import psutil
 
-from tfpaper import entries, files, locations
-from tfpaper.commands import notify
-from tfpaper.commands.training import Options, plan_chapters, prepare
+from tfpaper import locations
+from tfpaper._engine import entries, files
+from tfpaper._engine.commands import notify
+from tfpaper._engine.commands.training import Options, plan_chapters, prepare
+from tfpaper._engine.outline import outline
+from tfpaper._engine.site import book, output, pdf, sharing, summaries
+from tfpaper._engine.site.execute import execute
+from tfpaper._engine.site.pages import ASSETS, Page
 from tfpaper.errors import TfpaperError
 from tfpaper.plans import notebooks
 from tfpaper.plans.plan import Plan
 from tfpaper.runs import machine
 from tfpaper.runs.progress import duration
 from tfpaper.runs.spec import digest
-from tfpaper.site import book, output, pdf, scoreboard, sharing, summaries
-from tfpaper.site.execute import execute
-from tfpaper.site.pages import ASSETS, Page
 
 MOST_KERNELS = 4
 
@@ -142,7 +144,7 @@ def publish_claims() -> None:
 
 def _refresh_readme(readme: Path, claims: str, assets: Path) -> None:
     """Rewrite its verdicts, and each figure that it shows as book/records/ANCHOR.png."""
-    findings = summaries.readme_findings(json.loads(claims), scoreboard.outline(readme.parent))
+    findings = summaries.readme_findings(json.loads(claims), outline(readme.parent))
     text = readme.read_text("utf-8")
     place = "(?s)<!-- findings -->.*<!-- end of findings -->"
     files.replace(readme.resolve(), re.sub(place, lambda _: findings, text))

@@ -1,0 +1,33 @@
+"""The dull guesses that take the same test as the paper's trained models."""
+
+from typing import Any
+
+from tfpaper.report.claims import (
+    Control,
+)
+from tfpaper.report.controls import altered, scores_of
+from tfpaper.runs.record import Record
+
+
+def scored_by(*controls: str) -> Control:
+    """A control's scores in place of the model's. One that has no sign is excused from it."""
+
+    def changes(record: Record) -> dict[str, Any]:
+        metrics = dict(record.metrics)
+        for metric, value in scores_of(record, *controls):  # a signed cosine comes last
+            metrics[metric] = metrics[metric.removeprefix("abs_")] = value
+        loss = metrics["error"] if "error" in metrics else 1 - metrics["cosine"]
+        return {"metrics": metrics | {"test_loss": loss}}
+
+    return altered(changes)
+
+
+def _on_the_first_batch(record: Record) -> dict[str, Any]:
+    loss = record.first_losses[0]
+    return {"metrics": record.metrics | {"test_loss": loss, "error": loss, "cosine": 1 - loss}}
+
+
+CONSTANT = {"the best constant": scored_by("constant")}
+FOR_VALUES = CONSTANT | {"the trace": scored_by("trace")}
+FOR_VECTORS = CONSTANT | {"the unsigned longest sample": scored_by("longest")}
+UNTRAINED = {"the models before any step": altered(_on_the_first_batch)}

@@ -1,0 +1,50 @@
+"""A verdict on a page: its coloured label, its line in a list, and its box in a chapter."""
+
+from typing import Any
+
+from tfpaper import markdown
+from tfpaper._engine import entries
+from tfpaper.markdown import directive
+
+TONES = {
+    "reproduced": "good",
+    "holds": "good",
+    "partly": "mixed",
+    "holds after repair": "mixed",
+    "vacuous here": "mixed",
+    "not reproduced": "bad",
+    "fails as printed": "bad",
+}
+
+
+def tone(entry: dict[str, Any]) -> str:
+    """The class that gives a verdict its colour."""
+    return TONES.get(entry["verdict"], "open")
+
+
+def _classes(entry: dict[str, Any]) -> str:
+    return tone(entry) + (" provisional" if entries.provisional(entry) else "")
+
+
+def badge(entry: dict[str, Any]) -> str:
+    """A verdict as a coloured label."""
+    return f'<span class="verdict {_classes(entry)}">{entries.word(entry)}</span>'
+
+
+def link(entry: dict[str, Any]) -> str:
+    """A claim's id, as a link to its box."""
+    return f"[{entry['id']}](#claim-{entry['id'].lower()})"
+
+
+def headline(entry: dict[str, Any]) -> str:
+    """A claim, its verdict and the caveats that must stay in sight, in one line."""
+    said = f"{link(entry)} {markdown.prose(entry['statement'])} {badge(entry)}"
+    return f"{said} {markdown.prose(entries.warnings(entry))}".rstrip()
+
+
+def box(entry: dict[str, Any], body: str, basis: str) -> str:
+    """A claim's box in its chapter, with its `basis` folded away."""
+    options = {"class": f"claim {_classes(entry)}", "name": f"claim-{entry['id'].lower()}"}
+    fold = directive("dropdown", f"How {entry['id']} was judged", basis)
+    title = f"{entry['id']}: {entries.word(entry)}"
+    return directive("admonition", title, f"{body}\n\n{fold}", options)

@@ -1,0 +1,108 @@
+"""What a claim measures, set against its threshold, with the interval that its seeds leave."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from tfpaper.markdown import number
+from tfpaper.report.uncertainty import Array, interval, redrawn, seeds_to_settle
+
+Relation = Literal["<", "≤", ">", "≥"]
+COMPARE = {"<": np.less, "≤": np.less_equal, ">": np.greater, "≥": np.greater_equal}
+MOST_SEEDS = 1000  # beyond which nobody would try to settle a claim
+
+
+@dataclass
+class Gauge:
+    """One part of a criterion, for the scoreboard's plot: values `relation` threshold."""
+
+    label: str
+    values: Any
+    relation: Relation
+    threshold: float
+    weaker: float | None = None
+    # These come from `estimate`.
+    interval: tuple[float, float] | None = field(default=None, kw_only=True)
+    tie: float | None = field(default=None, kw_only=True)  # a value short of it makes no difference
+    below_tie: float = field(default=0, kw_only=True)  # the support for that
+    settled_by: int | None = field(default=None, kw_only=True)  # about how many seeds
+
+    def __post_init__(self) -> None:
+        self.values = np.ravel(np.asarray(self.values, float)).tolist()
+
+    @property
+    def met(self) -> bool:
+        """Whether every value stands in the relation to the threshold."""
+        return bool(COMPARE[self.relation](self.values, self.threshold).all())
+
+    @property
+    def value(self) -> float:
+        """The value that is furthest from meeting the criterion."""
+        return float((np.min if self.relation in ">≥" else np.max)(self.values or np.nan))
+
+    @property
+    def tied(self) -> bool:
+        """Whether the whole interval falls short of a difference that would count."""
+        if self.tie is None or self.interval is None:
+            return False
+        return not COMPARE[self.relation](self.interval, self.tie).any()
+
+    def __str__(self) -> str:
+        """The value and its interval, as an answer quotes them."""
+        if self.interval is None:
+            return number(self.value)
+        return f"{number(self.value)} [{number(self.interval)}]"
+
+    def entry(self) -> dict[str, Any]:
+        """Its form in claims.json."""
+        low, high = self.interval or (None, None)
+        return {"label": self.label, "value": self.value, "low": low, "high": high}
+
+
+def estimate(
+    label: str,
+    by_seed: Array,
+    relation: Relation,
+    threshold: float,
+    weaker: float | None = None,
+    *,
+    rows: Sequence[str] = (),
+    margin: float | None = None,
+    logarithm: bool = False,
+) -> Gauge:
+    """A gauge of the mean over seeds, with its 95% interval.
+
+    Of several settings, (seeds, settings), it takes the one whose interval reaches furthest to the
+    failing side, and names it from `rows`. A difference from the threshold that is below `margin`
+    counts as none. With `logarithm`, the seeds and the margin are natural logarithms of ratios.
+
+    >>> print(estimate("lead", np.array([1.0, 2.0, 3.0]), ">", 0))
+    2 [-0.484, 4.48]
+    """
+    table, side = by_seed.reshape(len(by_seed), -1), 1 if relation in ">≥" else -1
+    several = len(table) > 1
+    worst = int(np.argmin(interval(side * table)[0] if several else side * table[0]))
+    own, label = table[:, worst], f"{label} ({rows[worst]})" if len(rows) > 1 else label
+    shown, limit = (np.exp, np.log(threshold)) if logarithm else (float, threshold)
+    gauge = Gauge(label, shown(own.mean()), relation, threshold, weaker)
+    gauge.tie = None if margin is None else shown(limit + side * margin)
+    if several:
+        low, high = interval(own)
+        gauge.interval = float(shown(low)), float(shown(high))
+        leads = side * (own - limit)
+        gauge.settled_by = seeds_to_settle(leads, margin, MOST_SEEDS)
+        gauge.below_tie = 0 if margin is None else float(np.mean(redrawn(leads) < margin))
+    return gauge
+
+
+def left_open(gauge: Gauge) -> str:
+    """The answer to a claim that is in doubt: what is ruled out, and what would settle it."""
+    assert gauge.interval
+    low, high = map(number, gauge.interval)
+    seeds = f"about {gauge.settled_by}" if gauge.settled_by else f"over {MOST_SEEDS:,}"
+    return (
+        f"The {gauge.label} is {number(gauge.value)}, and neither below {low} nor above {high}; "
+        f"{seeds} seeds would settle it."
+    )
