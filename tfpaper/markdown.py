@@ -57,6 +57,17 @@ def number(value: Any) -> str:
     return re.sub(r"e\+?(-?)0?", r"e\1", f"{value:.{digits}g}")
 
 
+def bounded(numbers: Sequence[float]) -> list[str]:
+    """A value and the ends of its interval, each to the digits that the interval fixes.
+
+    >>> bounded([0.97, 0.9581, 0.9819]), bounded([0.97])
+    (['0.970', '0.958', '0.982'], ['0.97'])
+    """
+    if not 1e-6 < (width := max(numbers) - min(numbers)) < 1e3:
+        return list(map(number, numbers))
+    return [f"{x:z.{max(0, 1 - math.floor(math.log10(width / 2)))}f}" for x in numbers]
+
+
 def cell(value: Any) -> str:
     """Any value of a table as plain text. Four digits, as in a year, get no separator.
 
@@ -101,9 +112,9 @@ def listing(values: Iterable[Any]) -> str:
 
 
 def prose(text: str) -> str:
-    """A plain sentence as Markdown, in which the star of j* stays a star and powers are raised.
+    r"""A plain sentence as Markdown that shows just that sentence, but with its powers raised.
 
-    >>> print(prose("j* and n^(1/2)"))
-    j\\* and n<sup>1/2</sup>
+    >>> print(prose("j* < n^(1/2)"))
+    j\* \< n<sup>1/2</sup>
     """
-    return re.sub(r"\^\(([^()]*)\)", r"<sup>\1</sup>", text.replace("*", r"\*"))
+    return re.sub(r"\\\^\(([^()]*)\)", r"<sup>\1</sup>", literal(" ".join(text.splitlines())))

@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import shutil
 import signal
 import sys
 from collections.abc import Callable
@@ -105,8 +104,9 @@ def list_(chapter: str | None) -> None:
 
     paths = notebooks.chapters(locations.book())
     if chapter is None:
+        width = max(map(len, paths), default=0)
         for name, path in paths.items():
-            click.echo(f"{name:24}{notebooks.title(path)}")
+            click.echo(f"{name:{width}}  {notebooks.title(path)}")
         return
     chapter = notebooks.chapter_name(chapter, locations.book())
     from tfpaper import plans
@@ -264,17 +264,15 @@ def data(names: list[str], mirror: str | None) -> None:
 
 @main.command()
 @click.argument("folder", type=FOLDER)
-def copy(folder: Path) -> None:
+@click.option("--empty", is_flag=True, help="Start a book of your own, from one small experiment.")
+def copy(folder: Path, empty: bool) -> None:
     """Make an editable copy of the book in a new folder."""
     if folder.exists() and any(folder.iterdir()):
         raise TfpaperError(f"{folder} is not empty: choose a new folder")
     source = locations.installed_book()
     if folder.resolve().is_relative_to(source / "book"):
         raise TfpaperError(f"{folder} is inside the book: choose a folder outside it")
-    compiled = shutil.ignore_patterns("__pycache__")
-    shutil.copytree(
-        source / "book", folder / "book", ignore=compiled, copy_function=shutil.copyfile
-    )
-    for name in ("_config.yml", "_toc.yml"):
-        shutil.copyfile(source / name, folder / name)
+    from tfpaper._engine.commands import copying
+
+    (copying.start if empty else copying.copy)(source, folder)
     click.echo(f"Edit the chapters in {folder / 'book'}, and pass `--book` before a command.")

@@ -5,7 +5,7 @@ to make an anchored page of it, so a chapter writes no file and runs in any fold
 """
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
@@ -19,13 +19,13 @@ from tfpaper._engine import entries
 from tfpaper.errors import ParameterError
 from tfpaper.report import (
     diagrams,
-    drawn,
     exports,
     interactive,
     kernel,
     prose,
     stamps,
     style,
+    tables,
     verdicts,
 )
 from tfpaper.report.claims import Claim, Finding
@@ -39,13 +39,11 @@ def _show(text: str, kind: str, /, **details: Any) -> None:
     display({"text/markdown": text}, metadata=metadata, raw=True)
 
 
-def _picture(figure: Figure, alt: str, moving: str | None, *, reflow: bool = True) -> None:
+def _picture(figure: Figure, alt: str, moving: str | None) -> None:
     """Show a figure, or in its place the HTML of its `moving` form."""
-    kinds = ("png", "pdf", "svg") if (for_site := kernel.for_site()) else ("png",)
-    files = exports.figure_files(figure, kinds, reflow=reflow and for_site)
+    files = exports.figure_files(figure, for_site=kernel.for_site(), for_phones=not moving)
     data = {"image/png": files.pop(".png"), **({"text/html": moving} if moving else {})}
-    points = drawn.points(figure).to_csv(index=False, float_format="%.7g") if for_site else ""
-    ours = {"kind": "picture", "files": files, "points": points}
+    ours = {"kind": "picture", "files": files}
     display(data, metadata={"tfpaper": ours, "image/png": {"width": 760, "alt": alt}}, raw=True)
 
 
@@ -63,7 +61,7 @@ class Chapter:
     each claim found, by its id.
     """
 
-    def __init__(self, name: str, namespace: Mapping[str, Any]) -> None:
+    def __init__(self, name: str, namespace: MutableMapping[str, Any]) -> None:
         self.name, self.plan = name, kernel.read_plan(name, namespace)
         self._namespace, self.figures = namespace, dict[str, Figure]()
         self.findings: dict[str, Finding] = {}
@@ -91,7 +89,7 @@ class Chapter:
         if self.plan.device in ("cuda", "mps"):
             gpus.devices(self.plan.device)
         self._since = time.perf_counter()
-        self._is_the_book = self.plan.as_published and self.plan.scale == "paper"
+        self._is_the_book = self.plan.as_published and self.plan.profile == "paper"
         style.use()
         kernel.show_figures_inline()
         if self.plan.changed:
@@ -114,10 +112,10 @@ class Chapter:
     def runs(self) -> Runs:
         """The chapter's runs. Those that are not stored are trained now."""
         if self._values() != self._seen:
-            plan = kernel.read_plan(self.name, self._namespace)
+            earlier, self.plan = self.plan, kernel.read_plan(self.name, self._namespace)
+            for name in [name for name, value in self._namespace.items() if value is earlier]:
+                self._namespace[name] = self.plan  # as after `plan = chapter.plan`
             self._outdated |= {id(record): record for record in self._given}
-            vars(self.plan).update(vars(plan))  # in place, for the notebook holds it too
-            self.plan.__class__ = type(plan)
             self._begin()
         notices: list[str] = []
         runs = kernel.gather(self.plan, notices.append)
@@ -182,7 +180,7 @@ class Chapter:
         alt: str,
         live: Callable[[], str] | None = None,
     ) -> Callable[[Callable[[], tuple[Figure, pd.DataFrame]]], None]:
-        """Decorate a function that returns a figure and its numbers, and show both.
+        """Decorate a function that returns a figure and a table of all that it draws, and show both.
 
         On a screen, the HTML that `live` returns takes the figure's place.
         """
@@ -192,7 +190,7 @@ class Chapter:
                 with self._computing(anchor):
                     self.figures[anchor], numbers = draw()
                     style.plain_logarithms(self.figures[anchor])
-                    _picture(self.figures[anchor], alt, live() if live else None, reflow=not live)
+                    _picture(self.figures[anchor], alt, live() if live else None)
                 still = "a still picture" if live else ""
                 self._exhibit(anchor, runs, caption, numbers, alt=alt, still=still)
 
@@ -208,7 +206,7 @@ class Chapter:
                 with self._computing(anchor):
                     frames, numbers = draw()
                     slider, self.figures[anchor] = interactive.slider(frames, name, alt)
-                _picture(self.figures[anchor], alt, slider, reflow=False)
+                _picture(self.figures[anchor], alt, slider)
                 self._exhibit(anchor, runs, caption, numbers, alt=alt, still="the last frame")
 
         return show
@@ -226,9 +224,9 @@ class Chapter:
                 with self._computing(anchor):
                     made = make()
                 frame, numbers = made if isinstance(made, tuple) else (made, made)
-                header, *rows = lines = exports.as_text(frame)
+                header, *rows = lines = tables.as_text(frame)
                 top, *body = ([*map(markdown.literal, line)] for line in lines)
-                forms = {"body": markdown.table(top, body), "tex": exports.latex(header, rows)}
+                forms = {"body": markdown.table(top, body), "tex": tables.latex(header, rows)}
                 self._exhibit(anchor, runs, caption, numbers, **forms)
 
         return show
@@ -285,7 +283,7 @@ class Chapter:
             caption=caption,
             stamp=stamp,
             command=command,
-            csv=exports.with_index(numbers).to_csv(index=False, float_format="%.7g"),
+            csv=tables.csv(numbers),
             runs=behind,
             **parts,
         )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tfpaper.errors import ParameterError
 from tfpaper.report.claims import Control
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
@@ -25,6 +26,25 @@ def scores_of(record: Record, *controls: str) -> Iterator[tuple[str, float]]:
         control, _, metric = name.partition("/")
         if control in controls:
             yield metric, value
+
+
+def stored(control: str) -> Control:
+    """The results stored under a control's name in place of the model's: `zero/risk` as `risk`."""
+
+    def changes(record: Record) -> dict[str, Any]:
+        changed, prefix = {}, f"{control}/"
+        for kind in ("metrics", "curves", "arrays"):
+            every = getattr(record, kind)
+            if own := {k.removeprefix(prefix): x for k, x in every.items() if k.startswith(prefix)}:
+                changed[kind] = every | own
+        if not changed:
+            raise ParameterError(
+                f"nothing is stored as {prefix}NAME in {record.key}, whose metrics are "
+                f"{', '.join(sorted(record.metrics))}"
+            )
+        return changed
+
+    return altered(changes)
 
 
 def stopped_at(step: int) -> Control:

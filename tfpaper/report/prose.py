@@ -36,3 +36,6 @@ def checked(
     except AssertionError as error:
         line = traceback.extract_tb(error.__traceback__)[-1].line
         raise TfpaperError(f"{stale}: `{line}` is false") from None
+    except (LookupError, ValueError) as error:  # as when it tells of runs that are now left out
+        line = traceback.extract_tb(error.__traceback__)[1].line
+        raise TfpaperError(f"{stale}: `{line}` raises {error!r}") from None

@@ -16,20 +16,36 @@ from numpy.typing import NDArray
 BLUE, ORANGE, GREEN, RED, PURPLE, BROWN, PINK, GREY, _, SKY = sns.color_palette("colorblind")
 COLOURS = [BLUE, ORANGE, GREEN, RED, PURPLE, BROWN, SKY, PINK]
 REFERENCE: dict[str, Any] = {"color": "0.35", "linestyle": ":", "linewidth": 1.2}
+FONTS = r"^(font|mathtext)\.|^text\.(usetex|latex)|(font|label|title)(size|weight)$"
+POINTS = 9.6  # seaborn's size of text for a paper
+
+_ours: dict[str, Any] = {}  # the settings that `use` last made, to tell them from a reader's
 
 
 def use() -> None:
-    """Apply the style over any other. Figures keep a white ground, to read on a dark page too."""
+    """Apply the style over any other, but for the fonts and their sizes that a reader has set.
+
+    Figures keep a white ground, to read on a dark page too.
+    """
+    chosen = {
+        name: value
+        for name, value in mpl.rcParams.find_all(FONTS).items()
+        if value not in (mpl.rcParamsDefault[name], _ours.get(name))
+    }
     mpl.style.use("default")
     details = {
         "axes.spines.top": False,
         "axes.spines.right": False,
         "axes.titlesize": "medium",
+        "font.sans-serif": mpl.rcParamsDefault["font.sans-serif"],
         "legend.frameon": False,
         "lines.linewidth": 1.6,
         "lines.markersize": 4.5,
     }
-    sns.set_theme("paper", "ticks", COLOURS, "DejaVu Sans", font_scale=1.1, rc=details)
+    scale = chosen.get("font.size", 1.1 * POINTS) / POINTS
+    sns.set_theme("paper", "ticks", COLOURS, font_scale=scale, rc=details | chosen)
+    _ours.clear()
+    _ours.update({name: mpl.rcParams[name] for name in mpl.rcParams if name not in chosen})
 
 
 def panels(rows: int = 1, columns: int = 1, *, height: float = 2.6, **shared: Any) -> Any:

@@ -19,7 +19,7 @@ from tfpaper._engine import entries, files
 from tfpaper._engine.commands import notify
 from tfpaper._engine.commands.training import Options, plan_chapters, prepare
 from tfpaper._engine.outline import outline
-from tfpaper._engine.site import book, output, pdf, sharing, summaries
+from tfpaper._engine.site import book, colab, output, pdf, sharing, summaries
 from tfpaper._engine.site.execute import execute
 from tfpaper._engine.site.pages import ASSETS, Page
 from tfpaper.errors import TfpaperError
@@ -74,7 +74,10 @@ def build(options: Options, out: Path, *, as_pdf: bool = False) -> None:
         options = replace(options, as_published=True)
         planned = plan_chapters(planned, options)
     output.check(out, output.WHOLE_BOOK)
-    sharing.read_config(locations.book())
+    config = sharing.read_config(locations.book())
+    book.check(locations.book())
+    if colab.on_github(config) and not colab.button(locations.book(), config):
+        notify("The chapters get no Colab button until `tfpaper publish` brings colab/ up to date.")
     if as_pdf:
         pdf.browser()
     if not options.as_published:
@@ -127,7 +130,7 @@ def run(chapter: str, given: Mapping[str, Any], options: Options, out: Path | No
 
 def publish_claims() -> None:
     """Judge every claim on the published runs, and store the verdicts and the prose beside them."""
-    options = Options(as_published=True)
+    options, config = Options(as_published=True), sharing.read_config(locations.book())
     planned = plan_chapters(notebooks.chapters(locations.book()), options)
     with tempfile.TemporaryDirectory() as stage:
         done = _execute_all(planned, options, Path(stage))
@@ -140,6 +143,9 @@ def publish_claims() -> None:
         if (readme := locations.book() / "README.md").is_file():
             _refresh_readme(readme, claims, Path(stage, ASSETS))
     click.echo("published claims.json")
+    if colab.on_github(config):
+        colab.write(locations.book(), config)
+        click.echo("published colab/")
 
 
 def _refresh_readme(readme: Path, claims: str, assets: Path) -> None:

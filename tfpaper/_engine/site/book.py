@@ -13,15 +13,45 @@ import yaml
 
 from tfpaper import locations
 from tfpaper._engine.outline import outline
-from tfpaper._engine.site import finishing, sharing, summaries
+from tfpaper._engine.site import colab, finishing, macros, sharing, summaries
 from tfpaper._engine.site.pages import ASSETS, Page
 from tfpaper.errors import TfpaperError
 
 COLAB = "<!-- install in Colab -->"
 
 
+def check(book: Path) -> None:
+    """Refuse a notebook in MyST Markdown among the pages, which would get no outputs."""
+    from myst_nb.core.read import is_myst_markdown_notebook
+    from sphinx.util.matching import patmatch
+    from sphinx_external_toc.parsing import MalformedError, parse_toc_yaml
+
+    try:
+        contents = parse_toc_yaml(book / "_toc.yml")
+    except MalformedError as error:
+        raise TfpaperError(f"cannot read {book / '_toc.yml'}: {error}") from error
+    listed = [name.removesuffix(".md") for name in (*contents, *contents.globs())]
+    for path in (book / "book").rglob("*.md"):
+        name = path.relative_to(book).with_suffix("").as_posix()
+        if any(patmatch(name, pattern) for pattern in listed) and is_myst_markdown_notebook(
+            path.read_text("utf-8-sig")
+        ):
+            raise TfpaperError(
+                f"{path} is a MyST Markdown notebook, and only .ipynb files are executed. "
+                "Convert it with `jupytext --to ipynb`, and move the Markdown file away."
+            )
+
+
 def _stage_config(book: Path, stage: Path) -> dict[str, Any]:
     config = sharing.read_config(book)
+    if (hosted := config.get("repository")) and colab.on_github(config):
+        theme = config.setdefault("sphinx", {}).setdefault("config", {})
+        theme.setdefault("html_theme_options", {}).update(
+            repository_url=hosted["url"],
+            repository_branch=hosted["branch"],
+            use_repository_button=True,
+            **colab.button(book, config),
+        )
     (stage / "_config.yml").write_text(yaml.safe_dump(config))
     return config
 
@@ -45,7 +75,7 @@ def stage_book(book: Path, stage: Path, pages: Sequence[Page]) -> None:
     for path in _stage_files(book, stage):
         text = summaries.fill(path.read_text(encoding="utf-8-sig"), path.name, pages, layout)
         if COLAB in text:
-            text = text.replace(COLAB, sharing.how_to_install(config, stage))
+            text = text.replace(COLAB, sharing.how_to_install(config, book, stage))
         path.write_text(text, encoding="utf-8")
 
 
@@ -85,7 +115,8 @@ def render(stage: Path, pages: Sequence[Page], beside: Sequence[dict[str, Any]] 
     (built := stage / "_built").mkdir()
     site = (stage / "_build" / "html").rename(built / "html")
     finishing.finish(site, stage / ASSETS)
-    (site / "claims.json").write_text(claims_json(pages, beside), encoding="utf-8")
+    (site / "claims.json").write_text(claims := claims_json(pages, beside), encoding="utf-8")
+    (site / "numbers.tex").write_text(macros.numbers(json.loads(claims)), encoding="utf-8")
     (site / ".nojekyll").touch()
     return built
 

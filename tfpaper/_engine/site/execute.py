@@ -68,34 +68,51 @@ def _cause(name: str, message: str, traceback: list[str]) -> str:
     return "\n" + re.sub(r"\x1b\[[\d;]*m", "", "\n".join(traceback))
 
 
+def _check_cells(name: str, notebook: dict[str, Any]) -> None:
+    """Refuse an error that no tag expects. papermill would refuse any, but let `sys.exit` pass."""
+    for number, cell in enumerate(notebook["cells"], 1):
+        raised = [out for out in cell.get("outputs", []) if out["output_type"] == "error"]
+        if raised and "raises-exception" not in cell["metadata"].get("tags", []):
+            cause = _cause(raised[0]["ename"], raised[0]["evalue"], raised[0]["traceback"])
+            if raised[0]["ename"] == "SystemExit":
+                cause = f"cell {number} calls sys.exit({raised[0]['evalue']}), which ends it there"
+            raise TfpaperError(f"chapter {name} failed: {cause}")
+        if cell["metadata"]["papermill"]["exception"]:
+            raise TfpaperError(f"chapter {name} failed: it stopped at cell {number}")
+    if not any(cell.get("outputs") for cell in notebook["cells"]):
+        raise TfpaperError(f"chapter {name} failed: it ran, but has no outputs")
+
+
 def execute(
     name: str, source: Path, parameters: Mapping[str, Any], *, as_published: bool
 ) -> tuple[dict[str, Any], float]:
     """The executed notebook and its seconds. One that raises, or shows nothing, is an error."""
     import nbformat
     import papermill
+    from papermill.engines import NBClientEngine
 
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
     notebook, started = notebooks.load(source), time.perf_counter()
     kernelspec = notebook["metadata"].get("kernelspec")
+    notebook = papermill.execute_notebook(
+        nbformat.from_dict(notebook),  # as a path, it would be taken for a template
+        None,
+        {k: list(v) if isinstance(v, tuple) else v for k, v in parameters.items()},
+        kernel_name="python3",
+        language="python",
+        prepare_only=True,
+    )
     with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w+b") as log:
         launch = {"cwd": source.parent, "stdout": log, "stderr": subprocess.STDOUT}
         environment = _environment(Path(folder), as_published=as_published)
         try:
-            notebook = papermill.execute_notebook(
-                nbformat.from_dict(notebook),  # as a path, it would be taken for a template
-                None,
-                {k: list(v) if isinstance(v, tuple) else v for k, v in parameters.items()},
-                kernel_name="python3",
-                language="python",
+            notebook = NBClientEngine.execute_notebook(
+                notebook,
+                "python3",
                 progress_bar=False,
                 start_timeout=180,
-                request_save_on_cell_execute=False,
                 kernel_manager_class=_manager(Path(folder), env=environment, **launch),
             )
-        except papermill.PapermillExecutionError as error:
-            cause = _cause(error.ename, error.evalue, error.traceback)
-            raise TfpaperError(f"chapter {name} failed: {cause}") from error
         except RuntimeError as error:
             log.seek(0)
             last = b"".join(log.readlines()[-1:]).decode(errors="replace").strip()
@@ -103,8 +120,7 @@ def execute(
                 f"chapter {name} failed: its kernel died or was killed, perhaps for lack of "
                 f"memory ({error}). {last}"
             ) from error
-    if not any(cell.get("outputs") for cell in notebook["cells"]):
-        raise TfpaperError(f"chapter {name} failed: it ran, but has no outputs")
+    _check_cells(name, notebook)
     notebook["metadata"].pop("papermill", None)
     if kernelspec:
         notebook["metadata"]["kernelspec"] = kernelspec

@@ -10,11 +10,12 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from tfpaper import locations
 from tfpaper._engine import files
 from tfpaper.errors import ParameterError, TfpaperError
+from tfpaper.runs import folders
 
-LEDGER = ".tfpaper-files.json"  # for each chapter, or the whole book: its files and their hashes
+LOCK = ".tfpaper.lock"
+LEDGER = ".tfpaper-files.json"  # for each chapter, book or table: its files and their hashes
 WHOLE_BOOK, UNFINISHED = "the book", "an unfinished copy"
 Ledger = dict[str, dict[str, str]]
 
@@ -57,31 +58,16 @@ def check(out: Path, owner: str, *names: str) -> None:
     _refuse(out, _foreign(out, ledger, sorted(expected)))
 
 
-def _recover(folder: Path) -> tuple[Path, Path]:
-    """The names of a folder's next and last versions, cleared of what a killed swap left."""
-    new, old = (folder.with_name(f".{folder.name}.tfpaper-{age}") for age in ("new", "old"))
-    if old.exists() and not folder.exists():
-        old.rename(folder)
-    for leftover in (new, old):
-        shutil.rmtree(leftover, ignore_errors=True)
-    return new, old
-
-
 def _swap(built: Path, site: Path, gone: Iterable[str]) -> None:
     """Make the next site beside this one, with the user's own files, and then exchange the two."""
-    new, old = _recover(site)
-    try:
-        site.mkdir(parents=True, exist_ok=True)
-        shutil.copytree(site, new, symlinks=True)
+    site.mkdir(parents=True, exist_ok=True)
+    with folders.replacing(site) as new:
+        shutil.copytree(site, new, symlinks=True, dirs_exist_ok=True)
         for name in gone:
             (new / name).unlink(missing_ok=True)
             with suppress(OSError):
                 os.removedirs((new / name).parent)
         shutil.copytree(built, new, dirs_exist_ok=True, copy_function=shutil.copyfile)
-        site.rename(old)
-        new.rename(site)
-    finally:
-        _recover(site)
 
 
 def install(built: Path, out: Path, owner: str) -> None:
@@ -92,8 +78,8 @@ def install(built: Path, out: Path, owner: str) -> None:
     paths = (path for path in built.rglob("*") if path.is_file())
     new = {path.relative_to(built).as_posix(): str(_hash(path)) for path in paths}
     out.mkdir(parents=True, exist_ok=True)
-    with FileLock(out / ".tfpaper.lock"):
-        _recover(site := (out / "html").resolve())
+    with FileLock(out / LOCK):
+        folders.restore(site := (out / "html").resolve())
         ledger = _ledger(out)
         _refuse(out, _foreign(out, {**ledger, "": new}, new))
         attempt = f"{UNFINISHED} of {owner}"
@@ -110,15 +96,13 @@ def install(built: Path, out: Path, owner: str) -> None:
         _save(out, {**others, owner: new})
 
 
-def _receipt(content: bytes) -> Path:
-    return locations.cache() / "written" / hashlib.sha256(content).hexdigest()
-
-
 def check_file(path: Path) -> None:
     """Refuse a file that cannot be written, or that holds what `write_file` did not put there."""
     if not os.access(path if path.exists() else path.parent, os.W_OK):
         raise ParameterError(f"cannot write {path}: its folder is missing, or it is read-only")
-    if path.is_file() and (held := path.read_bytes()) and not _receipt(held).exists():
+    real = path.resolve()
+    held = real.is_file() and real.stat().st_size
+    if held and _foreign(real.parent, _ledger(real.parent), [real.name]):
         raise ParameterError(
             f"{path} would be overwritten, and tfpaper did not write it or it has been edited "
             "since. Move it away, or choose another name."
@@ -126,9 +110,10 @@ def check_file(path: Path) -> None:
 
 
 def write_file(path: Path, content: bytes) -> None:
-    """Write a file, and note in the cache that it may be written over."""
+    """Write a file, and note in its folder's list that it may be written over."""
     check_file(path)
-    with suppress(OSError):
-        _receipt(content).parent.mkdir(parents=True, exist_ok=True)
-        _receipt(content).touch()
     path.write_bytes(content)
+    if (real := path.resolve()).is_file():  # and not a pipe or a device
+        with suppress(OSError), FileLock(real.parent / LOCK):
+            own = {f"the file {real.name}": {real.name: str(_hash(real))}}
+            _save(real.parent, _ledger(real.parent) | own)

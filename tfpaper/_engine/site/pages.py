@@ -16,6 +16,12 @@ from tfpaper.markdown import directive
 ASSETS = "_assets"
 PROMPTS = {"parameters": "Show the parameters", "injected-parameters": "Show the overrides"}
 SOLUTION = {"code_prompt_show": "Solution", "code_prompt_hide": "Hide the solution"}
+FORMS = {".png": "PNG", ".svg": "SVG", ".pdf": "PDF", "-column.pdf": "column-width PDF"}
+# The kinds of output that a page can show. A library may add its own, for its Jupyter extension.
+SHOWN = re.compile(
+    r"text/(plain|html|latex|markdown)|image/(png|jpeg|gif|svg\+xml)"
+    r"|application/(pdf|javascript|vnd\.jupyter\.widget-view\+json)"
+)
 LAYOUT = re.compile(r"\b(Left|Middle|Right):")
 ON_PHONES = "On this screen the panels stand in one column, with the left one on top."
 
@@ -40,18 +46,11 @@ class Page:
         for cell in notebook["cells"]:
             outputs = cell.get("outputs", [])
             ours = [out for out in outputs if "tfpaper" in out.get("metadata", {})]
-            cell = {**cell, "metadata": {"tags": cell["metadata"].get("tags", [])}}
+            cell = {**cell, "metadata": _metadata(cell)}
             if attachments := cell.pop("attachments", None):
                 cell["source"] = _with_pictures(cell["source"], attachments)
-            if ours:
-                cell["outputs"] = [out for out in outputs if not any(out is o for o in ours)]
-            for tag in PROMPTS.keys() & cell["metadata"]["tags"]:
-                prompt = {"code_prompt_show": PROMPTS[tag]}
-                cell["metadata"] = {"tags": ["hide-input"], "mystnb": prompt}
-            if "hide-input" in cell["metadata"]["tags"] and "= Chapter(" in cell["source"]:
-                cell["metadata"]["mystnb"] = {"code_prompt_show": "Show the imports"}
-            if "solution" in cell["metadata"]["tags"]:
-                cell["metadata"] = {"tags": ["hide-cell"], "mystnb": SOLUTION}
+            if outputs:
+                cell["outputs"] = [_shown(x) for x in outputs if not any(x is o for o in ours)]
             cells.append(cell)
             if text := "\n\n".join(filter(None, map(self._render, ours))):
                 cells.append(_markdown_cell(text))
@@ -82,8 +81,7 @@ class Page:
         match details["kind"]:
             case "picture" | "drawing":
                 self._picture = {mime: "".join(part) for mime, part in output["data"].items()}
-                for name in ("files", "points"):  # the notebook need not keep them
-                    self._picture[name] = details.pop(name, None)
+                self._picture["files"] = details.pop("files", {})  # the notebook need not keep them
                 return ""
             case "diagram":
                 drawn = directive("raw", "html", self._picture["text/html"])
@@ -112,10 +110,10 @@ class Page:
     def _figure(self, anchor: str, alt: str) -> tuple[str, list[str]]:
         """A figure's HTML, and the links to its files."""
         files = {".png": self._picture["image/png"], **self._picture["files"]}
-        links = [
-            self._asset(anchor + suffix, base64.b64decode(content), suffix[1:].upper())
+        links = {
+            suffix: self._asset(anchor + suffix, base64.b64decode(content), FORMS.get(suffix, ""))
             for suffix, content in files.items()
-        ]
+        }
         path = html.escape("../" * (self.name.count("/") + 1) + f"_images/{anchor}")
         phone = f'<source media="screen and (max-width: 600px)" srcset="{path}-narrow.webp">'
         image = f'<img src="{path}.webp" alt="{html.escape(alt)}" style="max-width: 100%">'
@@ -123,7 +121,7 @@ class Page:
         if moving := self._picture.get("text/html"):
             still = f'<div class="still" style="display: none">{shown}</div>'
             shown = f'<div class="interactive">{moving}</div>{still}'
-        return directive("raw", "html", shown), [x for x in links if "-narrow.png" not in x]
+        return directive("raw", "html", shown), [links[suffix] for suffix in FORMS]
 
     def _exhibit(self, details: dict[str, Any]) -> str:
         anchor = details["anchor"]
@@ -132,8 +130,6 @@ class Page:
             parts = [figure, details["caption"]]
             if "-narrow.png" in self._picture["files"] and LAYOUT.search(details["caption"]):
                 parts.append(f'<p class="on-phones" style="display: none">{ON_PHONES}</p>')
-            if points := self._picture["points"].strip():
-                links.append(self._asset(f"{anchor}-drawn.csv", points.encode(), "points as drawn"))
             if details["still"]:
                 links = [f"{details['still']} ({', '.join(links)})"]
         else:
@@ -149,6 +145,26 @@ class Page:
             f"Download: {' · '.join(links)}"
         )
         return _anchored(anchor, "\n\n".join([*parts, directive("container", "stamp", stamp)]))
+
+
+def _metadata(cell: dict[str, Any]) -> dict[str, Any]:
+    """A cell's own metadata, such as a caption, and the words on the button that unfolds it."""
+    own = dict(cell["metadata"])
+    tags, prompts = own.get("tags", []), {}
+    if "hide-input" in tags and "= Chapter(" in cell["source"]:
+        prompts = {"code_prompt_show": "Show the imports"}
+    for tag in PROMPTS.keys() & tags:
+        tags, prompts = ["hide-input"], {"code_prompt_show": PROMPTS[tag]}
+    if "solution" in tags:
+        tags, prompts = [*tags, "hide-cell"], SOLUTION
+    older = own.pop("render", {})  # as `mystnb` used to be called
+    return own | {"tags": tags, "mystnb": prompts | older | own.get("mystnb", {})}
+
+
+def _shown(output: dict[str, Any]) -> dict[str, Any]:
+    """An output in the forms that a page can show. If it has none, Jupyter Book will say so."""
+    forms = {kind: x for kind, x in output.get("data", {}).items() if SHOWN.fullmatch(kind)}
+    return {**output, "data": forms} if forms else output
 
 
 def _with_pictures(text: str, attachments: dict[str, dict[str, str]]) -> str:
