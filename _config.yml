@@ -25,13 +25,13 @@ claims:
     pca: The PCA paper
     sparse: The group-sparse paper
   series: # by the letters of their ids
-    P: Its experiments
-    S: Its experiments
-    PT: Its theorems
-    ST: Its theorems
+    P: Experiments
+    S: Experiments
+    PT: Theorems
+    ST: Theorems
     B: Our own questions
   ours: B
-  main: [PT1, P1, P5, P12, ST6, S4, S5, S7]
+  main: [PT1, P1, P5, P6, P12, ST6, S4, S5, S7, B1, B3]
 
 sphinx:
   config:
@@ -64,7 +64,7 @@ sphinx:
     smartquotes_action: q # a dash or three dots in a table stay as they were typed
     myst_heading_anchors: 3
     html_static_path: [book/_static]
-    html_css_files: [book.css, print.css]
+    html_css_files: [book.css, scoreboard.css, print.css]
     html_js_files: [book.js]
     html_copy_source: false
     html_theme_options:

@@ -1,17 +1,20 @@
 """What holds for every claim: the rule for seeds, models that learned nothing, and caveats."""
 
+import re
+
 import numpy as np
 import pytest
 from conftest import ROOT, claims
 from scipy import stats
 from test_claims import ATTENTION, DEPTH, DIMENSION, IMAGES, VALUES, VECTORS, made_up, published
-from tfpaper.book.pca import second_opinions, settings
+from tfpaper.book.pca import second_opinions, settings, trends, tuning
 
 from tfpaper import plans
 from tfpaper._engine import entries
 from tfpaper._engine.site.badges import badge
-from tfpaper.report import kernel, stamps, uncertainty
+from tfpaper.report import kernel, stamps, uncertainty, verdicts
 from tfpaper.report.claims import graded, weighed
+from tfpaper.report.estimates import estimate
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
 
@@ -37,12 +40,103 @@ def test_simulated_ties_and_clear_effects(monkeypatch):
     assert {above_zero(seeds - 8).verdict for seeds in noise[:100]} == {"not reproduced"}
 
 
-def test_a_near_tie_says_which_way_it_leans_and_one_seed_has_no_support():
-    runs = made_up(VECTORS, lambda r: {"cosine": r.heads * (r.seed - 1.001)}, **DEPTH)
-    found = claims.P8(runs)
-    assert (found.verdict, found.notes) == ("inconclusive", ("leans not reproduced",))
+def test_a_slope_finds_a_trend_and_seldom_invents_one(monkeypatch):
+    """Three seeds, at five sizes. The ends of the trend are four deviations apart."""
+    monkeypatch.setattr(uncertainty, "DRAWS", 300)
+    sizes, noise = [5, 10, 20, 40, 80], np.random.default_rng(0).standard_normal((400, 3, 5))
+    for rise, share in ((0, 0.05), (4, 0.95)):
+        slopes = (trends.slopes(sizes, seeds + np.linspace(0, rise, 5)) for seeds in noise)
+        found = np.mean([above_zero(own).verdict == "reproduced" for own in slopes])
+        assert found == pytest.approx(share, abs=0.04)
+
+
+def test_a_trend_s_estimate_is_the_factor_for_each_doubling():
+    runs = made_up(VECTORS, lambda r: {"error": r.D ** (1 + r.seed / 10), "cosine": 0}, **DIMENSION)
+    (gauge,) = claims.P3(runs).gauges
+    ends = stats.ttest_1samp([1, 1.1, 1.2], 0).confidence_interval()
+    assert [gauge.value, *gauge.interval] == pytest.approx(2 ** np.array([1.1, *ends]))
+
+
+@pytest.mark.parametrize(("lead", "share"), [(0, 0.9), (1, 0.025)])
+def test_a_tie_is_an_answer_and_a_lead_at_the_margin_is_seldom_taken_for_one(
+    lead, share, monkeypatch
+):
+    """The margin is 1. With ten seeds of deviation 0.87, a t-test has a power of 90% against it."""
+    monkeypatch.setattr(uncertainty, "DRAWS", 100)
+    verdicts = []
+    for seeds in np.random.default_rng(1).normal(lead, 0.87, (400, 10)):
+        gauges = [estimate("lead", seeds, ">", 0, margin=1)]
+        found = weighed(lambda x: graded(x > 0, False), seeds, text="", measured={}, gauges=gauges)
+        verdicts.append(found.verdict == "not reproduced")
+    assert np.mean(verdicts) == pytest.approx(share, abs=0.035)
+
+
+def test_an_open_claim_says_what_is_ruled_out_and_the_seeds_that_would_settle_it():
+    runs = made_up(VECTORS, lambda r: {"cosine": r.heads / 6 * (r.seed - 0.5)}, **DEPTH)
+    found = claims.P8(runs)  # its leads are -0.5, 0.5 and 1.5
+    needed = next(n for n in range(2, 99) if stats.t.sf(0.5 * n**0.5, n - 1) < 0.05)
+    assert found.verdict == "inconclusive" and not found.notes
+    assert f"0.5; below −2.0 or above 3.0 is ruled out, and about {needed} seeds" in found.answer
     alone = claims.P8(runs.where(seed=0))
-    assert (alone.verdict, alone.support) == ("not reproduced", None)
+    assert (alone.verdict, alone.support, alone.gauges[0].interval) == (
+        "not reproduced",
+        None,
+        None,
+    )
+
+
+def test_the_strongest_statement_with_support_is_reported():
+    def judged(*seeds):
+        return weighed(lambda x: graded(x > 9, x > 1), np.array(seeds), text="", measured={})
+
+    assert (judged(8.9, 9.1, 9.2).verdict, judged(8.9, 9.1, 9.2).support) == ("partly", 1)
+    assert judged(8.9, 9.1, 9.2).notes == ("it may yet hold in full",)
+    assert (judged(4.9, 5.0, 5.1).verdict, judged(4.9, 5.0, 5.1).notes) == ("partly", ())
+    assert judged(0.9, 1.0, 1.2).notes == ("it holds in part at most",)
+
+
+def test_a_gap_that_narrows_is_no_lead_that_widens():
+    losses = {(30, "relu"): 0.4, (50, "relu"): 0.3}
+    runs = made_up(
+        ATTENTION,
+        lambda r: {"test_loss": losses.get((r.D, r.attention), 0.2)},
+        panel="eigenvectors",
+    )
+    assert claims.P13(runs).verdict == "not reproduced"
+
+
+@pytest.mark.parametrize(
+    ("chapter", "panel"),
+    [(VALUES, "rates"), (VALUES, "rank-rates"), (VECTORS, "rates"), (ATTENTION, "layer-norm")],
+)
+def test_the_seed_that_picks_a_rate_does_not_vote(chapter, panel):
+    tried = kernel.as_published(chapter).where(panel=panel)
+    assert 0 in tried.seeds and {1, 2} <= set(tuning.tuned(tried).seeds) <= {1, 2, 3}
+
+
+def test_table_1_is_judged_on_its_ends_once_they_have_three_seeds():
+    count, attested = (
+        made_up(VECTORS, lambda r: {}, panel="count"),
+        plans.module(VECTORS).best_attested,
+    )
+    one = count.where(seed=0)
+    assert (
+        attested(count) == count and len(attested(one + count.where(seed=1, k=[1, 4])).by("k")) == 4
+    )
+    assert list(attested(one + count.where(seed=[1, 2], k=[1, 4])).by("k")) == [1, 4]
+
+
+def test_a_rerun_says_which_published_settings_it_leaves_out():
+    def notes(runs):
+        return verdicts.entry(claims.P5, claims.P5(runs), VECTORS, "custom", runs, rerun=True)[
+            "notes"
+        ]
+
+    runs = made_up(VECTORS, lambda r: {"cosine": 1 / r.D}, **DIMENSION)
+    assert not notes(runs)
+    assert notes(runs.where(D=[5, 10, 30])) == [
+        "this run leaves out 2 of the 5 published settings (D = 20; D = 40)"
+    ]
 
 
 def test_what_a_seed_adds_to_every_run_leaves_a_comparison_certain():
@@ -157,15 +251,22 @@ def test_a_stamp_says_the_same_of_a_diverged_run_as_of_a_finished_one():
     assert runs.diverged and " · signs from openblas · " in stamps.stamp(plan, runs, 0)
 
 
-def test_caveats_stand_beside_the_published_verdicts():
-    by_id = {entry["id"]: entry for entry in entries.read(ROOT / "book/records")}
-    assert "epochs are worse than guessing" in entries.verdict(by_id["S10"])
-    classes = {name: badge(by_id[name]).split('"')[1] for name in ("S4", "S10", "P6")}
-    assert len(set(classes.values())) == 3 and "good" in classes["S10"] and "bad" in classes["P6"]
-    for entry in by_id.values():
-        assert entry["notes"] or entry["verdict"] not in ("holds after repair", "inconclusive")
-        if entry["verdict"] in ("reproduced", "partly", "not reproduced"):
-            assert entry["seeds"] == 1 or entry["support"] >= uncertainty.ENOUGH
+PUBLISHED = entries.read(ROOT / "book/records")
+
+
+@pytest.mark.parametrize("entry", PUBLISHED, ids=lambda entry: entry["id"])
+def test_a_published_claim_has_a_short_answer_and_an_experiment_an_estimate(entry):
+    answer, found = entry["answer"], entry["estimate"]
+    assert len(answer.split()) <= 30 and re.search(r"\d", answer)
+    assert answer.endswith(".") and not re.search(r"\. [A-Z]", answer)
+    if entry["verdict"] in ("reproduced", "partly", "not reproduced"):
+        assert entry["seeds"] == 1 or entry["support"] >= uncertainty.ENOUGH
+    if entry["verdict"].startswith(("holds", "fails")):
+        assert found is None
+    elif entry["seeds"] == 1:
+        assert found["low"] is found["high"] is None and "provisional" in badge(entry)
+    else:
+        assert found["low"] <= found["value"] <= found["high"] and found["label"]
 
 
 def test_an_unknown_curve_or_metric_is_refused_with_the_known_ones():

@@ -1,22 +1,29 @@
 """The claims on dimension, which three chapters judge: P3, P5 and P6."""
 
-from tfpaper.markdown import number
 from tfpaper.report.claims import (
     Finding,
-    Gauge,
     claim,
     graded,
     summary,
     weighed,
 )
+from tfpaper.report.estimates import estimate
 from tfpaper.report.results import Runs
+from tfpaper.runs.recipe import Inputs
 
 from .controls import FOR_VALUES, FOR_VECTORS
-from .trends import FALLING, RISING, trend
+from .supervised import SupervisedRecipe
+from .trends import criterion, trend
+
+SEEDS_OF_P3 = range(11)  # its runs either stay level with the trace or do not, so it needs many
 
 
 @claim(
-    "Figure 2", "pca-figure-2", "The eigenvalue error grows with D.", RISING, controls=FOR_VALUES
+    "Figure 2",
+    "pca-figure-2",
+    "The eigenvalue error grows with D.",
+    criterion("error", "D", 1),
+    controls=FOR_VALUES,
 )
 def P3(runs: Runs) -> Finding:
     return trend(runs, "D", "error", 1)
@@ -26,11 +33,20 @@ def P3(runs: Runs) -> Finding:
     "Figure 3",
     "pca-figure-3",
     "The signed cosine of the top eigenvector falls as D grows.",
-    FALLING,
+    criterion("cosine", "D", -1),
     controls=FOR_VECTORS,
 )
 def P5(runs: Runs) -> Finding:
     return trend(runs, "D", "cosine", -1)
+
+
+def usual_sign(runs: Runs) -> float:
+    """The share of the first run's test labels whose first entry has the commoner sign."""
+    run, record = next(runs.finished())
+    recipe = SupervisedRecipe(run.spec, Inputs(), "cpu")
+    recipe.recall(record.arrays)  # so that the labels get the signs that the model was taught
+    negative = float((recipe.held_out()[1][:, 0, 0] < 0).mean())
+    return max(negative, 1 - negative)
 
 
 @claim(
@@ -44,14 +60,14 @@ def P5(runs: Runs) -> Finding:
 def P6(at_five: Runs, *, enough: float = 0.95, partly: float = 0.9) -> Finding:
     signed = at_five.by_seed("cosine")
     unsigned, longest = at_five.mean("abs_cosine"), at_five.mean("longest/abs_cosine")
-    found = weighed(
+    by_rule = 2 * usual_sign(at_five) - 1
+    gauge = estimate("signed cosine at D = 5", signed, "≥", enough, partly)
+    return weighed(
         lambda cosine: graded(cosine >= enough, cosine >= partly),
         signed,
-        text=f"At D = 5 the signed cosine is {number(signed.mean())}, and {number(unsigned)} if "
-        "the sign is ignored.",
-        measured={**summary("cosine", signed), "abs_cosine": unsigned, "longest_sample": longest},
-        gauges=[Gauge("signed cosine", signed.mean(), "≥", enough, partly)],
+        text=f"The signed cosine is {gauge} at D = 5, and {unsigned:.2f} without its sign; an "
+        f"exact solver with one simple rule for signs scores {by_rule:.2f}.",
+        measured=summary("cosine", signed)
+        | {"abs_cosine": unsigned, "longest_sample": longest, "exact_solver": by_rule},
+        gauges=[gauge],
     )
-    if signed.mean() < partly <= unsigned:
-        return found.noting(f"without the sign, the cosine is {unsigned:.2f}")
-    return found

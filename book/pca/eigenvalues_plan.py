@@ -9,12 +9,15 @@ import numpy as np
 from tfpaper.markdown import number
 from tfpaper.plans.parameters import Count, Several
 from tfpaper.plans.plan import Planned, labelled
-from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
+from tfpaper.report.claims import Finding, claim, graded, not_tested, summary, weighed
+from tfpaper.report.estimates import estimate
 from tfpaper.report.results import Runs
 
 from .controls import FOR_VALUES, UNTRAINED
+from .dimension import SEEDS_OF_P3
 from .settings import READINGS, Attention, Samples, Training
-from .trends import FALLING, trend
+from .trends import criterion, trend
+from .tuning import VOTERS, on_further_seeds
 
 
 class EigenvaluesPlan(Training):
@@ -38,8 +41,10 @@ class EigenvaluesPlan(Training):
         target, many = "eigenvalues", (self.many_N, self.many_D)
         ranks = list(self.over("ranks", "k", [self.k], partial(self.by_rank, *many)))
         dimension = list(self.by_dimension("dimension", target, self.N, self.dims))
-        yield from (*ranks, *self.at_each_rate(ranks, "rank-rates"))
-        yield from (*dimension, *self.at_each_rate(dimension, "rates"))
+        tried = *self.at_each_rate(ranks, "rank-rates"), *self.at_each_rate(dimension, "rates")
+        yield from on_further_seeds(self, ranks, VOTERS)
+        yield from on_further_seeds(self, dimension, SEEDS_OF_P3)
+        yield from on_further_seeds(self, tried, VOTERS)
         yield from self.by_depth("depth", target, (*many, self.depth_k), self.depths)
         for reading, changes in READINGS.items():
             runs = self.by_dimension("literal", target, self.N, self.literal_dims, **changes)
@@ -61,6 +66,9 @@ def P1(runs: Runs, *, limit: float = 0.02) -> Finding:
     table = runs.by_rank("error")
     errors = table.mean(0)
     constant, trace = (runs.by_rank(f"{name}/error").mean(0) for name in ("constant", "trace"))
+    mean = estimate("mean error", table.mean(1), "<", limit)
+    names = [f"eigenvalue {rank}" for rank in range(1, 11)]
+    worst = estimate("largest error", table, "<", limit, rows=names)
     return weighed(
         lambda error: graded(error.max() < limit, error.mean() < limit),
         table,
@@ -68,8 +76,9 @@ def P1(runs: Runs, *, limit: float = 0.02) -> Finding:
         f"{number(np.mean(errors))}, where a multiple of the trace has "
         f"{number(np.mean(trace))}.",
         measured={**summary("error", table), "constant": constant, "trace": trace},
-        rows=[f"eigenvalue {rank}" for rank in range(1, 11)],
-        gauges=[Gauge("errors", errors, "<", limit)],
+        answer=f"The mean error is {mean:.2%}, and that of the worst eigenvalue {worst:.1%}.",
+        rows=names,
+        gauges=[mean, worst],
     )
 
 
@@ -90,7 +99,9 @@ def P2(runs: Runs) -> Finding:
         text=f"The last five have a mean error of {number(last.mean())}, and the first five of "
         f"{number(first.mean())}.",
         measured=summary("ranks_1_to_5", first) | summary("ranks_6_to_10", last),
-        gauges=[Gauge("rise in the error", last.mean() - first.mean(), ">", 0)],
+        gauges=[
+            estimate("rise in the error from the first five to the last", last - first, ">", 0)
+        ],
     )
 
 
@@ -98,7 +109,7 @@ def P2(runs: Runs) -> Finding:
     "Figure 2",
     "pca-figure-2",
     "The eigenvalue error falls with depth.",
-    FALLING,
+    criterion("error", "layers", -1),
     controls=FOR_VALUES | UNTRAINED,
 )
 def P4(runs: Runs) -> Finding:

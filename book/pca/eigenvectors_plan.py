@@ -9,11 +9,14 @@ from tfpaper.arrays import Array
 from tfpaper.markdown import number
 from tfpaper.plans.parameters import Count, Each, Several
 from tfpaper.plans.plan import Planned, labelled
-from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
+from tfpaper.report.claims import Finding, claim, graded, not_tested, summary, weighed
+from tfpaper.report.estimates import estimate
 from tfpaper.report.results import Runs
 
 from .controls import FOR_VECTORS, UNTRAINED
 from .settings import READINGS, Attention, Samples, Training
+from .trends import COSINE_MARGIN
+from .tuning import VOTERS, on_further_seeds
 
 LONGEST_N = 20  # the column of Table 2 that belongs to no figure
 COMPARED_STEPS = 600  # of the large model in float32, to set beside the same steps in bfloat16
@@ -40,7 +43,8 @@ class EigenvectorsPlan(Training):
     def runs(self) -> Iterator[Planned]:
         target, N, D = "eigenvectors", self.N, self.D
         dimension = list(self.by_dimension("dimension", target, N, self.dims))
-        yield from (*dimension, *self.at_each_rate(dimension, "rates"))
+        yield from dimension
+        yield from on_further_seeds(self, self.at_each_rate(dimension, "rates"), VOTERS)
         longest = self.by_dimension("dimension", target, LONGEST_N, (D,))
         yield from labelled(longest, optional=True, panel="longest")
         for size, heads in self.side_by_side("depth_dims", "depth_heads"):
@@ -63,30 +67,25 @@ class EigenvectorsPlan(Training):
     "Figure 3",
     "pca-figure-3",
     "Depth helps most in going from one layer to two.",
-    "that is the largest gain on every curve (partly: on most)",
+    "on average over the curves, layer 2 adds more to the cosine than the mean later layer",
     controls=FOR_VECTORS | UNTRAINED,
 )
 def P7(runs: Runs) -> Finding:
     depths = sorted(runs.by("layers"))
     if depths[:2] != [1, 2] or len(depths) < 3:
         return not_tested("it needs one layer, two layers and more")
-    gains = np.diff(runs.rising("layers").by_seed("cosine", "layers", "curve"), axis=1)
-
-    def grade(gain: Array) -> str:
-        largest = (gain[0] > gain[1:].max(0)) & (gain[0] > 0)
-        return graded(largest.all(), largest.mean() > 0.5)
-
-    later = gains.mean(0)[1:].max(0)
+    cosines = runs.rising("layers").by_seed("cosine", "layers", "curve")
+    first = cosines[:, 1] - cosines[:, 0]
+    later = (cosines[:, -1] - cosines[:, 1]) / (depths[-1] - 2)
+    excess = (first - later).mean(1)
+    gauge = estimate("second layer's gain, less that of the mean later layer", excess, ">", 0)
     return weighed(
-        grade,
-        gains,
-        text=f"The second layer adds up to {number(gains.mean(0)[0].max())} to the cosine, and "
-        f"a later one up to {number(later.max())}.",
-        measured={**summary("first_gain", gains[:, 0]), "largest_later_gain": later},
+        lambda more: graded(more > 0, False),
+        excess,
+        text=f"The second layer adds {gauge} more to the cosine than the mean later layer does.",
+        measured=summary("first_gain", first) | summary("mean_later_gain", later),
         rows=runs.named("curve"),
-        gauges=[
-            Gauge("first gain less the largest later one", gains.mean(0)[0] - later.clip(0), ">", 0)
-        ],
+        gauges=[gauge],
     )
 
 
@@ -94,10 +93,11 @@ def P7(runs: Runs) -> Finding:
     "Figure 3",
     "pca-figure-3",
     "Eight heads do better than two.",
-    "the cosine is higher at every depth from 2 on (partly: on average)",
+    "the cosine is higher at every depth from 2 on (partly: on average); a mean lead "
+    "below {margin} is a tie",
     controls=FOR_VECTORS | UNTRAINED,
 )
-def P8(runs: Runs) -> Finding:
+def P8(runs: Runs, *, margin: float = COSINE_MARGIN) -> Finding:
     sizes = [D for D, same in runs.by("D").items() if {2, 8} <= set(same.by("heads"))]
     depths = sorted(layers for layers in runs.by("layers") if layers >= 2)
     if not sizes or len(depths) < 2:
@@ -106,14 +106,22 @@ def P8(runs: Runs) -> Finding:
     two, eight = (deep.where(heads=heads).by_seed("cosine", "layers") for heads in (2, 8))
     slopes = [float(np.polyfit(depths, cosine.mean(0), 1)[0]) for cosine in (two, eight)]
     leads = eight - two
+    gauge = estimate("lead of eight heads in the cosine", leads.mean(1), ">", 0, margin=margin)
     return weighed(
         lambda lead: graded((lead > 0).all(), lead.mean() > 0),
         leads,
-        text=f"On average over depths, eight heads change the cosine by {number(leads.mean())}.",
+        text=f"On average over depths, eight heads change the cosine by {gauge}.",
         measured={**summary("lead", leads), "slope_2_heads": slopes[0], "slope_8_heads": slopes[1]},
         rows=deep.named("layers"),
-        gauges=[Gauge("lead of eight heads", leads.mean(0), ">", 0)],
+        gauges=[gauge],
     )
+
+
+def best_attested(count: Runs) -> Runs:
+    """The first and last rows of Table 1 once they have three seeds and the others have not."""
+    ks = sorted(count.by("k"))
+    ends = count.where(k=ks[:1] + ks[-1:]).complete()
+    return ends if len(ends.seeds) >= 3 > len(count.complete().seeds) else count
 
 
 @claim(
@@ -134,7 +142,8 @@ def P9(runs: Runs) -> Finding:
         ordered = all((np.diff(row) < 0).all() for row in cosines)
         return graded(bool(falling and ordered), bool(falling or ordered))
 
-    measured = summary("cosine", np.stack([row.mean(1) for row in rows.values()], 1))
+    means = np.stack([row.mean(1) for row in rows.values()], 1)
+    measured, steps = summary("cosine", means), [np.diff(row) for row in rows.values()]
     return weighed(
         grade,
         *rows.values(),
@@ -143,13 +152,8 @@ def P9(runs: Runs) -> Finding:
         measured=measured,
         rows=[f"k = {k}" for k in rows],
         gauges=[
-            Gauge("change with k", np.diff(measured["cosine"]), "<", 0),
-            Gauge(
-                "change with rank",
-                np.concatenate([np.diff(r.mean(0)) for r in rows.values()]),
-                "<",
-                0,
-            ),
+            estimate("least fall of the mean cosine with k", -np.diff(means), ">", 0),
+            estimate("least fall from one vector to the next", -np.hstack(steps), ">", 0),
         ],
     )
 
@@ -162,7 +166,9 @@ def P9(runs: Runs) -> Finding:
     controls=FOR_VECTORS,
 )
 def P10(one: Runs, four: Runs, *, drop: float = 0.02, partly: float = 0.05) -> Finding:
-    alone, among = one.by_seed("cosine_1"), four.by_seed("cosine_1")
+    if not (seeds := sorted({*one.seeds} & {*four.seeds})):
+        return not_tested("it needs a seed that has both")
+    alone, among = (runs.where(seed=seeds).by_seed("cosine_1") for runs in (one, four))
     return weighed(
         lambda a, b: graded(a - b <= drop, a - b <= partly),
         alone,
@@ -170,5 +176,5 @@ def P10(one: Runs, four: Runs, *, drop: float = 0.02, partly: float = 0.05) -> F
         text=f"The first vector's cosine is {number(alone.mean())} at k = 1 and "
         f"{number(among.mean())} at k = 4.",
         measured=summary("at_k_1", alone) | summary("at_k_4", among),
-        gauges=[Gauge("drop in the cosine", alone.mean() - among.mean(), "≤", drop, partly)],
+        gauges=[estimate("drop in the first vector's cosine", alone - among, "≤", drop, partly)],
     )

@@ -7,7 +7,9 @@ from typing import Literal
 from tfpaper.plans.parameters import Count, Several
 from tfpaper.plans.plan import Planned
 
+from .dimension import SEEDS_OF_P3
 from .settings import ALL_READINGS, Samples, Training
+from .tuning import on_further_seeds
 
 
 class ReadingsPlan(Training):
@@ -28,4 +30,6 @@ class ReadingsPlan(Training):
         for panel, reading in product(self.panels, self.readings):
             for run in self.by_dimension(panel, panel, self.N, self.dims, **ALL_READINGS[reading]):
                 needed = asked or (reading == "ours" and run.spec.seed == self.seeds[0])
-                yield Planned(run.spec, {**run.labels, "reading": reading}, not needed)
+                named = Planned(run.spec, {**run.labels, "reading": reading}, not needed)
+                judged = (panel, reading) == ("eigenvalues", "ours")
+                yield from on_further_seeds(self, [named], SEEDS_OF_P3 if judged else ())

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import product
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 import numpy as np
 
@@ -10,13 +10,17 @@ from tfpaper.arrays import Array
 from tfpaper.markdown import number
 from tfpaper.plans.parameters import Count, Positive, Several, whole
 from tfpaper.plans.plan import Planned
-from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
+from tfpaper.report.claims import Finding, claim, graded, not_tested, summary, weighed
+from tfpaper.report.estimates import estimate
 from tfpaper.report.results import Runs
 
 from .controls import CONSTANT, scored_by
 from .on_images import OnImages
 from .settings import Attention, Training
 from .supervised import Supervised
+from .tuning import VOTERS, on_further_seeds
+
+IMAGES = ("MNIST", "Fashion-MNIST")
 
 
 class RealDataPlan(Training):
@@ -43,19 +47,22 @@ class RealDataPlan(Training):
             spec = OnImages(seed=source.seed, source=source, images=name)
             yield Planned(spec, {**labels, "data": name}, optional)
 
+    def _eigenvalues(self) -> Iterator[Planned]:
+        sources = [self.by_rank(self.many_N, self.many_D, self.k, seed) for seed in self.seeds]
+        first, asked = sources[0], "seeds" in self.given
+        planned = (Planned(spec, optional=spec is not first and not asked) for spec in sources)
+        for run in on_further_seeds(self, planned, VOTERS):
+            yield from self._tested(cast(Supervised, run.spec), run.optional)
+        for name, scale in product(self.datasets, self.scales):
+            spec = OnImages(seed=first.seed, source=first, images=name, scale=scale)
+            yield Planned(spec, {"panel": "scales", "data": name, "scale": scale})
+
     def runs(self) -> Iterator[Planned]:
-        for panel, seed in product(self.panels, self.seeds):
-            if panel == "eigenvalues":
-                source = self.by_rank(self.many_N, self.many_D, self.k, seed)
-                yield from self._tested(source, seed != self.seeds[0] and "seeds" not in self.given)
-                for name, scale in product(
-                    self.datasets, self.scales if seed == self.seeds[0] else ()
-                ):
-                    spec = OnImages(seed=seed, source=source, images=name, scale=scale)
-                    yield Planned(spec, {"panel": "scales", "data": name, "scale": scale})
-                continue
+        if "eigenvalues" in self.panels:
+            yield from self._eigenvalues()
+        for seed in self.seeds if "eigenvectors" in self.panels else ():
             for changes, labels in self.sizes():
-                source = self.spec(panel, self.N, self.D, self.vectors, seed, **changes)
+                source = self.spec("eigenvectors", self.N, self.D, self.vectors, seed, **changes)
                 yield from self._tested(source, **labels)
 
 
@@ -90,10 +97,22 @@ def P11(values: Runs, vectors: Runs, *, times: float = 2, drop: float = 0.05) ->
         f"on synthetic data, and {number(factors[2])} times on Fashion-MNIST. The signed cosine "
         f"changes by {number(change.min())} at worst.",
         measured={**summary("error", errors), "factor": factors, **summary("cosine", cosines)},
-        rows=["synthetic", "MNIST", "Fashion-MNIST"],
+        answer=f"At our scale of the images, the eigenvalue error is {factors[1]:.1f} times as "
+        f"high on MNIST and {factors[2]:.1f} times on Fashion-MNIST; the cosine changes by "
+        f"{number(change.min())} at worst.",
+        rows=["synthetic", *IMAGES],
         gauges=[
-            Gauge("error on images, as a factor", factors[1:], "≤", times),
-            Gauge("change in the cosine", change, "≥", -drop),
+            estimate(
+                "factor on the eigenvalue error",
+                np.log(errors[:, 1:] / errors[:, :1]),
+                "≤",
+                times,
+                rows=IMAGES,
+                logarithm=True,
+            ),
+            estimate(
+                "change in the cosine", cosines[:, 1:] - cosines[:, :1], "≥", -drop, rows=IMAGES
+            ),
         ],
     )
     signless = grade(errors.mean(0), unsigned.mean(0))

@@ -9,14 +9,18 @@ from tfpaper.arrays import Array
 from tfpaper.markdown import number
 from tfpaper.plans.parameters import Count, Several
 from tfpaper.plans.plan import Planned, labelled
-from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
+from tfpaper.report.claims import Finding, claim, graded, not_tested, summary, weighed
+from tfpaper.report.estimates import estimate
 from tfpaper.report.results import Runs
 
 from .controls import CONSTANT, UNTRAINED
 from .settings import Samples, Training
+from .trends import COSINE_MARGIN
+from .tuning import VOTERS, on_further_seeds
 
 # The paper gives Figure 7 no rate. These were chosen by `tuning.rates_tried`, as a test confirms.
 TUNED_RATES = {30: {"relu": 1e-3, "softmax": 3e-4}, 50: {"relu": 3e-4, "softmax": 1e-3}}
+SEEDS = range(1, 9)  # that judge Figure 7
 PLAIN_D = 10  # at which layer norm is taken out
 
 
@@ -30,6 +34,18 @@ class ReluSoftmaxPlan(Training):
     dims: Several[Count]
 
     def runs(self) -> Iterator[Planned]:
+        compared = list(self._compared())
+        vectors = [run for run in compared if run.labels["panel"] == "eigenvectors"]
+        yield from on_further_seeds(self, [*vectors, *self.at_each_rate(vectors, "rates")], SEEDS)
+        yield from (run for run in compared if run not in vectors)
+        for norm in (True, False):
+            runs = self.by_dimension(
+                "eigenvectors", "eigenvectors", self.N, (PLAIN_D,), layer_norm=norm
+            )
+            named = labelled(runs, norm="yes" if norm else "no")
+            yield from on_further_seeds(self, self.at_each_rate(named, "layer-norm"), VOTERS)
+
+    def _compared(self) -> Iterator[Planned]:
         kinds, seeds = ("relu", "softmax"), self.each_seed()
         for panel, D, attention, seed in product(self.panels, self.dims, kinds, seeds):
             spec = self.spec(panel, self.N, D, 1, seed, attention=attention)
@@ -38,14 +54,7 @@ class ReluSoftmaxPlan(Training):
                 nearest = min(TUNED_RATES, key=lambda size: abs(size - spec.D))
                 rate = self.rate or TUNED_RATES[nearest][attention]
                 run = replace(run, spec=spec.model_copy(update={"rate": rate}))
-                yield from self.at_each_rate([run], "rates")
             yield run
-        for norm in (True, False):
-            runs = self.by_dimension(
-                "eigenvectors", "eigenvectors", self.N, (PLAIN_D,), layer_norm=norm
-            )
-            named = labelled(runs, norm="yes" if norm else "no")
-            yield from self.at_each_rate(named, "layer-norm")
 
 
 def _test_losses(runs: Runs) -> list[Array]:
@@ -57,19 +66,19 @@ def _test_losses(runs: Runs) -> list[Array]:
     "Figure 7",
     "pca-figure-7",
     "ReLU attention does better than softmax.",
-    "its test loss is lower at both D (partly: at one)",
+    "its test loss is lower at both D (partly: at one); a mean lead below {margin} is a tie",
     controls=CONSTANT | UNTRAINED,
 )
-def P12(runs: Runs) -> Finding:
-    sizes, (relu, softmax) = sorted(runs.by("D")), _test_losses(runs)
+def P12(runs: Runs, *, margin: float = COSINE_MARGIN) -> Finding:
+    relu, softmax = _test_losses(runs)
+    gauge = estimate("lead of ReLU in the cosine", (softmax - relu).mean(1), ">", 0, margin=margin)
     return weighed(
-        lambda gap: graded((gap > 0).all(), (gap > 0).any()),
+        lambda lead: graded((lead > 0).all(), (lead > 0).any()),
         softmax - relu,
-        text=f"At D = {sizes[0]} the test loss is {number(relu.mean(0)[0])} with ReLU, and "
-        f"{number(softmax.mean(0)[0])} with softmax.",
+        text=f"On average over the sizes, ReLU's cosine less softmax's is {gauge}.",
         measured=summary("relu", relu) | summary("softmax", softmax),
         rows=runs.rising("D").named("D"),
-        gauges=[Gauge("lead of ReLU", (softmax - relu).mean(0), ">", 0)],
+        gauges=[gauge],
     )
 
 
@@ -77,20 +86,21 @@ def P12(runs: Runs) -> Finding:
     "Figure 7",
     "pca-figure-7",
     "The lead of ReLU over softmax widens with D.",
-    "softmax's loss less ReLU's is larger at the largest D than at the smallest",
+    "ReLU leads at the largest D, and by more than at the smallest; a lead below {margin} is a tie",
     controls=CONSTANT | UNTRAINED,
 )
-def P13(runs: Runs) -> Finding:
+def P13(runs: Runs, *, margin: float = COSINE_MARGIN) -> Finding:
     sizes, (relu, softmax) = sorted(runs.by("D")), _test_losses(runs)
     if len(sizes) < 2:
         return not_tested("it needs two values of D")
-    gaps = softmax - relu
+    leads = softmax - relu
+    last = estimate(f"lead of ReLU at D = {sizes[-1]}", leads[:, -1], ">", 0, margin=margin)
     return weighed(
-        lambda gap: graded(gap[-1] > gap[0], False),
-        gaps,
-        text=f"ReLU leads by {number(gaps.mean(0)[0])} at D = {sizes[0]}, and by "
-        f"{number(gaps.mean(0)[-1])} at D = {sizes[-1]}.",
-        measured=summary("gap", gaps),
+        lambda lead: graded(lead[-1] > max(lead[0], 0), False),
+        leads,
+        text=f"ReLU's cosine less softmax's is {number(leads.mean(0)[0])} at D = {sizes[0]}, and "
+        f"{last} at D = {sizes[-1]}.",
+        measured=summary("gap", leads),
         rows=runs.rising("D").named("D"),
-        gauges=[Gauge("growth of the lead", gaps.mean(0)[-1] - gaps.mean(0)[0], ">", 0)],
+        gauges=[last, estimate("growth of ReLU's lead", leads[:, -1] - leads[:, 0], ">", 0)],
     )

@@ -22,21 +22,16 @@ def under_readings(judged: Claim, sizes: Iterable[int], others: Runs) -> dict[st
     }
 
 
-def outcome(found: Finding) -> str:
-    """A verdict, and the way that it leans if it is inconclusive."""
-    leanings = [note for note in found.notes if note.startswith("leans")]
-    return " and ".join([found.verdict, *leanings])
-
-
 def in_words(found: Finding) -> str:
-    """The `outcome`, with a warning if it rests on a single seed."""
-    return outcome(found) + (", on one seed" if found.measured.get("seeds") == 1 else "")
+    """A verdict with its estimate, and a warning if it rests on a single seed."""
+    alone = ", on one seed" if found.measured.get("seeds") == 1 else ""
+    return f"{found.verdict}{alone}: {found.gauges[0]}" if found.gauges else found.verdict
 
 
 def dissent(
     judged: Claim, runs: Runs, others: Runs, best: Runs
 ) -> Callable[[Finding], Iterator[str]]:
-    """The notes for a finding, where other readings or the `best` rates give another outcome."""
+    """The notes for a finding, where other readings or the `best` rates give another verdict."""
 
     def notes(ours: Finding) -> Iterator[str]:
         readings = under_readings(judged, runs.by("D"), others)
@@ -46,7 +41,7 @@ def dissent(
         if best.by("D").keys() == runs.by("D").keys():
             findings["tuned rates give"] = judged(best)
         for source, found in findings.items():
-            if outcome(found) != outcome(ours):
-                yield f"{source}: {in_words(found)}"
+            if found.verdict != ours.verdict:
+                yield f"{source} {in_words(found)}"
 
     return notes

@@ -1,49 +1,56 @@
-"""How a trend is judged."""
-
-from functools import cache
+"""How a trend is judged: by the slope that each seed gives, for each doubling of a size."""
 
 import numpy as np
-from scipy.stats import rankdata, spearmanr
 
 from tfpaper.arrays import Array
 from tfpaper.markdown import number
-from tfpaper.report.claims import (
-    Finding,
-    Gauge,
-    graded,
-    not_tested,
-    summary,
-    weighed,
-)
+from tfpaper.report.claims import Finding, graded, not_tested, summary, weighed
+from tfpaper.report.estimates import estimate
 from tfpaper.report.results import Runs
 
-TREND = 0.8  # the rank correlation that makes a trend
-RISING = f"Spearman's coefficient is at least {TREND} (partly: the last value is above the first)"
-FALLING = f"Spearman's coefficient is at most −{TREND} (partly: the last value is below the first)"
+COSINE_MARGIN = 0.02  # two cosines that are closer make no difference, as in P10
+ERROR_MARGIN = 1.1  # and nor does this factor between two errors
 
 
-@cache
-def _against_order(ranks: tuple[float, ...]) -> float:
-    return round(float(spearmanr(ranks, range(len(ranks))).statistic), 6)
+def slopes(sizes: list[int], by_seed: Array) -> Array:
+    """Each seed's least-squares change for a doubling of the size."""
+    return np.polyfit(np.log2(sizes), by_seed.T, 1)[0]
 
 
-def spearman(values: Array) -> float:
-    """The rank correlation of values with their order, or 0 if all are equal."""
-    return _against_order(tuple(rankdata(values))) if np.ptp(values) else 0.0
+def criterion(metric: str, label: str, direction: int) -> str:
+    """The criterion of `trend` in words."""
+    errors = metric == "error"
+    fitted = "the logarithm of the error" if errors else f"the {metric}"
+    margin = f"a factor of {ERROR_MARGIN}" if errors else COSINE_MARGIN
+    return (
+        f"a line through {fitted}, against the logarithm of {label}, "
+        f"{'rises' if direction > 0 else 'falls'}; less than {margin} for each doubling is a tie"
+    )
 
 
 def trend(runs: Runs, label: str, metric: str, direction: int) -> Finding:
-    """Whether a metric rises with a label (direction 1) or falls (direction -1)."""
+    """Whether a metric rises with a label (direction 1) or falls (-1). Errors go by factors."""
     sizes, table = sorted(runs.by(label)), runs.rising(label).by_seed(metric, label)
     if len(sizes) < 3:
         return not_tested(f"a trend needs three values of {label}")
-    rho = spearman(table.mean(0))
+    errors = metric == "error"
+    own = slopes(sizes, np.log(table) if errors else table)
+    gauge = estimate(
+        f"{'factor on' if errors else 'change in'} the {metric} for each doubling of {label}",
+        own,
+        ">" if direction > 0 else "<",
+        1 if errors else 0,
+        margin=np.log(ERROR_MARGIN) if errors else COSINE_MARGIN,
+        logarithm=errors,
+    )
+    change = f"multiplies the {metric} by" if errors else f"changes the {metric} by"
+    ends = [f"{number(table.mean(0)[end])} at {label} = {sizes[end]}" for end in (0, -1)]
     return weighed(
-        lambda x: graded(direction * spearman(x) >= TREND, direction * (x[-1] - x[0]) > 0),
-        table,
-        text=f"The {metric} is {number(table.mean(0)[0])} at {label} = {sizes[0]} and "
-        f"{number(table.mean(0)[-1])} at {sizes[-1]}, with a rank correlation of {number(rho)}.",
-        measured={**summary(metric, table), "spearman": rho},
+        lambda slope: graded(direction * slope > 0, False),
+        own,
+        text=f"The {metric} is {ends[0]} and {ends[1]}.",
+        answer=f"Each doubling of {label} {change} {gauge}.",
+        measured=summary(metric, table),
         rows=runs.rising(label).named(label),
-        gauges=[Gauge("rank correlation", rho, "≥" if direction > 0 else "≤", TREND * direction)],
+        gauges=[gauge],
     )

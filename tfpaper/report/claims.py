@@ -97,7 +97,7 @@ def weighed(
         return concluded("partly", "reproduced", "partly").noting(f"{AT_LEAST} in full")
     found = concluded("inconclusive", of_means)
     if shares["partly"] + shares["not reproduced"] >= ENOUGH:
-        return found.noting("it holds in part at most")
+        found = found.noting("it holds in part at most")
     if doubtful := [gauge for gauge in gauges if gauge.interval]:
         return replace(found, answer=left_open(max(doubtful, key=lambda g: g.settled_by or np.inf)))
     return found

@@ -1,5 +1,7 @@
 """What a claim measures, set against its threshold, with the interval that its seeds leave."""
 
+import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -49,11 +51,22 @@ class Gauge:
             return False
         return not COMPARE[self.relation](self.interval, self.tie).any()
 
-    def __str__(self) -> str:
+    def figures(self, spec: str = "") -> list[str]:
+        """The value and the ends of its interval, by default to the digits that the seeds fix."""
+        numbers = [self.value, *(self.interval or ())]
+        width = np.ptp(numbers)
+        if not spec and 1e-6 < width < 1e3:
+            spec = f"z.{max(0, 1 - math.floor(math.log10(width / 2)))}f"
+        texts = (format(x, spec) if spec else number(x) for x in numbers)
+        return [re.sub("^-", "−", text) for text in texts]
+
+    def __format__(self, spec: str) -> str:
         """The value and its interval, as an answer quotes them."""
-        if self.interval is None:
-            return number(self.value)
-        return f"{number(self.value)} [{number(self.interval)}]"
+        value, *ends = self.figures(spec)
+        return f"{value} [{', '.join(ends)}]" if ends else value
+
+    def __str__(self) -> str:
+        return format(self)
 
     def entry(self) -> dict[str, Any]:
         """Its form in claims.json."""
@@ -79,7 +92,7 @@ def estimate(
     counts as none. With `logarithm`, the seeds and the margin are natural logarithms of ratios.
 
     >>> print(estimate("lead", np.array([1.0, 2.0, 3.0]), ">", 0))
-    2 [-0.484, 4.48]
+    2.0 [−0.5, 4.5]
     """
     table, side = by_seed.reshape(len(by_seed), -1), 1 if relation in ">≥" else -1
     several = len(table) > 1
@@ -99,10 +112,9 @@ def estimate(
 
 def left_open(gauge: Gauge) -> str:
     """The answer to a claim that is in doubt: what is ruled out, and what would settle it."""
-    assert gauge.interval
-    low, high = map(number, gauge.interval)
+    value, low, high = gauge.figures()
     seeds = f"about {gauge.settled_by}" if gauge.settled_by else f"over {MOST_SEEDS:,}"
     return (
-        f"The {gauge.label} is {number(gauge.value)}, and neither below {low} nor above {high}; "
-        f"{seeds} seeds would settle it."
+        f"The {gauge.label} is {value}; below {low} or above {high} is ruled out, and {seeds} "
+        "seeds would settle it."
     )

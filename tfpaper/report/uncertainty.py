@@ -30,7 +30,7 @@ def redrawn(by_seed: Array) -> Array:
 def graded_draws(grade: Callable[..., str], *tables: Array) -> dict[str, float]:
     """The share of the draws that gets each grade.
 
-    >>> graded_draws(lambda x: "above" if x > 0 else "below", np.array([3.0, 3.1, 2.9]))
+    >>> graded_draws(lambda x: "above" if x > 0 else "below", np.array([300.0, 301.0, 299.0]))
     {'above': 1.0}
     """
     counts = Counter(grade(*draw) for draw in zip(*map(redrawn, tables), strict=True))

@@ -1,8 +1,9 @@
 """A verdict on a page: its coloured label, its line in a list, and its box in a chapter."""
 
+import re
 from typing import Any
 
-from tfpaper import markdown
+from tfpaper import locations, markdown
 from tfpaper._engine import entries
 from tfpaper.markdown import directive
 
@@ -26,9 +27,22 @@ def _classes(entry: dict[str, Any]) -> str:
     return tone(entry) + (" provisional" if entries.provisional(entry) else "")
 
 
-def badge(entry: dict[str, Any]) -> str:
-    """A verdict as a coloured label."""
-    return f'<span class="verdict {_classes(entry)}">{entries.word(entry)}</span>'
+def badge(entry: dict[str, Any], count: int | None = None) -> str:
+    """A verdict as a coloured label, perhaps with the number of claims that have it."""
+    word = entries.word(entry) if count is None else f"{count} {entries.word(entry)}"
+    return f'<span class="verdict {_classes(entry)}">{word}</span>'
+
+
+def glossed(basis: str) -> str:
+    """A claim's `basis` with links to what its terms mean, in a book whose scoreboard says."""
+    book = locations.book()
+    page = book / "book" / "scoreboard.md"
+    listed = "book/scoreboard" in (book / "_toc.yml").read_text("utf-8") and page.is_file()
+    if not (listed and "## How sure is a verdict?" in page.read_text("utf-8")):
+        return basis
+    return re.sub(
+        r"support(?= \d+%)|±", r"[\g<0>](/book/scoreboard.md#how-sure-is-a-verdict)", basis
+    )
 
 
 def link(entry: dict[str, Any]) -> str:
@@ -45,6 +59,6 @@ def headline(entry: dict[str, Any]) -> str:
 def box(entry: dict[str, Any], body: str, basis: str) -> str:
     """A claim's box in its chapter, with its `basis` folded away."""
     options = {"class": f"claim {_classes(entry)}", "name": f"claim-{entry['id'].lower()}"}
-    fold = directive("dropdown", f"How {entry['id']} was judged", basis)
+    fold = directive("dropdown", f"How {entry['id']} was judged", glossed(basis))
     title = f"{entry['id']}: {entries.word(entry)}"
     return directive("admonition", title, f"{body}\n\n{fold}", options)

@@ -1,65 +1,78 @@
-"""The scoreboard: each claim with a small plot of its measurements against its criterion."""
+"""The scoreboard: a tally, what fell short, and then a row for each claim."""
 
-import html
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
-
-import numpy as np
 
 from tfpaper import markdown
 from tfpaper._engine import entries
 from tfpaper._engine.outline import Outline, series
-from tfpaper._engine.site.badges import badge, link
-from tfpaper.markdown import directive, number
+from tfpaper._engine.site import badges, gauges
+from tfpaper.markdown import directive
 
-WIDTH = 220
+ORDER = ("good", "mixed", "bad", "open")
+SHORT_OF_IT = {  # a heading for each kind of verdict that the top of the page lists
+    "What failed": ("not reproduced", "fails as printed"),
+    "What was repaired": ("holds after repair",),
+    "What held only in part": ("partly", "vacuous here"),
+    "What is still open": ("inconclusive",),
+}
 
 
-def plot(gauge: dict[str, Any]) -> str:
-    """The values as dots on a line, which is green where the criterion is met."""
-    values = [value for value in gauge["values"] if value is not None]
-    limits = [gauge["threshold"], *([] if gauge["weaker"] is None else [gauge["weaker"]])]
-    at = np.array([*limits, *values], float)
-    at = np.log(at) if at.min() > 0 and at.max() > 30 * at.min() else at
-    at = 20 + (WIDTH - 40) * ((at - at.min()) / np.ptp(at) if np.ptp(at) else 0.5 + 0 * at)
-    end, shapes = WIDTH if gauge["relation"] in ">≥" else 0, []
-    for x, tone in reversed(list(zip(at[: len(limits)], ("met", "nearly"), strict=False))):
-        shapes.append(f'<path class="{tone}" d="M{x:.1f} 8H{end}"/>')
-    shapes.append(f'<path class="limit" d="M{at[0]:.1f} 0V16"/>')
-    shapes += [f'<circle cx="{x:.1f}" cy="8" r="3.5"/>' for x in at[len(limits) :]]
-    span = " to ".join(dict.fromkeys(map(number, sorted(values)[:1] + sorted(values)[-1:])))
-    words = f"{gauge['label']}: {span or 'none'}; needs {gauge['relation']} {number(limits[0])}"
-    return (
-        f'<div class="gauge"><svg viewBox="0 0 {WIDTH} 16" aria-hidden="true">'
-        f'<path d="M0 8H{WIDTH}"/>{"".join(shapes)}</svg>{html.escape(words)}</div>'
-    )
+def _heading(entry: dict[str, Any], outline: Outline) -> str:
+    """The paper and the kind of a claim. Those of a reader's own chapters come under neither."""
+    if entry["paper"] not in outline.papers:
+        return "Other chapters" if outline.papers else "Claims"
+    kind = outline.series.get(series(entry["id"]), "Other claims")
+    return kind if entry["ours"] else f"{outline.papers[entry['paper']]}: {kind.lower()}"
+
+
+def _tally(group: Sequence[dict[str, Any]]) -> str:
+    """How many claims have each verdict, the best first."""
+    ordered = sorted(group, key=lambda e: (ORDER.index(badges.tone(e)), entries.provisional(e)))
+    counts, examples = Counter(map(entries.word, ordered)), {entries.word(e): e for e in ordered}
+    return " ".join(badges.badge(examples[word], count) for word, count in counts.items())
+
+
+def _brief(entry: dict[str, Any]) -> str:
+    """A claim that fell short, in one line."""
+    remarks = ["ours"] * entry["ours"] + ["provisional"] * entries.provisional(entry)
+    named = badges.link(entry) + (f" ({', '.join(remarks)})" if remarks else "")
+    said = markdown.prose(entry["statement"]), markdown.prose(entry["answer"])
+    return f'- {named} <span class="said">{said[0]}</span> {said[1]}'
 
 
 def _row(claim: dict[str, Any]) -> str:
     entry = claim["entry"]
+    found = [claim["finding"]] * (claim["finding"] != entry["answer"])
+    found += [entries.sentence(n) for n in entry["notes"] if not n.startswith(entries.IN_SIGHT)]
     details = [
-        f"{markdown.prose(claim['finding'])} See [{entry['source']}](#{claim['anchor']}).",
-        entries.basis(entry),
+        f"{markdown.prose(' '.join(found))} See [{entry['source']}](#{claim['anchor']}).".lstrip(),
+        badges.glossed(entries.basis(entry)),
     ]
+    told = markdown.prose(f"{entry['answer']} {entries.warnings(entry)}".rstrip())
     parts = [
-        f"{link(entry)} {markdown.prose(entry['statement'])}<br>{badge(entry)}",
-        directive("raw", "html", f"<div>{''.join(map(plot, claim['gauges']))}</div>"),
+        f"{badges.link(entry)} {markdown.prose(entry['statement'])} {badges.badge(entry)}<br>"
+        f'<span class="told">{told}</span>',
+        directive("raw", "html", f"<div>{''.join(map(gauges.plot, claim['gauges']))}</div>"),
         directive("dropdown", f"How {entry['id']} was judged", "\n\n".join(details)),
     ]
     return directive("container", "score", "\n\n".join(parts))
 
 
 def scoreboard(claims: Sequence[dict[str, Any]], outline: Outline) -> Iterator[str]:
-    """Its Markdown: by paper and series, and then the claims of a reader's own chapters."""
-    headings: tuple[str, str | None] = "", None
+    """Its Markdown. The papers' claims come before the book's own."""
+    claims = sorted(claims, key=lambda claim: claim["entry"]["ours"])
+    groups = defaultdict(list)
     for claim in claims:
-        paper, kind = "Other chapters", ""
-        if claim["entry"]["paper"] in outline.papers:
-            paper = outline.papers[claim["entry"]["paper"]]
-            kind = outline.series.get(series(claim["entry"]["id"]), "Other claims")
-        if paper != headings[0]:
-            yield f"## {paper}"
-        if kind and (paper, kind) != headings:
-            yield f"### {kind}"
-        headings = paper, kind
-        yield _row(claim)
+        groups[_heading(claim["entry"], outline)].append(claim)
+    tallies = (f"- **{name}** {_tally([c['entry'] for c in own])}" for name, own in groups.items())
+    if claims:
+        yield directive("container", "tally", "\n".join(tallies))
+    for heading, verdicts in SHORT_OF_IT.items():
+        if short := [_brief(c["entry"]) for c in claims if c["entry"]["verdict"] in verdicts]:
+            yield f"## {heading}"
+            yield directive("container", "short", "\n".join(short))
+    for heading, own in groups.items():
+        yield f"## {heading}"
+        yield from map(_row, own)

@@ -17,7 +17,6 @@ from tfpaper.errors import TfpaperError
 from tfpaper.runs import gpus, machine
 from tfpaper.runs.progress import duration
 
-FAILED = ("not reproduced", "fails as printed")
 QUOTE = re.compile(
     r"(?<!`)<!-- ([A-Z]+\d+) (.+?) -->"
 )  # as in "M1 is partly", or "M1 error at D = 5"
@@ -93,16 +92,15 @@ def fill(text: str, name: str, pages: Sequence[Page], outline: Outline) -> str:
 def readme_findings(claims: Sequence[dict[str, Any]], outline: Outline) -> str:
     """The README's list of verdicts, between the two comments that mark its place."""
     rows = [
-        [entry["id"], *map(markdown.prose, [entry["statement"], entries.verdict(entry)])]
+        [
+            f"{entry['id']}. {markdown.prose(entry['statement'])}",
+            entries.word(entry),
+            markdown.prose(f"{entry['answer']} {entries.warnings(entry)}".rstrip()),
+        ]
         for entry in claims
-        if entry["verdict"] != "pending"
-        and (
-            entry["id"] in outline.main
-            or series(entry["id"]) == outline.ours
-            or entry["verdict"] in FAILED
-        )
+        if entry["verdict"] != "pending" and entry["id"] in outline.main
     ]
-    parts = ["<!-- findings -->", markdown.table(["", "Claim", "Verdict"], rows)]
+    parts = ["<!-- findings -->", markdown.table(["Claim", "Verdict", "Answer"], rows)]
     if pending := [entry["id"] for entry in claims if entry["verdict"] == "pending"]:
         parts.append(f"Pending until their runs are published: {markdown.listing(pending)}.")
     return "\n\n".join([*parts, "<!-- end of findings -->"])
