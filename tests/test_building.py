@@ -12,51 +12,80 @@ import nbformat
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
-from conftest import ROOT, add_chapter, cli, contents, make_book, tiny_pca
+from conftest import ROOT, add_chapter, cli, contents, edit, write_toc
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+from small import add_cells, claims, page, small_book, words
 
 from tfpaper import markdown
 from tfpaper._engine.site.execute import execute
 
-FIELDS = "chapter controls criterion id measured notes paper rows scale seeds source statement"
+FIELDS = """answer chapter controls criterion estimate id measured notes ours paper rows scale seeds
+settings source statement support verdict"""
+LEFT_OUT = """
+unseen = claim("Mine", "line-loss", "It holds at rate 9.", "it does")(lambda runs: None)
+chapter.claim(__import__("dataclasses").replace(unseen, id="M2"), runs.where(rate=9))
+"""
 
 
-def page(site, name):
-    return BeautifulSoup((site / f"html/book/{name}.html").read_text(), "html.parser")
+def test_an_empty_book_builds_at_once_with_its_results():
+    assert cli("copy", "--empty", "mine").exit_code == 0
+    result = cli("--book", "mine", "build")
+    assert result.exit_code == 0 and len(result.output.splitlines()) == 2, result.output
+    assert page("_build", "scoreboard").select_one(".score .verdict").text == "reproduced"
+    assert "the longer step gets closer" in page("_build", "line").select_one(".answer").text
+    assert claims("_build")["M1"]["controls"] == {"a slope of 0": "not reproduced"}
+    assert "value of M1" in Path("_build/html/numbers.tex").read_text()
+    links = {a.text: a["href"] for a in page("_build", "line").select("#line-loss a.download")}
+    assert list(links) == ["PNG", "SVG", "PDF", "column-width PDF", "numbers", "runs"]
+    assert links["column-width PDF"].endswith("line-loss-column.pdf")
+    assert not page("_build", "index").find(string=lambda text: "tfpaper" in text)
 
 
-def claims(site):
-    return {claim["id"]: claim for claim in json.loads((site / "html/claims.json").read_text())}
+def test_a_build_shows_published_runs_only_and_a_rerun_leaves_the_book_alone(tmp_path):
+    book = add_cells(small_book(), LEFT_OUT)
+    edit(book / "_config.yml", "claims: {}", "claims: {main: [M1]}")
+    cli("--book", book, "train", "--jobs", 1)
+    assert cli("--book", book, "build", "--out", "site").exit_code == 0
+    soup = page("site", "line")
+    assert "Not yet run" in soup.text and not soup.find(id="line-loss").img
+    assert [claim["verdict"] for claim in claims("site").values()] == ["pending", "not tested"]
+    assert "pending" in page("site", "scoreboard").text
 
+    marks = "<!-- findings -->\n<!-- end of findings -->"
+    (readme := book / "front.md").write_text(f"![Loss](book/records/line-loss.png)\n{marks}")
+    (book / "README.md").symlink_to(readme.name)
+    assert "6 of the book's 6" in cli("--book", book, "publish").output
+    assert "Descent finds the slope." in readme.read_text()
+    assert (book / "book/records/line-loss.png").read_bytes().startswith(b"\x89PNG")
+    published, _ = json.loads((book / "book/records/claims.json").read_text())
+    assert published["id"] == "M1" and len(published["measured"]["error"]) == 2
 
-def test_a_rerun_moves_the_bright_row_and_leaves_the_book_alone(tmp_path):
-    before = contents(ROOT / "book")
-    result = cli("run", "sparse/selection", "-p", "j_star", 4, "-p", "seeds", "0,1")
+    before = contents(book)
+    result = cli("--book", book, "run", "line", "-p", "rates", 0.01, "-p", "seeds", "0,1")
     assert result.exit_code == 0, result.output
     (out,) = tmp_path.glob("_build/runs/*")
-    numbers = pd.read_csv(next(out.rglob("sparse-figure-2.csv")))
-    rows = numbers.pivot_table("mean_attention", "group", "setting")
-    assert (rows.idxmax() == 4).all() and (rows.loc[4] > 0.9).all()
-
-    soup = page(out, "sparse/selection")
-    figure = soup.find(id="sparse-figure-2")
+    numbers = pd.read_csv(next(out.rglob("line-loss.csv")))
+    assert set(zip(numbers.rate, numbers.seed, strict=True)) == {(0.01, 0), (0.01, 1)}
+    soup = page(out, "line")
+    figure, (changed, care) = soup.find(id="line-loss"), soup.select(".admonition.warning")
     assert figure.img["alt"] and "Scale: custom" in figure.text
-    assert "tfpaper run sparse/selection -p j_star 4 -p seeds 0,1" in figure.text
-    assert "j_star 2 4" in " ".join(soup.select_one(".admonition.warning").text.split())
-    assert "Group 4 gets" in soup.find(id="claim-s4").text
-    assert "Published" in soup.find(id="claim-s4").text
-    assert "describes the published runs" in soup.select(".admonition.warning")[1].text
-    assert "every one of 20 seeds" in soup.select_one(".answer").text
+    assert "tfpaper run line -p rates 0.01 -p seeds 0,1" in figure.text
+    assert "rates 0.05,0.2 0.01" in words(changed) and "describes the published runs" in care.text
+    assert "the slope is off by" in soup.find(id="claim-m1").text
+    assert "Published" in soup.find(id="claim-m1").text
+    answer = soup.select_one(".answer").text
+    assert all(x in answer for x in ("the longer step gets", "The verdicts of this run", "M1"))
     assert not soup.select(".stderr") and str(tmp_path) not in str(soup)
-    assert sorted(claims(out)["S4"]) == [*FIELDS.split(), "support", "verdict"]
-    nbformat.validate(nbformat.read(out / "selection.ipynb", 4))
-    assert contents(ROOT / "book") == before and not (tmp_path / "_build/html").exists()
+    assert sorted(claims(out)["M1"]) == FIELDS.split()
+    assert (out / "html/numbers.tex").read_text().count("of M1") == 3
+    nbformat.validate(nbformat.read(out / "line.ipynb", 4))
+    assert contents(book) == before and not (tmp_path / "_build/html").exists()
 
 
 def test_a_failed_build_names_the_cause_and_keeps_the_last_site(tmp_path, monkeypatch):
-    book = make_book(tmp_path / "copy", "sparse/selection")
+    book = small_book()
     (shadow := tmp_path / "jupyter/kernels/python3").mkdir(parents=True)
     (shadow / "kernel.json").write_text('{"argv": ["false"], "display_name": "another"}')
     monkeypatch.setenv("JUPYTER_PATH", str(tmp_path / "jupyter"))
@@ -68,6 +97,7 @@ def test_a_failed_build_names_the_cause_and_keeps_the_last_site(tmp_path, monkey
     for code, signs in {
         "def inner():\n    return 1 / 0\ninner()": ["Traceback", "inner", "ZeroDivisionError"],
         "x = 1": ["has no outputs"],
+        "print(1)\nimport sys\nsys.exit()": ["cell 2 calls sys.exit()"],
     }.items():
         add_chapter(book, code)
         result = cli("--book", book, "build")
@@ -84,7 +114,7 @@ def test_a_failed_build_names_the_cause_and_keeps_the_last_site(tmp_path, monkey
 
 @pytest.mark.parametrize(("folder", "transport"), [("", "ipc"), ("long" * 30, "tcp")])
 def test_a_kernel_takes_no_port_unless_its_folder_is_too_long(folder, transport, monkeypatch):
-    book = make_book(Path("copy"), "pca/power-method")
+    book = small_book()
     add_chapter(book, "import ipykernel; print(ipykernel.get_connection_info(unpack=True))")
     with tempfile.TemporaryDirectory() as short:
         Path(short, folder).mkdir(exist_ok=True)
@@ -93,52 +123,28 @@ def test_a_kernel_takes_no_port_unless_its_folder_is_too_long(folder, transport,
     assert f"'transport': '{transport}'" in str(notebook["cells"][-1]["outputs"][0]["text"])
 
 
-def test_a_build_shows_published_runs_only(tmp_path):
-    book, site = tiny_pca(tmp_path / "copy", dims=[3, 4, 5], steps=300), tmp_path / "_build"
-    with (book / "_config.yml").open("a") as config:  # its links lead to chapters left out
-        config.write("    suppress_warnings: [myst.xref_missing, bibtex]\n")
-    cli("--book", book, "train", "--jobs", 1)
-    assert cli("--book", book, "build").exit_code == 0
-    soup = page(site, "pca/eigenvalues")
-    assert "Not yet run" in soup.text and not soup.find(id="pca-figure-2").img
-    assert [claims(site)[name]["verdict"] for name in ("P1", "P3")] == ["not tested", "pending"]
-    assert "pending" in page(site, "index").text
-
-    marks = "<!-- findings -->\n<!-- end of findings -->"
-    readme = book / "front.md"
-    readme.write_text(f"![Errors](book/records/pca-figure-2.png)\n{marks}")
-    (book / "README.md").symlink_to(readme.name)
-    assert "3 of the book's 3" in cli("--book", book, "publish").output
-    assert "| P1 | Each of ten eigenvalues" in readme.read_text()
-    assert (book / "book/records/pca-figure-2.png").read_bytes().startswith(b"\x89PNG")
-    published = json.loads((book / "book/records/claims.json").read_text())
-    assert published[2]["id"] == "P3" and len(published[2]["measured"]["error"]) == 3
-    assert cli("--book", book, "run", "pca/eigenvalues", "--out", "out").exit_code == 0
-    answer = page(tmp_path / "out", "pca/eigenvalues").select_one(".answer").text
-    assert "The verdicts of this run" in answer and "P3" in answer
-
-
-def test_without_data_the_cifar_page_has_its_photographs_and_the_recorded_figure(tmp_path):
-    assert cli("run", "sparse/cifar", "--out", "out").exit_code == 0
-    soup = page(tmp_path / "out", "sparse/cifar")
-    assert "Krizhevsky" in soup.find(id="sparse-figure-5").text
-    assert set(pd.read_csv(next(tmp_path.rglob("*figure-5.csv"))).picture) == {"frog", "airplane"}
-    assert soup.find(id="sparse-figure-5").img and soup.find(id="sparse-figure-6").img
-    stamp = "Scale: paper · seeds 0, 1 and 2 · 1,600 steps"
-    assert stamp in soup.find(id="sparse-figure-6").text
-    assert not list(tmp_path.glob("cache/runs/*"))
-
-
 def papermill(*words):
     command = [sys.executable, "-m", "papermill", "in.ipynb", "out.ipynb", *map(str, words)]
     one_thread = os.environ | {"OMP_NUM_THREADS": "1"}  # other tests keep the cores busy
     return subprocess.run(command, capture_output=True, text=True, env=one_thread)
 
 
-def test_a_downloaded_chapter_trains_under_plain_papermill(tmp_path):
-    shutil.copy(ROOT / "book/pca/relu-softmax.ipynb", "in.ipynb")
-    settings = "{steps: 5, dims: '[3, 4]', n_test: 8, rate: 1e30, panels: eigenvalues}"
-    done = papermill("-y", settings, "-p", "centre", "false")
+@pytest.fixture
+def downloaded(tmp_path_factory, monkeypatch):
+    """A book elsewhere, whose chapter is alone in the working folder."""
+    book = small_book(tmp_path_factory.mktemp("elsewhere"))
+    monkeypatch.setenv("TFPAPER_BOOK", str(book))
+    shutil.copy(book / "book/line.ipynb", "in.ipynb")
+    return book / "book"
+
+
+def test_a_downloaded_chapter_trains_under_plain_papermill(downloaded, tmp_path):
+    plan = downloaded / "line_plan.py"
+    edit(plan, "    steps: PositiveInt\n", "    steps: PositiveInt\n    centre: bool = True\n")
+    edit(plan, "steps=self.steps", "steps=self.steps, centre=self.centre")
+    for notebook in (downloaded / "line.ipynb", Path("in.ipynb")):
+        edit(notebook, "steps = 100", "centre = True\\nsteps = 100")
+    done = papermill("-y", "{steps: 20, seeds: '[3, 4]', rates: 1e30}", "-p", "centre", "false")
     assert done.returncode == 0, done.stderr
     shown = (tmp_path / "out.ipynb").read_text()
     assert "Diverged" in shown and "not tested" in shown and "diverged at step" not in shown
@@ -147,19 +153,16 @@ def test_a_downloaded_chapter_trains_under_plain_papermill(tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"cache", "in.ipynb", "out.ipynb"}
 
 
-@pytest.mark.parametrize(("name", "value"), [("jstar", 4), ("j_star", 9)])
-def test_plain_papermill_gets_the_same_errors(name, value):
-    shutil.copy(ROOT / "book/sparse/transfer.ipynb", "in.ipynb")
-    message = cli("run", "sparse/transfer", "-p", name, value).output.removeprefix("Error: ")
+@pytest.mark.parametrize(("name", "value"), [("step", 4), ("steps", 0)])
+def test_plain_papermill_gets_the_same_errors(downloaded, name, value):
+    message = cli("run", "line", "-p", name, value).output.removeprefix("Error: ")
     done = papermill("-p", name, value)
     assert done.returncode == 1 and f"ParameterError: {message}" in done.stderr
 
 
-def test_a_reader_can_restyle_a_figure_and_see_it():
-    notebook = nbformat.read(ROOT / "book/pca/power-method.ipynb", 4)
-    code = "figure = chapter.figures['pca-power-speed']\nfigure.axes[0].set_title('Mine')\nfigure"
-    notebook.cells.append(nbformat.v4.new_code_cell(code))
-    nbformat.write(notebook, "in.ipynb")
+def test_a_reader_can_restyle_a_figure_and_see_it(downloaded):
+    code = "figure = chapter.figures['line-loss']\nfigure.axes[0].set_title('Mine')\nfigure"
+    shutil.copy(add_cells(downloaded.parent, code) / "book/line.ipynb", "in.ipynb")
     assert papermill("-p", "seeds", 0).returncode == 0
     assert "image/png" in nbformat.read("out.ipynb", 4).cells[-1].outputs[0].data
 
@@ -175,8 +178,22 @@ def test_a_copy_is_a_book():
     assert "not a book" in cli("--book", ".", "list").output
 
 
+def test_a_long_name_stands_clear_of_its_title():
+    book = add_chapter(small_book(), "1", long := "a-chapter-with-a-very-long-name")
+    write_toc(book, "line", long)
+    short, other = cli("--book", book, "list").output.splitlines()
+    assert other == f"{long}  Mine" and short.index("A line") == other.index("Mine")
+
+
 @given(st.text("`<>*_$[]()|\\&{}: ab", min_size=1).filter(str.strip))
 def test_text_stays_text(text):
     for source in (markdown.code(text), markdown.block(text)):
         (element,) = BeautifulSoup(MarkdownIt().render(source), "html.parser").find_all("code")
         assert element.text.strip() == text.strip()
+
+
+@given(st.lists(st.sampled_from([*"<>*_$[]()`\\&{}!~ a0", "<script>", "&lt;", "{ref}`a`"])))
+def test_a_claim_s_words_stay_words(pieces):
+    text = f"If 0<lr {''.join(pieces)} and steps>50"
+    shown = BeautifulSoup(MarkdownIt().render(markdown.prose(text)), "html.parser").p
+    assert shown.text == text and not shown.find()

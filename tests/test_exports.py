@@ -2,19 +2,44 @@
 
 import base64
 import io
+import json
+import os
+import re
+import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
+import matplotlib as mpl
+import nbformat
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import ROOT, cli, edit
+from hypothesis import given
+from hypothesis import strategies as st
 from pypdf import PdfReader
-from tfpaper.book.sparse import plots
+from small import page, small_book
+from test_own_pages import TEXTS
 
-from tfpaper._engine.site import sharing
+from tfpaper._engine.site import colab, macros, sharing
 from tfpaper.errors import TfpaperError
-from tfpaper.report import drawn, exports, style
+from tfpaper.report import exports, style, tables
+
+NEEDS_LATEX = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+ESTIMATES = [
+    {"id": "M1", "estimate": {"label": "a\nlead", "value": 0.97, "low": 0.9581, "high": 0.9819}},
+    {"id": "M12", "estimate": {"label": "5% of x̄", "value": -3.2e-7, "low": None, "high": None}},
+    {"id": "T1", "estimate": None},
+]
+
+
+@pytest.fixture(autouse=True)
+def styled():
+    with mpl.rc_context():
+        style.use()
+        yield
 
 
 def three_panels():
@@ -27,27 +52,95 @@ def three_panels():
     return figure
 
 
-def test_each_kind_of_mark_is_read_back_from_a_figure():
-    figure, ((lines, bars, heat),) = style.panels(1, 3)
-    style.band(lines, pd.DataFrame({"x": [1, 1, 2, 2], "y": [1, 3, 4, 8]}), "x", "y", label="model")
-    lines.axhline(7, label="control")
-    lines.plot(5, 6, "*", label="star")
-    bars.bar(["a", "b"], [0.25, 0.5], label="bars")
-    plots.attention_map(heat, np.array([[0.1, 0.2], [0.9, 0.8]]))
-    by_name = {
-        name: own.dropna(axis=1, how="all") for name, own in drawn.points(figure).groupby("series")
-    }
-    assert by_name["model"].y.dropna().tolist() == [2, 6]
-    assert by_name["model"][["low", "high"]].dropna().values.tolist() == [[1, 3], [4, 8]]
-    assert by_name["control"].y.tolist() == [7] and "x" not in by_name["control"]
-    assert by_name["star"][["x", "y"]].values.tolist() == [[5, 6]]
-    assert by_name["bars"].y.tolist() == [0.25, 0.5]
-    assert by_name["unnamed 1"].set_index(["row", "column"]).value[2, 1] == 0.9
+def typeset(body, preamble="", options="twocolumn"):
+    """pdflatex's log and exit status for an article."""
+    start = rf"\documentclass[{options}]{{article}}\usepackage{{graphicx,{tables.PACKAGES}}}"
+    column = r"\setlength\textwidth{6.75in}\setlength\columnsep{0.25in}" * bool(options)
+    Path("t.tex").write_text(
+        f"{start}{column}{preamble}\\begin{{document}}\n{body}\n\\end{{document}}"
+    )
+    command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "t.tex"]
+    done = subprocess.run(command, capture_output=True, errors="replace", stdin=subprocess.DEVNULL)
+    return done.stdout, done.returncode
+
+
+def printed(path):
+    """The size in points of each piece of text on a PDF's first page, and its picture's scale."""
+    sizes, scales = {}, []
+    PdfReader(path).pages[0].extract_text(
+        visitor_text=lambda text, cm, tm, font, size: sizes.update({text.strip(): size}),
+        visitor_operand_before=lambda name, _, cm, tm: name == b"Do" and scales.append(cm[0]),
+    )
+    return {text: size for text, size in sizes.items() if text}, scales
+
+
+@NEEDS_LATEX
+def test_a_two_column_paper_takes_a_figure_a_table_and_a_macro_and_no_label_is_small():
+    figure = three_panels()
+    figure.axes[2].text(0, 1, "a remark", fontsize=6)
+    files = exports.figure_files(figure, for_site=True, for_phones=True)
+    Path("column.pdf").write_bytes(base64.b64decode(files["-column.pdf"]))
+    frame = pd.DataFrame({"Method in words": ["a name that goes on " * 3, "b", "c"]})
+    header, *rows = tables.as_text(frame.assign(Accuracy=[0.976, 0.97, 1.0], Seeds=20))
+    Path("numbers.tex").write_text(macros.numbers(ESTIMATES))
+    body = [
+        r"It is \claimvalue{M1} (\claimlow{M1} to $\claimhigh{M1}$).",
+        r"\noindent\includegraphics[width=\columnwidth]{column}",
+        tables.latex(header, rows),
+    ]
+    log, status = typeset("\n\n".join(body), r"\input{numbers}")
+    assert status == 0 and "Overfull" not in log, log
+    (sheet,) = PdfReader("t.pdf").pages
+    text = " ".join(sheet.extract_text().split())
+    assert "Itis0.970(0.958to0.982)" in text.replace(" ", "")
+    assert all(part in text for part in ("0.976", "0.970", "1.000", "a remark", "a setting"))
+    sizes, scales = printed("t.pdf")
+    assert scales[0] == pytest.approx(1, abs=1e-3) and min(sizes.values()) == 7 == sizes["a remark"]
+    assert [round(size) for text, size in sizes.items() if "1.000" in text] == [10]
+
+
+@NEEDS_LATEX
+def test_a_macro_keeps_its_power_and_an_absent_one_is_an_error():
+    Path("numbers.tex").write_text(macros.numbers(ESTIMATES))
+    assert typeset(r"\claimvalue{M12}", r"\input{numbers}")[1] == 0
+    assert "".join(PdfReader("t.pdf").pages[0].extract_text().split()).startswith("−3.2×10−7")
+    log, status = typeset(r"\claimlow{M12}", r"\input{numbers}")
+    assert status and "numbers.tex has no low of M12" in log
+
+
+@NEEDS_LATEX
+@pytest.mark.parametrize("options", ["", "twocolumn"])
+def test_a_table_of_any_text_compiles_and_fits_the_line(options):
+    book = "".join(path.read_text() for path in (ROOT / "book").glob("*/*.py"))
+    signs = [*sorted(set(re.findall(r"[^\0-~]", book))), "x̄", "λ̂", "Xᵀ", "ℝ", "vᵢ", "é", "中"]
+    rows = [[text, "a sentence that goes on " * 8, "0.123"] for text in TEXTS]
+    exported = [
+        tables.latex(["[a]", "Words", "|cos|"], rows),
+        *(tables.latex(["Sign", "Value"], [[sign, "1 ± 2"]]) for sign in signs),
+    ]
+    assert all(table.isascii() and "resizebox" not in table for table in exported)
+    assert "".join(exported).count("[U+") == 1  # the one that pdflatex has no font for
+    log, status = typeset("\n".join(exported), options=options)
+    assert status == 0 and "Overfull \\hbox" not in log, log
+
+
+def test_a_table_that_is_too_wide_for_a_column_says_so():
+    assert "table*" not in tables.latex(["a"] * 4, [["0.123"] * 4])
+    assert "table*" in tables.latex(["a"] * 9, [["0.123"] * 9])
+
+
+@given(st.lists(st.floats(-1e6, 1e6), min_size=1, max_size=5))
+def test_a_column_is_even_and_true_and_its_download_is_exact(values):
+    frame = pd.DataFrame({"x": values})
+    cells = [cell.replace(",", "") for (cell,) in tables.as_text(frame)[1:]]
+    assert list(map(float, cells)) == pytest.approx(values, rel=5e-3, abs=0)
+    assert len({len(cell.partition("e")[0].partition(".")[2]) for cell in cells if cell != "0"}) < 2
+    assert list(map(float, tables.csv(frame).split()[1:])) == values
 
 
 def test_a_pdf_has_no_type_3_font():
-    page = PdfReader(io.BytesIO(base64.b64decode(exports.encoded(three_panels(), "pdf")))).pages[0]
-    fonts = page["/Resources"]["/Font"]
+    sheet = PdfReader(io.BytesIO(base64.b64decode(exports.encoded(three_panels(), "pdf")))).pages[0]
+    fonts = sheet["/Resources"]["/Font"]
     assert {fonts[name]["/Subtype"] for name in fonts} == {"/Type0"}
 
 
@@ -62,8 +155,32 @@ def test_a_phone_gets_one_column_with_every_label():
         assert pixels > 10.5
 
 
+def test_a_second_y_axis_stays_on_its_panel():
+    figure, (panels,) = style.panels(1, 2)
+    for ax in panels:
+        ax.set_ylabel("loss")
+        ax.twinx().plot([100, 200])
+    narrow = exports.narrow(figure)
+    narrow.draw_without_rendering()
+    first, second, *twins = narrow.axes
+    assert first.get_position().y0 > second.get_position().y1
+    for ax, twin in zip((first, second), twins, strict=True):
+        assert np.allclose(ax.get_position(), twin.get_position()) and not twin.get_ylabel()
+        assert not twin.yaxis.get_tick_params()["labelleft"]
+
+
+@pytest.mark.parametrize("rows", [1, 3, 5])
+def test_a_column_s_figure_fits_a_page(rows):
+    figure, axes = style.panels(rows, 2)
+    figure.colorbar(axes[0, 0].imshow(np.eye(2)), label="weight")
+    files = exports.figure_files(figure, for_site=True, for_phones=False)
+    (sheet,) = PdfReader(io.BytesIO(base64.b64decode(files["-column.pdf"]))).pages
+    assert sheet.mediabox.width == 3.25 * 72 and sheet.mediabox.height <= 8 * 72
+    assert "weight" in sheet.extract_text() and "-narrow.png" not in files
+
+
 def test_the_offered_wheel_installs_and_holds_the_book(tmp_path):
-    assert sharing.WHEEL in sharing.how_to_install({}, tmp_path)
+    assert sharing.WHEEL in sharing.how_to_install({}, ROOT, tmp_path)
     (wheel,) = tmp_path.rglob("*.whl")
     pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "-t", "lib", wheel]
     subprocess.run(pip, check=True, capture_output=True)
@@ -78,11 +195,39 @@ def test_the_offered_wheel_installs_and_holds_the_book(tmp_path):
 
 
 def test_the_repository_takes_the_place_of_the_download(tmp_path):
-    (tmp_path / "_config.yml").write_text("repository:\n  url: https://example.org/a/b/\n")
-    text = sharing.how_to_install(sharing.read_config(tmp_path), tmp_path)
-    assert "%pip install git+https://example.org/a/b\n" in text and not list(
-        tmp_path.rglob("*.whl")
-    )
+    hosted = {"url": "https://example.org/a/b/", "branch": "next", "path_to_book": "/docs/"}
+    (tmp_path / "_config.yml").write_text(json.dumps({"repository": hosted}))
+    text = sharing.how_to_install(sharing.read_config(tmp_path), ROOT, tmp_path)
+    assert "%pip install 'git+https://example.org/a/b@next#subdirectory=docs'\n" in text
+    assert not list(tmp_path.rglob("*.whl"))
     (tmp_path / "_config.yml").write_text("repository:\n  url: a/b\n")
     with pytest.raises(TfpaperError, match="must be https"):
         sharing.read_config(tmp_path)
+
+
+def test_the_colab_button_opens_a_chapter_that_fetches_and_installs_its_book(tmp_path):
+    book, url = small_book("repository/docs"), "https://github.com/an/example"
+    edit(book / "_config.yml", "url: ''", f"{{url: '{url}', branch: next, path_to_book: docs}}")
+    assert "no Colab button" in cli("--book", book, "build", "--dry-run").output
+    assert cli("--book", book, "publish").exit_code == cli("--book", book, "build").exit_code == 0
+    link = page("_build", "line").select_one("a[href*='colab.research']")["href"]
+    branch, _, file = link.partition("/github/an/example/blob/")[2].partition("/")
+    assert branch == "next" and file.startswith("docs/")
+
+    # The folder `repository` stands in for GitHub, and `lib` for Colab's packages.
+    (tmp_path / ".gitconfig").write_text(
+        f'[url "{book.parent.as_uri()}"]\ninsteadOf = {url}\n[user]\nname = a\nemail = a@b'
+    )
+    pip = {"PIP_NO_INDEX": "1", "PIP_NO_DEPS": "1", "PIP_TARGET": str(tmp_path / "lib")}
+    there = os.environ | pip | {"HOME": str(tmp_path), "TFPAPER_BOOK": ""}
+    for command in ("init -b next", "add .", "commit -m book"):
+        subprocess.run(["git", *command.split()], cwd=book.parent, env=there, check=True)
+    cells = nbformat.read(book.parent / file, 4).cells
+    setup, *others = (cell.source for cell in cells if cell.cell_type == "code")
+    found = "print(sys.modules['tfpaper'].__file__, chapter.findings['M1'].verdict)"
+    code = "\n".join([setup, "sys.path.insert(0, os.environ['PIP_TARGET'])", *others, found])
+    said = subprocess.check_output([sys.executable, "-c", code], env=there, text=True)
+    assert said.endswith(f"{tmp_path}/lib/tfpaper/__init__.py reproduced\n")
+
+    edit(book / "book/line.ipynb", "# A line", "# Another line")
+    assert not colab.button(book, sharing.read_config(book))

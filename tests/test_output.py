@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 from bs4 import BeautifulSoup
-from conftest import ROOT, add_chapter, cli, contents, make_book, write_toc
+from conftest import ROOT, add_chapter, cli, contents, write_toc
+from small import small_book
 
 from tfpaper._engine.site import output
 from tfpaper.errors import TfpaperError
@@ -108,14 +109,26 @@ def test_no_folder_is_taken_for_a_site_by_mistake():
     assert "whole book" in cli("run", "sparse/selection", "--out", OUT).output
 
 
-def test_reruns_share_a_folder_and_an_edited_notebook_is_safe(tmp_path):
-    book = make_book(tmp_path / "copy", "sparse/selection", steps=5, seeds=[0])
-    write_toc(add_chapter(book, "print(1)"), "mine", "sparse/selection")
-    for chapter in ("sparse/selection", "mine", "mine"):
+def test_a_table_is_in_the_same_list_as_a_site_and_needs_no_cache(tmp_path):
+    install({"html/a": "1"})
+    for content in (b"1", b"2"):
+        output.write_file(OUT / "runs.csv", content)
+        install({"html/a": content.decode()})
+    assert held() == {"html/a": "2", "runs.csv": "2"} and not (tmp_path / "cache").exists()
+    shutil.copy(OUT / "runs.csv", OUT / "kept.csv")
+    with pytest.raises(TfpaperError, match="would be overwritten"):
+        output.write_file(OUT / "kept.csv", b"3")
+
+
+def test_reruns_share_a_folder_and_an_edited_notebook_is_safe():
+    book = small_book()
+    write_toc(add_chapter(book, "print(1)"), "mine", "line")
+    for chapter in ("line", "mine", "mine"):
         assert cli("--book", book, "run", chapter, "--out", OUT).exit_code == 0
-    assert (OUT / "html/book/sparse/selection.html").exists()
-    assert (OUT / "html/_images/sparse-figure-1.webp").exists()
-    assert len(json.loads((OUT / "html/claims.json").read_bytes())) == 4
+    assert (OUT / "html/book/line.html").exists()
+    assert (OUT / "html/_images/line-loss.webp").exists()
+    assert len(json.loads((OUT / "html/claims.json").read_bytes())) == 1
+    assert "of M1" in (OUT / "html/numbers.tex").read_text()
 
     (OUT / "mine.ipynb").write_text("my edits")
     result = cli("--book", book, "run", "mine", "--out", OUT)
@@ -123,9 +136,10 @@ def test_reruns_share_a_folder_and_an_edited_notebook_is_safe(tmp_path):
     assert (OUT / "mine.ipynb").read_text() == "my edits"
 
 
-def test_chapters_of_one_file_name_keep_their_own_notebooks(tmp_path):
-    book = make_book(tmp_path / "copy", "sparse/selection")
+def test_chapters_of_one_file_name_keep_their_own_notebooks():
+    book = small_book()
     for folder in ("pca", "sparse"):
+        (book / "book" / folder).mkdir()
         add_chapter(book, f"print('of {folder}')", f"{folder}/twin")
     write_toc(book, "pca/twin", "sparse/twin")
     assert cli("--book", book, "build").exit_code == 0

@@ -5,7 +5,6 @@ import io
 import json
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import matplotlib as mpl
@@ -13,11 +12,11 @@ import nbformat
 import numpy as np
 import pandas as pd
 import pytest
-from bs4 import BeautifulSoup
-from conftest import ROOT, add_chapter, cli, make_book
+from conftest import ROOT, add_chapter, cli
 from PIL import Image
+from small import add_cells, page, small_book
 
-from tfpaper.report import exports, style
+from tfpaper.report import controls, exports, style
 
 TEXTS = [
     "[0, 1)",
@@ -32,15 +31,15 @@ TEXTS = [
 TABLE = f"""
 import pandas as pd
 from tfpaper.report import Chapter
-chapter = Chapter("pca/proof", {{}})
+chapter = Chapter("line", {{}})
 frame = pd.DataFrame({{"<b>": {[*TEXTS, "two" + chr(10) + "lines"]!r}}})
 frame = frame.assign(year=2024, ok=True, day=pd.Timestamp("2024-05-01"), gap=pd.NaT)
 chapter.table("mine", caption="Mine.")(lambda: frame.rename_axis("row"))
 """
 
 
-def test_a_table_a_pasted_picture_and_a_glob(tmp_path):
-    book = make_book(tmp_path / "copy", "pca/proof")
+def test_a_table_a_pasted_picture_and_a_glob():
+    book = small_book()
     (book / "book/own").mkdir()
     add_chapter(book, TABLE, "own/one")
     picture = shutil.copy(ROOT / "book/sparse/thumbnails/frog.png", book / "book/own")
@@ -55,11 +54,11 @@ def test_a_table_a_pasted_picture_and_a_glob(tmp_path):
     for words in (["build"], ["run", "own/one"]):
         result = cli("--book", book, *words, "--out", words[0])
         assert result.exit_code == 0, result.output
-        page = BeautifulSoup(Path(words[0], "html/book/own/one.html").read_text(), "html.parser")
-        assert content in page.find(alt="pasted")["src"] and page.find(alt="beside")
+        shown = page(words[0], "own/one")
+        assert content in shown.find(alt="pasted")["src"] and shown.find(alt="beside")
     header, *rows = (
         [cell.get_text("\n" if cell.br else "") for cell in row.select("th, td")]
-        for row in page.select("#mine tr")
+        for row in shown.select("#mine tr")
     )
     assert header == ["row", "<b>", "year", "ok", "day", "gap"]
     assert [row[1] for row in rows] == [*TEXTS, "two\nlines"]
@@ -67,27 +66,67 @@ def test_a_table_a_pasted_picture_and_a_glob(tmp_path):
     assert "row" in pd.read_csv(next(Path("run").rglob("mine.csv")))
 
 
-def typeset(table):
-    """How wide the tabular is before any shrinking, as a share of an article's line."""
-    if not shutil.which("pdflatex"):
-        pytest.skip("needs pdflatex")
-    tabular = re.search(r"(?s)\\begin\{tabular.*\\end\{tabular\}", table)[0]
-    packages = re.search(r"\\usepackage\{.*\}", table)[0]
-    measure = rf"\sbox0{{{tabular}}}\typeout{{WIDTH \the\wd0 OF \the\linewidth}}"
-    body = f"\\begin{{document}}\n{measure}\n{table}\\end{{document}}"
-    Path("t.tex").write_text(f"\\documentclass{{article}}{packages}{body}")
-    command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "t.tex"]
-    done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
-    assert done.returncode == 0 and not re.search(r"Overfull \\hbox \(\d\d", done.stdout), (
-        done.stdout
+def test_cells_as_people_write_them():
+    def cell(code, **metadata):
+        return nbformat.v4.new_code_cell(code, metadata=metadata)
+
+    plot = "import matplotlib.pyplot as plt\nplt.plot([1, 2]);"
+    chart = {"application/vnd.plotly.v1+json": {}, "text/html": "<b id='chart'>A chart</b>"}
+    told = {"figure": {"caption": "My *caption*", "name": "mine"}, "image": {"alt": "A slope"}}
+    add_cells(
+        book := add_chapter(small_book(), "print('first')"),
+        cell(plot, mystnb=told),
+        cell(plot, render={"image": {"alt": "As it once was"}}, tags=["solution"]),
+        cell("1 / 0", tags=["raises-exception"]),
+        cell(f"display({chart}, raw=True)"),
+        cell("print('the', 'end')"),
+        name="mine",
     )
-    width, line = re.search(r"WIDTH ([\d.]+)pt ?OF ([\d.]+)pt", done.stdout).groups()
-    return float(width) / float(line)
+    result = cli("--book", book, "build")
+    assert result.exit_code == 0, result.output
+    shown = page("_build", "mine")
+    assert "My caption" in shown.figcaption.text and shown.figure.find(alt="A slope")
+    assert shown.select_one("details img")["alt"] == "As it once was"
+    assert "ZeroDivisionError" in shown.text and shown.find(id="chart") and "the end" in shown.text
 
 
-def test_an_export_compiles_and_fits_an_article():
-    rows = [[text, "a sentence that goes on " * 8, "0.123"] for text in TEXTS]
-    assert 0.8 < typeset(exports.latex(["[a]", "Words", "|cos|"], rows)) < 1.1
+@pytest.mark.parametrize("entry", [{"file": "book/notes"}, {"glob": "book/n*"}])
+def test_a_myst_notebook_is_refused_by_name_if_it_is_in_the_book(entry):
+    book = small_book()
+    text = "---\nfile_format: mystnb\n---\n# Notes\n```{code-cell}\n1 + 1\n```\n"
+    (book / "book/notes.md").write_text(text)
+    assert cli("--book", book, "build", "--dry-run").exit_code == 0
+    toc = {"format": "jb-book", "root": "book/index", "chapters": [entry]}
+    (book / "_toc.yml").write_text(json.dumps(toc))
+    result = cli("--book", book, "build")
+    assert result.exit_code == 1 and "notes.md is a MyST Markdown notebook" in result.output
+
+
+def test_each_call_that_the_guide_shows_does_what_it_says(monkeypatch):
+    monkeypatch.setenv("TFPAPER_BOOK", str(book := small_book()))
+    calls = (ROOT / "book/guide/extending.md").read_text().partition("## The calls that")[2]
+    cells = [cell.source for cell in nbformat.read(book / "book/line.ipynb", 4).cells[1:]]
+    exec("\n".join(cells + re.findall(r"```python\n(.*?)```", calls, re.S)), names := {})
+    chapter, runs = names["chapter"], names["runs"]
+    assert [found.verdict for found in chapter.findings.values()] == ["reproduced"] * 2
+    errors = runs.by_seed("error", "rate")
+    dull = {name: c(runs)[0].by_seed("error", "rate") for name, c in names["dull"].items()}
+    assert (dull["a slope of 0"] == 3).all() and (dull["twice the error"] == 2 * errors).all()
+    assert (np.sort(dull["the other rate"]) == np.sort(errors)).all()
+    with pytest.raises(ValueError, match="nothing is stored as zeros/NAME"):
+        controls.stored("zeros")(runs)
+
+
+def test_a_reader_s_fonts_are_kept_however_often_the_style_is_applied():
+    with mpl.rc_context():
+        style.use()
+        mpl.rcParams.update({"font.family": "STIXGeneral", "font.size": 14, "ytick.labelsize": 5})
+        for _ in range(2):
+            style.use()
+            _, ((ax,),) = style.panels()
+            label = ax.set_xlabel("step")
+            assert (label.get_fontname(), label.get_size()) == ("STIXGeneral", pytest.approx(14))
+            assert ax.get_yticklabels()[0].get_size() == 5
 
 
 def test_a_dark_style_leaves_figures_dark_on_white():

@@ -6,15 +6,16 @@ from pathlib import Path
 
 import nbformat
 import pytest
-from bs4 import BeautifulSoup
-from conftest import ROOT, cli, write_toc
+from conftest import ROOT, cli, edit, make_book
+from small import page, words
 
+from tfpaper import locations
 from tfpaper._engine.outline import Outline
 from tfpaper._engine.site import summaries
 from tfpaper._engine.site.pages import Page
 from tfpaper.errors import TfpaperError
 from tfpaper.plans import notebooks
-from tfpaper.report import prose
+from tfpaper.report import Chapter, prose
 from tfpaper.report.claims import Finding
 from tfpaper.runs.store import Store
 
@@ -22,25 +23,43 @@ CHAPTERS = notebooks.chapters(ROOT)
 
 
 def test_a_published_number_reaches_its_sentence_and_a_false_sentence_fails_the_build():
-    cli("copy", book := Path("my-book"))
-    write_toc(book, "sparse/cifar")
-    with (book / "_config.yml").open("a") as config:  # its links lead to chapters left out
-        config.write("    suppress_warnings: [myst.xref_missing, bibtex]\n")
+    cli("copy", "--empty", book := Path("my-book"))
     store = Store(book / "book/records")
 
-    def build(noisy_accuracy):
-        for record in map(store.get, (key for key in store.keys() if "cifar" in key)):  # noqa: SIM118
-            if record.spec["model"] == "logistic" and record.spec["D"] > 1:
-                record.metrics["test_accuracy"] = noisy_accuracy
+    def build(error):
+        for record in map(store.get, store.keys()):
+            if record.spec["rate"] == 0.2:
+                record.metrics["error"] = error
                 store.put(record)
         return cli("--book", book, "build")
 
-    assert build(0.8612).exit_code == 0
-    page = BeautifulSoup(Path("_build/html/book/sparse/cifar.html").read_text(), "html.parser")
-    assert "reaches 0.861 too" in " ".join(page.select_one(".answer").text.split())
-    failed = build(0.7)
+    assert build(7e-9).exit_code == 0
+    assert "to within 7e-09" in words(page("_build", "line").select_one(".answer"))
+    failed = build(0.005)
     assert failed.exit_code == 1 and "`answer` no longer holds" in failed.output
-    assert "abs(own - noisy)" in failed.output
+    assert "assert fast < slow" in failed.output
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [
+        ("selection_plan.py", "enough: float = 0.9,", "enough: float = 0.9999,"),
+        ("selection.ipynb", "steps = 400", "steps = 40"),
+    ],
+)
+def test_an_edited_copy_is_held_to_its_prose(file, old, new, monkeypatch):
+    book = make_book(Path("my-book").absolute(), "sparse/selection")
+    edit(book / "book/sparse" / file, old, new)
+    monkeypatch.setenv("TFPAPER_BOOK", str(book))
+    monkeypatch.setenv(locations.AS_PUBLISHED, "1")
+    cell = notebooks.defaults(book / "book/sparse/selection.ipynb")
+    chapter = Chapter("sparse/selection", {name: line.value for name, line in cell.items()})
+    chapter.findings["S4"] = Finding("partly", "")
+    assert chapter.plan.scale == "custom"
+    with pytest.raises(TfpaperError, match="takes S4 for 'reproduced'"):
+        chapter.prose(S4="reproduced")(lambda: "Yes, on every one of 20 seeds.")
+    with pytest.raises(TfpaperError, match=r"must be rewritten: .* raises KeyError"):
+        chapter.prose()(lambda: chapter.findings["S1"].text)
 
 
 def test_a_passage_fails_with_the_verdict_that_it_tells_of():

@@ -8,13 +8,23 @@ from pathlib import Path
 
 import psutil
 import pytest
-from conftest import add_chapter, cli, finish, gone, make_book, start, tiny_pca, wait_for, write_toc
+from conftest import add_chapter, cli, edit, finish, gone, start, wait_for, write_toc
+from small import add_cells, small_book
 
 from tfpaper.report import Chapter
 from tfpaper.report.kernel import read_plan
 from tfpaper.runs import workers
 
 CELL = "j_star = 2\nprofile = 'paper'\ndevice = 'auto'"
+PLUGIN = """\
+    distribution: str = "own:draw"
+    code: str = plugins.fingerprint("own:draw")
+
+    @property
+    def import_paths(self):
+        return (self.distribution,)
+"""
+DRAW = 'plugins.load(self.spec.code, "own:draw")["own:draw"](stream(self.spec.seed, "train", t))'
 
 
 def short(output):
@@ -22,7 +32,7 @@ def short(output):
 
 
 def test_an_awkward_folder_shell_and_terminal(tmp_path):
-    book = make_book(tmp_path / "my {book} $HOME", "sparse/selection")
+    book = small_book("my {book} $HOME")
     code = "import helper, matplotlib.pyplot as plt\nplt.plot([1, 2])\nprint(open('a.txt').read())"
     add_chapter(book, code, "mine-η")
     (book / "book/a.txt").write_text("lying beside it")
@@ -38,15 +48,18 @@ def test_an_awkward_folder_shell_and_terminal(tmp_path):
 
 def test_workers_and_kernels_find_a_plugin_beside_a_stray_module(tmp_path):
     Path("random.py").write_text("raise SystemExit('the stray module ran')")
-    Path("own.py").write_text("def draw(rng, count, N, D): return rng.normal(size=(count, N, D))")
-    book = tiny_pca(tmp_path / "copy", dims=[3, 4], distribution="own:draw")
+    Path("own.py").write_text("def draw(rng): return rng.normal(size=32)")
+    plan = (book := small_book()) / "book/line_plan.py"
+    edit(plan, "from pydantic", "from tfpaper import plugins\nfrom pydantic")
+    edit(plan, "    @property\n", f"{PLUGIN}\n    @property\n")
+    edit(plan, 'stream(self.spec.seed, "train", t).normal(size=32)', DRAW)
     relative = os.environ | {"TFPAPER_CACHE": "cache"}
-    finish(start("--book", book, "run", "pca/eigenvalues", "--jobs", 2, env=relative))
+    finish(start("--book", book, "run", "line", "--jobs", 2, env=relative))
     assert not list(book.rglob("cache"))
 
 
 def book_of(folder, code, names):
-    book = make_book(folder, "sparse/selection")
+    book = small_book(folder)
     for name in names:
         add_chapter(book, code, name)
     write_toc(book, *names)
@@ -93,17 +106,18 @@ def test_no_kernel_outlives_its_command(how, tmp_path):
 
 
 def test_results_out_of_range_end_in_a_short_message():
-    words = "--profile", "quick", "-p", "panels", "proof,long", "-p", "eta", "1e6", "--jobs", 1
-    result = cli("run", "sparse/dynamics", *words)
+    code = 'chapter.table("gain", runs, caption="")(lambda: 1 / runs.mean("error"))'
+    words = "run", "line", "-p", "rates", 0.5, "--jobs", 1  # at which the error falls to 0
+    result = cli("--book", add_cells(small_book(), code), *words)
     assert result.exit_code == 1 and "Traceback" not in result.output
-    assert "eta = 1000000.0" in result.output.splitlines()[-1]
+    assert "rates = 0.5" in result.output.splitlines()[-1]
 
 
-def test_a_list_of_claims_that_was_cut_short(tmp_path):
-    book = make_book(tmp_path / "copy", "sparse/selection")
+def test_a_list_of_claims_that_was_cut_short():
+    book = small_book()
     (book / "book/records").mkdir()
     (book / "book/records/claims.json").write_text('[\n{"id": "P1", "pa')
-    result = cli("--book", book, "run", "sparse/selection")
+    result = cli("--book", book, "run", "line")
     assert result.exit_code == 1 and "claims.json is damaged" in result.output
 
 
@@ -117,12 +131,13 @@ def test_a_limit_on_memory_is_respected():
     assert short(output) and "GB of memory" in output
 
 
-def test_memory_that_runs_out_all_the_same_is_named(tmp_path, monkeypatch):
+def test_memory_that_runs_out_all_the_same_is_named(monkeypatch):
     import torch
 
     monkeypatch.setattr(workers.Loop, "advance", lambda *_: torch.empty(2**58))
-    assert "ran out of memory" in cli("--book", tiny_pca(tmp_path / "copy"), "train").output
-    book = add_chapter(tmp_path / "copy", "bytearray(2**60)")
+    book = small_book()
+    assert "ran out of memory" in cli("--book", book, "train", "--jobs", 1).output
+    add_chapter(book, "bytearray(2**60)")
     output = cli("--book", book, "build").output
     assert short(output) and "ran out of memory" in output
 
@@ -153,10 +168,10 @@ def test_a_reader_s_own_cell_may_be_headed_parameters(cells):
 def test_a_changed_parameter_never_shows_the_old_runs():
     namespace = {"j_star": 2, "steps": 5, "seeds": [0], "In": [CELL]}
     chapter = Chapter("sparse/selection", namespace)
-    plan, old = chapter.plan, chapter.runs()
+    namespace["plan"], old = chapter.plan, chapter.runs()
     namespace["j_star"] = 4
     with pytest.raises(ValueError, match="j_star changed"):
         chapter.claim(chapter.module.S4, old)
-    assert chapter.runs().spec.j_star == plan.j_star == 4
+    assert chapter.runs().spec.j_star == namespace["plan"].j_star == 4
     with pytest.raises(ValueError, match="Run them again"):
         chapter.table("anchor", old, caption="")(old.metrics)

@@ -180,7 +180,7 @@ class Chapter:
         alt: str,
         live: Callable[[], str] | None = None,
     ) -> Callable[[Callable[[], tuple[Figure, pd.DataFrame]]], None]:
-        """Decorate a function that returns a figure and a table of all that it draws, and show both.
+        """Decorate a function that returns a figure and a table of all that it draws. Show both.
 
         On a screen, the HTML that `live` returns takes the figure's place.
         """

@@ -34,7 +34,8 @@ def numbers(claims: Iterable[Mapping[str, Any]]) -> str:
         if parts:
             lines.append(" ".join(f"% {claim['id']}: {estimate['label']}".split()))
             lines += [
-                rf"\expandafter\def\csname tfpaper {part} of {claim['id']}\endcsname{{{_tex(text)}}}"
+                rf"\expandafter\def\csname tfpaper {part} of {claim['id']}\endcsname"
+                f"{{{_tex(text)}}}"
                 for part, text in zip(parts, markdown.bounded([*parts.values()]), strict=True)
             ]
     return "\n".join([*lines, ""])

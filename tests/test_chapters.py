@@ -1,0 +1,47 @@
+"""What two chapters show in a rerun. Their cells run in this process, and make no page."""
+
+import io
+
+import matplotlib as mpl
+import pandas as pd
+import pytest
+from conftest import ROOT
+
+from tfpaper.plans import notebooks
+from tfpaper.report import chapter
+
+
+@pytest.fixture
+def exhibits(monkeypatch):
+    def run(name, **parameters):
+        shown, namespace = [], {}
+        monkeypatch.setattr(chapter, "display", lambda _, metadata, raw: shown.append(metadata))
+        with mpl.rc_context():
+            for cell in notebooks.load(ROOT / f"book/{name}.ipynb")["cells"]:
+                if cell["cell_type"] == "code" and "solution" not in cell["metadata"].get(
+                    "tags", []
+                ):
+                    exec(cell["source"], namespace)
+                    namespace |= parameters
+        details = [metadata["tfpaper"] for metadata in shown]
+        figures = {own["anchor"]: own for own in details if "alt" in own}
+        return figures, namespace["chapter"].findings
+
+    return run
+
+
+def test_a_rerun_moves_the_bright_row(exhibits):
+    figures, findings = exhibits("sparse/selection", j_star=4, seeds=[0, 1])
+    numbers = pd.read_csv(io.StringIO(figures["sparse-figure-2"]["csv"]))
+    rows = numbers.pivot_table("mean_attention", "group", "setting")
+    assert (rows.idxmax() == 4).all() and (rows.loc[4] > 0.9).all()
+    assert "group 4" in findings["S4"].text.lower()
+
+
+def test_without_data_cifar_has_its_photographs_and_the_recorded_figure(exhibits, tmp_path):
+    figures, _ = exhibits("sparse/cifar")
+    photographs, recorded = figures["sparse-figure-5"], figures["sparse-figure-6"]
+    assert "Krizhevsky" in photographs["caption"]
+    assert set(pd.read_csv(io.StringIO(photographs["csv"])).picture) == {"frog", "airplane"}
+    assert recorded["stamp"].startswith("Scale: **paper** · seeds 0")
+    assert "1,600 steps" in recorded["stamp"] and not list(tmp_path.glob("cache/runs/*"))
