@@ -73,7 +73,7 @@ def test_a_build_shows_published_runs_only_and_a_rerun_leaves_the_book_alone(tmp
     assert figure.img["alt"] and "Scale: custom" in figure.text
     assert "tfpaper run line -p rates 0.01 -p seeds 0,1" in figure.text
     assert "rates 0.05,0.2 0.01" in words(changed) and "describes the published runs" in care.text
-    assert "the slope is off by" in soup.find(id="claim-m1").text
+    assert "error of the slope is 0.47" in soup.find(id="claim-m1").text
     assert "Published" in soup.find(id="claim-m1").text
     answer = soup.select_one(".answer").text
     assert all(x in answer for x in ("the longer step gets", "The verdicts of this run", "M1"))
@@ -153,7 +153,7 @@ def test_a_downloaded_chapter_trains_under_plain_papermill(downloaded, tmp_path)
     assert {path.name for path in tmp_path.iterdir()} == {"cache", "in.ipynb", "out.ipynb"}
 
 
-@pytest.mark.parametrize(("name", "value"), [("step", 4), ("steps", 0)])
+@pytest.mark.parametrize(("name", "value"), [("step", 4), ("steps", "many")])
 def test_plain_papermill_gets_the_same_errors(downloaded, name, value):
     message = cli("run", "line", "-p", name, value).output.removeprefix("Error: ")
     done = papermill("-p", name, value)

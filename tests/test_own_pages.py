@@ -106,13 +106,15 @@ def test_each_call_that_the_guide_shows_does_what_it_says(monkeypatch):
     monkeypatch.setenv("TFPAPER_BOOK", str(book := small_book()))
     calls = (ROOT / "book/guide/extending.md").read_text().partition("## The calls that")[2]
     cells = [cell.source for cell in nbformat.read(book / "book/line.ipynb", 4).cells[1:]]
-    exec("\n".join(cells + re.findall(r"```python\n(.*?)```", calls, re.S)), names := {})
+    names = {"__name__": "__main__"}
+    exec("\n".join(cells + re.findall(r"```python\n(.*?)```", calls, re.S)), names)
     chapter, runs = names["chapter"], names["runs"]
     assert [found.verdict for found in chapter.findings.values()] == ["reproduced"] * 2
-    errors = runs.by_seed("error", "rate")
-    dull = {name: c(runs)[0].by_seed("error", "rate") for name, c in names["dull"].items()}
-    assert (dull["a slope of 0"] == 3).all() and (dull["twice the error"] == 2 * errors).all()
-    assert (np.sort(dull["the other rate"]) == np.sort(errors)).all()
+    slow, fast = runs.by_seed("error", "rate").mean(0)
+    dull = {name: c(runs)[0].where(rate=0.05).mean("error") for name, c in names["dull"].items()}
+    (early,) = names["dull"]["the first step"](runs)
+    assert early.mean("batch_loss") > 1 and dull.pop("the first step") == slow  # it has no curve
+    assert dull == {"a slope of 0": 3, "the other rate": fast, "twice the error": 2 * slow}
     with pytest.raises(ValueError, match="nothing is stored as zeros/NAME"):
         controls.stored("zeros")(runs)
 

@@ -76,6 +76,8 @@ def test_a_page_quotes_numbers_and_is_held_to_its_verdicts(checked):
     )
     own = entry | {
         "verdict": "partly",
+        "ours": False,
+        "answer": "",
         "measured": {"attention": [0.6, 0.7]},
         "rows": ["a", entry["rows"][0]],
     }
