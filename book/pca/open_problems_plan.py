@@ -1,6 +1,7 @@
 """The PCA paper's open problems: their parameters, the probes, and claims B4 to B6."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import product
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,27 +10,31 @@ import pandas as pd
 from tfpaper import plans
 from tfpaper.arrays import Array
 from tfpaper.markdown import number
-from tfpaper.pca.data import centred, covariance
+from tfpaper.pca.data import centred, covariance, eigenvectors
 from tfpaper.pca.power import unit
 from tfpaper.plans.parameters import Count, Seeds, Several, whole
 from tfpaper.plans.plan import Plan, Planned
 from tfpaper.report.claims import (
     HYPOTHESIS,
     Finding,
-    Gauge,
     checked,
     claim,
     graded,
     summary,
     weighed,
 )
+from tfpaper.report.estimates import estimate
 from tfpaper.report.results import Runs
+
+ITERATES = {1: "step_1", 2: "step_2", 4: "step_4"}  # power steps, and the column of their probe
+LAYERS = 4  # the most that are probed
 
 
 class OpenProblemsPlan(Plan):
     """The constructions are computed live. The trained models are those of two other chapters."""
 
     quick = {"sizes": [5], "rows": 40, "n_probe": 200, "seeds": [0]}
+    more_seeds = (3, 4, 5)
 
     k: Annotated[int, whole(1, 4)]
     sizes: Several[Annotated[int, whole(4, 64)]]
@@ -43,13 +48,12 @@ class OpenProblemsPlan(Plan):
             "paper": ("pca/eigenvectors", {"panels": "count", "ks": 3}),
             "tied": ("pca/learning-pca", {"panels": "final"}),
         }
-        for name, (chapter, given) in borrowed.items():
-            plan = plans.make_plan(
-                chapter, {**given, "seeds": self.seeds, "profile": self.profile}, {}
-            )
-            yield from (
-                Planned(run.spec, {"model": name}) for run in plan.runs() if not run.optional
-            )
+        for (name, (chapter, given)), (seed, optional) in product(
+            borrowed.items(), self.each_seed().items()
+        ):
+            plan = plans.make_plan(chapter, {**given, "seeds": [seed], "profile": self.profile}, {})
+            specs = (run.spec for run in plan.runs() if not run.optional)
+            yield from (Planned(spec, {"model": name}, optional) for spec in specs)
 
 
 def _probe(tokens: Array, wanted: Array) -> float:
@@ -61,29 +65,49 @@ def _probe(tokens: Array, wanted: Array) -> float:
     return float((unit(unseen @ weights[:-1] + weights[-1]) * test).sum(1).mean())
 
 
-def inside(model: Any, X: Array) -> pd.DataFrame:
-    """For each layer: the share of a power step in its tokens, and its heads' likeness to X X^T."""
-    samples = centred(X)
-    stepped = unit(samples @ covariance(X))
-    already = _probe(samples, stepped)
-    hidden, attention = model.hidden(X).double().numpy(), model.attention(X).double().numpy()
-    pairs = ~np.eye(X.shape[1], dtype=bool)  # a token's weight on itself says nothing of others
-    gram = (samples @ samples.mT)[:, pairs].ravel()
+def iterates(X: Array) -> list[Array]:
+    """The centred samples, and their directions after each of the power steps that we probe."""
+    found, A = [centred(X)], covariance(X)
+    for _ in range(max(ITERATES)):
+        found.append(unit(found[-1] @ A))
+    return found
+
+
+def read_from(layers: Iterable[Array], X: Array) -> pd.DataFrame:
+    """For each layer's tokens: the share of the gap to each iterate, and the cosine with v1."""
+    exact = iterates(X)
+    already = {steps: _probe(exact[0], exact[steps]) for steps in ITERATES}
+    label = np.repeat(eigenvectors(X, k=1), X.shape[1], axis=1)
     rows = []
-    for layer in range(1, hidden.shape[1]):
-        heads = [own[:, pairs].ravel() for own in attention[:, layer - 1].swapaxes(0, 1)]
-        likeness = [abs(np.corrcoef(own, gram)[0, 1]) if own.std() else 0 for own in heads]
-        closed = (_probe(hidden[:, layer], stepped) - already) / (1 - already)
-        rows.append({"layer": layer, "step": closed, "likeness": max(likeness)})
+    for layer, tokens in enumerate(layers, 1):
+        closed = {
+            name: (_probe(tokens, exact[steps]) - already[steps]) / (1 - already[steps])
+            for steps, name in ITERATES.items()
+        }
+        rows.append({"layer": layer, **closed, "top_vector": _probe(tokens, label)})
     return pd.DataFrame(rows)
+
+
+def inside(model: Any, X: Array) -> pd.DataFrame:
+    """`read_from` a model's first layers, with the likeness of their heads to X X^T."""
+    hidden = model.hidden(X)[:, 1 : LAYERS + 1].double().numpy()
+    attention = model.attention(X)[:, :LAYERS].double().numpy()
+    pairs = ~np.eye(X.shape[1], dtype=bool)  # a token's weight on itself says nothing of others
+    gram = (centred(X) @ centred(X).mT)[:, pairs].ravel()
+    likeness = []
+    for layer in attention.swapaxes(0, 1):
+        heads = [own[:, pairs].ravel() for own in layer.swapaxes(0, 1)]
+        likeness.append(max(abs(np.corrcoef(own, gram)[0, 1]) if own.std() else 0 for own in heads))
+    return read_from(hidden.swapaxes(0, 1), X).assign(likeness=likeness)
 
 
 @claim(
     "Future work",
     "pca-softmax-accuracy",
     "Theorem 3.1's transformer can be built with softmax attention.",
-    "the built model is within {limit} of eigh on every random matrix and real table",
-    caveat="it has one more token, and weights of size e^(40)",
+    "in float64, the built model is within {limit} of eigh on every random matrix and real "
+    "table, each scaled to norm 1",
+    caveat="with one more token, twice the layers in a step, and weights up to 2e20",
 )
 def B4(errors: pd.DataFrame, *, limit: float = 1e-6) -> Finding:
     worst = float(errors.softmax.max(skipna=False))
@@ -91,7 +115,8 @@ def B4(errors: pd.DataFrame, *, limit: float = 1e-6) -> Finding:
         checked(worst < limit),
         f"Over {len(errors)} matrices, no vector is off by more than {number(worst)}.",
         {"largest_error": worst, "after_one_step": errors.one_step.max(), "matrices": len(errors)},
-        gauges=[Gauge("error", worst, "<", limit)],
+        answer="With softmax attention and one extra token, our built transformer is within "
+        f"{number(worst)} of the exact eigenvectors on all {len(errors)} test matrices.",
     )
 
 
@@ -103,20 +128,21 @@ def B4(errors: pd.DataFrame, *, limit: float = 1e-6) -> Finding:
     "within {exact} (after repair: with one row of ones, the built model is within {limit} of "
     "eigh)",
     repair=f"{HYPOTHESIS}: one constant row, or a bias, must stay",
+    caveat="our counterexample meets Assumption 1 only for k = 1",
 )
 def B5(
     off_the_rule: float, errors: pd.DataFrame, *, exact: float = 1e-12, limit: float = 1e-9
 ) -> Finding:
     worst = float(errors.one_row.max(skipna=False))
+    verdict = checked(off_the_rule > exact, worst < limit)
+    without = "escapes our counterexample" if verdict == "holds" else "cannot give unit vectors"
     return Finding(
-        checked(off_the_rule > exact, worst < limit),
+        verdict,
         f"With no P, a split token follows the rule to within {number(off_the_rule)}, and that "
         f"rules out unit vectors. With one row of ones, the largest error is {number(worst)}.",
         {"off_the_rule": off_the_rule, "with_one_row": worst, "row_at_zero": errors.no_row.min()},
-        gauges=[
-            Gauge("off the rule", off_the_rule, ">", exact),
-            Gauge("error with one row", worst, "<", limit),
-        ],
+        answer=f"Given only its data, the model {without}; given one more row, of ones, it finds "
+        f"the eigenvectors to within {number(worst)}.",
     )
 
 
@@ -129,21 +155,31 @@ def _untrained(runs: Runs, probes: pd.DataFrame) -> tuple[Runs, pd.DataFrame]:
     "pca-probes",
     "The tokens of the paper's trained model take a power step.",
     "from some layer, a linear probe closes at least {enough:.0%} of the gap between a sample and "
-    "its power step (partly: {partly:.0%})",
+    "its direction after 1, 2 or 4 power steps (partly: {partly:.0%})",
     controls={"the untrained model": _untrained},
 )
 def B6(runs: Runs, probes: pd.DataFrame, *, enough: float = 0.5, partly: float = 0.2) -> Finding:
-    def table(model: str) -> Array:
+    def table(model: str, *columns: str) -> Array:
         own = probes[(probes.model == model) & probes.seed.isin(runs.seeds)]
-        return np.array(own.pivot(index="seed", columns="layer", values="step"))
+        return np.array(own.pivot(index="seed", columns="layer", values=list(columns)))
 
-    own, untrained = table("paper"), table("untrained").mean(0).max()
+    own, untrained = (table(model, *ITERATES.values()) for model in ("paper", "untrained"))
+    top_vector = table("paper", "top_vector").mean(0)
+    rows = [
+        f"layer {layer + 1}, step {steps}" for steps in ITERATES for layer in range(len(top_vector))
+    ]
+    best, before = own.mean(0).argmax(), untrained.mean(0).max()
+    label = "share of a power step that the best layer holds"
+    share = estimate(label, own[:, best], "≥", enough, partly)
     return weighed(
         lambda closed: graded(closed.max() >= enough, closed.max() >= partly),
         own,
-        text=f"The best layer closes {own.mean(0).max():.0%} of the gap. Before training, the "
-        f"same measure is {untrained:.0%}.",
-        measured=summary("share_closed", own) | {"untrained": untrained},
-        rows=[f"layer {layer + 1}" for layer in range(own.shape[1])],
-        gauges=[Gauge("share closed", own.mean(0).max(), "≥", enough, partly)],
+        text=f"The best probe ({rows[best]}) closes {share.value:.0%} of the gap. Before training, "
+        f"the same measure is {before:.0%}.",
+        measured=summary("share_closed", own)
+        | {"best_share": share.value, "untrained": before, "top_vector": top_vector.max()},
+        rows=rows,
+        gauges=[share],
+        answer=f"The best layer's tokens go {share} of the way to what the power method makes of "
+        "each sample, where the exact method scores 1.",
     )

@@ -1,7 +1,7 @@
 """Theorem 3.1's transformer, with explicit weights that do not depend on the data.
 
 Here X is d x N, as in the theorem. Eigenvector l is worked out in column l of the stream.
-The weights are right for eigenvalues of X X^T between 1e-12 and 1e6.
+The weights are right for eigenvalues of X X^T between 1e-12 and 1e6. They need float64.
 """
 
 from collections.abc import Callable, Sequence
@@ -27,11 +27,14 @@ from tfpaper.pca.pieces import (
 
 COARSE = knots(1e-26, 1e17, ratio=4)  # enough where only the direction matters
 FINE = knots(1e-30, 1e17, ratio=2)  # close enough for Newton's method to take over
+EIGENVALUES = 1e-12, 1e6  # the range that those knots serve
 NEWTON_STEPS = 4
 
 
 class Builder:
     """The stages of Algorithm 1, each as a list of layers."""
+
+    fine = FINE
 
     def __init__(self, d: int, N: int) -> None:
         self.rows = Rows(d)
@@ -46,7 +49,8 @@ class Builder:
     def start(self, column: int, squaring: bool) -> list[Layer]:
         """G = E, and v = the start vector. For squaring, v = A and the start vector waits in u."""
         H = self.rows
-        units = [add(H.G, H.E), one_column(H.u if squaring else H.v, H.P, H.ones - H.e(column))]
+        take = one_column(H.u if squaring else H.v, H.starts, H.ones - H.e(column))
+        units = [add(H.G, H.E), take]
         if squaring:
             units.append(add(H.v, H.A))
         return [self.layer("start", f"take start vector {column + 1}", [], *units)]
@@ -75,7 +79,7 @@ class Builder:
         H, e = self.rows, self.rows.e(column)
         square, scale = self.product(H.t, e, source, source), self.product(target, source, e, H.r)
         newton = self.product(target, target / 2, np.vstack([e, target]), np.vstack([e, -target]))
-        root = inverse_power(H.r, H.t, e, 1 / 2, FINE)
+        root = inverse_power(H.r, H.t, e, 1 / 2, self.fine)
         return [
             self.layer(stage, "r = roughly 1 / length", square, root, clear(H.t)),
             self.layer(stage, "scale by r", scale, clear(H.r)),
@@ -123,4 +127,4 @@ def embed(X: Array, starts: Array) -> Array:
     """The input H: X (d x N, with N >= d), then [I, 0], then the unit start vectors (d x k)."""
     d, N = X.shape
     H = Rows(d)
-    return H.X.T @ X + H.E.T @ np.eye(d, N) + H.P.T @ starts @ np.eye(starts.shape[1], N)
+    return H.X.T @ X + H.E.T @ np.eye(d, N) + H.starts.T @ starts @ np.eye(starts.shape[1], N)

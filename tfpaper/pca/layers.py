@@ -20,7 +20,10 @@ class Attention(Protocol):
 
 
 class Head(NamedTuple):
-    """One head. Q and K may leave out rows that are zero in both, which changes no score."""
+    """One head, in the paper's letters: Q reads the token that gives, and K the one that takes.
+
+    Q and K may leave out rows that are zero in both, which changes no score.
+    """
 
     V: Any
     Q: Any

@@ -13,15 +13,15 @@ from scipy.sparse import csr_array
 from tfpaper.arrays import Array
 from tfpaper.pca.layers import Attention, Head, Layer
 
-BLOCKS = ("X", "E", "P", "A", "G", "v", "y", "u", "out")
+BLOCKS = ("X", "E", "starts", "A", "G", "v", "y", "u", "out")
 SINGLE_ROWS = ("r", "t")
 
 
 class Rows:
     """The 9d + 2 rows of the residual stream.
 
-    X holds the data, E = [I, 0] and P the start vectors. A is the matrix in hand, G a scale
-    times E, and `out` the answer. v, y and u hold vectors at work, and r and t scalars.
+    X holds the data, E = [I, 0] and `starts` the start vectors. A is the matrix in hand, G a
+    scale times E, and `out` the answer. v, y and u hold vectors at work, and r and t scalars.
     """
 
     def __init__(self, d: int, extra_rows: tuple[str, ...] = ()) -> None:
@@ -30,8 +30,8 @@ class Rows:
         edges = np.cumsum([d] * len(BLOCKS) + [1] * (len(singles) - 1))
         parts = np.split(np.eye(self.size), edges)
         self.named = dict(zip(BLOCKS + singles, parts, strict=True))
-        self.X, self.E, self.P, self.A, self.G, self.v, self.y, self.u, self.out = parts[:9]
-        self.r, self.t = parts[9:11]
+        self.X, self.E, self.starts, self.A, self.G = parts[:5]
+        self.v, self.y, self.u, self.out, self.r, self.t = parts[5:11]
         self.ones = self.E.sum(0, keepdims=True)  # 1 in each of the first d columns
 
     def e(self, column: int) -> Array:

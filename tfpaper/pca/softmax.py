@@ -1,13 +1,16 @@
 """Theorem 3.1's transformer with softmax attention, which the paper leaves open.
 
-One more token, the sink, has the value 0 and a high score for every query. It takes nearly all
-of each softmax, so another key with the score s gets exp(s - SINK), and nothing is normalised.
-The slope of that in s is the product that two ReLU heads give.
+One more token, the sink, has the value 0 and a fixed score c for every query. Scale the other
+scores s by h, and write Z = N + exp(c). At h = 0 a head's output has the slope
+
+    sum(u s) / Z - sum(u) sum(s) / Z^2,
+
+for the values u. Two levels of Z cancel the second term, and leave what two ReLU heads give.
+The weights are right for an X of norm 1 or less, and eigenvalues of X X^T down to 1e-12.
 """
 
-from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -16,16 +19,15 @@ from scipy.special import softmax
 from tfpaper.arrays import Array
 from tfpaper.pca import construction
 from tfpaper.pca.layers import Layer, Network
-from tfpaper.pca.pieces import Rows, add, clear, inverse_power, l1_norms, layer, one_column
+from tfpaper.pca.pieces import Rows, add, clear, inverse_power, knots, l1_norms, layer, one_column
 
-SINK = 40.0
-STEP = 0.02
+SINKS = {2: -1, 4: 2}  # each level Z / N, and its weight in units of Z
+STEP = 0.04
 CENTRAL_DIFFERENCE = {1: 3 / 4, 2: -3 / 20, 3: 1 / 60}  # of sixth order
 EXTRA_ROWS = ("sink", "one")  # 1 in the sink's column alone, and 1 in every column
 
 
-@dataclass(frozen=True)
-class SoftmaxHead:
+class SoftmaxHead(NamedTuple):
     """(V H) softmax((Q H)^T (K H)), with the softmax down each column."""
 
     V: Any
@@ -37,18 +39,22 @@ class SoftmaxHead:
 
 
 def product(target: Array, U: Array, S: Array, T: Array, H: Rows, N: int) -> list[SoftmaxHead]:
-    """target += U S^T T, by three pairs of heads. S^T T must be near 1 or less; U may be large."""
-    V, K = (N + 1) * np.exp(SINK) / STEP * target.T @ U, csr_array(np.vstack([T, H.named["one"]]))
+    """target += U S^T T, by six pairs of heads. S^T T must be near 1 or less; U may be large."""
+    V, K = csr_array((N + 1) / STEP * target.T @ U), csr_array(np.vstack([T, H.named["one"]]))
     heads = []
-    for multiple, weight in CENTRAL_DIFFERENCE.items():
-        for sign in (1, -1):
-            Q = np.vstack([sign * multiple * STEP * S, SINK * H.named["sink"]])
-            heads.append(SoftmaxHead(csr_array(sign * weight * V), csr_array(Q), K))
+    for level, share in SINKS.items():
+        Z = level * N
+        for multiple, weight in CENTRAL_DIFFERENCE.items():
+            for sign in (1, -1):
+                Q = np.vstack([sign * multiple * STEP * S, np.log(Z - N) * H.named["sink"]])
+                heads.append(SoftmaxHead(sign * weight * share * Z * V, csr_array(Q), K))
     return heads
 
 
 class Builder(construction.Builder):
     """Algorithm 1 with every score kept near 1. It deflates X, whose spectrum is the less steep."""
+
+    fine = knots(1e-14, 1e3, ratio=2)  # few enough for the weights to fit in float32
 
     def __init__(self, d: int, N: int) -> None:
         self.rows = Rows(d, EXTRA_ROWS)
@@ -65,7 +71,7 @@ class Builder(construction.Builder):
         """Scale a block so that the sizes of the entries of block block^T add up to about 1."""
         H = self.rows
         gram, total = self.product(H.y, block, block, H.E), self.product(H.t, H.r, H.ones, H.ones)
-        scale = inverse_power(H.G, H.t, H.E, 1 / 2, construction.FINE)
+        scale = inverse_power(H.G, H.t, H.E, 1 / 2, self.fine)
         return [
             self.layer("iterate", "r = sizes of a product", gram, l1_norms(H.r, H.y), clear(H.y)),
             self.layer("iterate", "G = the scale", total, scale, clear(H.r, H.t)),
@@ -75,7 +81,7 @@ class Builder(construction.Builder):
     def one_vector(self, column: int, squarings: int, products: int) -> list[Layer]:
         """Square A = X X^T, multiply a start vector by it, and take the result off X."""
         H = self.rows
-        start = one_column(H.v, H.P, H.ones - H.e(column))
+        start = one_column(H.v, H.starts, H.ones - H.e(column))
         square = [*self.balance(H.A), self.replace(H.A, "A = A A", H.A, H.A, H.E)]
         multiply = [self.replace(H.v, "v = A v", H.A, H.E, H.v), *self.balance(H.v)]
         deflate = self.product(H.X, -H.u, H.u, H.X)

@@ -34,9 +34,9 @@ def constructed_eigenvectors(
 ) -> Array:
     r"""The top k eigenvectors of :math:`XX^\top`, by a pass through Theorem 3.1's transformer.
 
-    X is only rescaled and padded: it is not centred. The answer is checked without an
-    eigen-solver. A vector that cannot be shown to lie within 1e-7 of the truth, or 1e-6
-    with softmax, gives a `RuntimeWarning`.
+    X is scaled to norm 1 and padded before the pass, which is in float64. It is not centred.
+    The answer is checked without an eigen-solver. A vector that cannot be shown to lie within
+    1e-7 of the truth, or 1e-6 with softmax, gives a `RuntimeWarning`.
 
     Args:
         X: `(d, N)`, with a sample in each column, d up to 64 and N up to 2,048.
