@@ -10,7 +10,7 @@ from tfpaper.book.pca import bounds, normaliser
 
 from tfpaper import images
 from tfpaper.pca import constructed_eigenvectors
-from tfpaper.pca.construction import build, embed
+from tfpaper.pca.construction import Builder, build, embed
 from tfpaper.pca.data import image_blocks, with_spectrum
 from tfpaper.pca.layers import Head, Layer
 from tfpaper.pca.pieces import Rows
@@ -87,6 +87,20 @@ def test_few_samples_and_extreme_scales(scale, monkeypatch):
     for solver in ("eig", "eigh", "eigvalsh", "svd"):
         monkeypatch.delattr(np.linalg, solver)
     assert distances(constructed_eigenvectors(scale * X, 3).T, expected).max() < 1e-9
+
+
+@pytest.mark.parametrize("squaring", [False, True])
+def test_the_main_loop_holds_what_the_book_says(squaring):
+    R, (multiply, rescale) = Rows(3), Builder(3, 3).multiply(squaring)
+    A = np.diag([30.0, 20, 10])
+    v = A if squaring else np.outer([1, 1, 1], [1, 0, 0])
+    H = multiply(R.E.T + R.G.T + R.A.T @ A + R.v.T @ v)
+    np.testing.assert_allclose((R.r @ H)[0], np.abs(A @ v).sum(0))
+    H, scale = rescale(H), np.abs(A @ v).sum() ** (-2 if squaring else -1)
+    np.testing.assert_allclose(R.v @ H, A @ v)
+    assert (R.G @ H)[0, 0] == pytest.approx(3 * scale, abs=2 * scale)  # a rough division
+    np.testing.assert_array_equal(R.G @ H, (R.G @ H)[0, 0] * np.eye(3))
+    assert not (np.vstack([R.y, R.r, R.t]) @ H).any()
 
 
 def test_real_mnist_blocks(real_data):

@@ -102,6 +102,13 @@ def test_alpha_must_keep_within_its_bounds_at_both_sizes():
     assert claims.ST5(proof, long).verdict == "fails as printed"
 
 
+def test_a_count_that_is_short_by_a_factor_d_is_measured_so():
+    D = np.array([1e3, 1e4])
+    found = claims.ST8(table(D=D, steps=1 / (D**2 * 1e-10**3)))
+    assert found.measured["times_the_stated_count"] == pytest.approx(D)
+    assert found.measured["shortfall_exponent"] == pytest.approx(1)
+
+
 def test_the_regime_begins_where_the_guide_says():
     edge = (24 * np.pi * np.log(1000) / 1000) ** 0.5 / 0.3  # the eta at D = 1000 and sigma = 0.3
     assert in_regime(1000, 1.01 * edge, 0.3) and not in_regime(1000, 0.99 * edge, 0.3)

@@ -7,11 +7,12 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from tfpaper.book.sparse import asymptotics, population
+from tfpaper.book.sparse import asymptotics, dynamics_plan, population
 from tfpaper.book.sparse.expectation import population_step
 from tfpaper.book.sparse.sample_size import counts, group_lasso, online, samples_needed
 from tfpaper.book.sparse.symmetry import block_shares, odd_size
 
+from tfpaper.report import kernel
 from tfpaper.sparse import Logistic, Transformer, descend, group_sparse
 
 
@@ -103,6 +104,19 @@ def test_the_late_phase_matches_its_closed_form_and_a_literal_loop():
     for _ in range(300):
         alpha += eta * D * np.mean(x / (1 + np.exp(D * alpha * x)))
     assert np.interp(300, steps, alphas) == pytest.approx(alpha, rel=2e-3)
+
+
+@pytest.mark.parametrize(("D", "eta", "sigma"), [(1024, 2, 1 / 3), (4096, 0.5, 0.25)])
+def test_the_steps_to_a_small_loss_match_their_closed_form(D, eta, sigma):
+    constant = math.sqrt(2 / math.pi) * math.pi**2 / (12 * sigma)  # the loss times D alpha
+    expected = constant**2 / (3 * eta * D**2 * 1e-30)
+    assert asymptotics.steps_to_loss(1e-10, D, eta, sigma) == pytest.approx(expected, rel=1e-3)
+
+
+def test_the_lead_on_the_map_is_not_capped():
+    runs = kernel.as_published("sparse/dynamics").where(panel="map")
+    table = dynamics_plan.leads(runs).query("D == 2048 and eta == 8 and t >= 2")
+    assert table.lead.to_numpy() == pytest.approx(8**2 * 0.25**2 * 2048 / (8 * math.pi), rel=0.02)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,4 @@
-"""The softmax construction, the model with one row, the probes, and the deeper models."""
-
-from itertools import pairwise
+"""The softmax construction, the model with one row, and the probes."""
 
 import numpy as np
 import pandas as pd
@@ -11,13 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 from test_claims import VERDICTS, made_up
-from tfpaper.book.pca import one_row, open_problems_plan
-from tfpaper.book.sparse import deeper_plan
-from tfpaper.book.sparse.ladder import Deeper
+from tfpaper.book.pca import limits, one_row, open_problems_plan
 
-from tfpaper import plans, sparse
-from tfpaper.pca import constructed_eigenvectors, gaussian, softmax
+from tfpaper import plans
+from tfpaper.pca import Transformer, constructed_eigenvectors, gaussian, softmax
 from tfpaper.pca.data import centred, covariance, with_spectrum
+from tfpaper.pca.pieces import Rows
 from tfpaper.pca.power import distances, power_method, unit
 
 seeds = st.integers(0, 10**6)
@@ -29,7 +26,7 @@ def top(X, k):
 
 @pytest.mark.filterwarnings("error")
 @given(seeds, st.integers(3, 8), st.integers(-100, 100))
-def test_softmax_finds_eigh_s_vectors_at_any_scale(seed, d, power):
+def test_the_call_with_softmax_rescales_and_finds_eigh_s_vectors(seed, d, power):
     rng = np.random.default_rng(seed)
     X, _ = with_spectrum(np.exp(-np.cumsum(10 ** rng.uniform(-2, 0.7, d))), d + 2, rng)
     V = constructed_eigenvectors(X * 10.0**power, 3, attention="softmax")
@@ -83,7 +80,46 @@ def test_one_row_of_ones_is_enough(seed):
     assert distances(found, V.T[:2]).max() < 1e-9
 
 
-def test_the_probes_tell_a_power_step_from_a_copy():
+def test_the_softmax_heads_give_a_product_whatever_the_sums_of_values_and_scores():
+    rng, R, N = np.random.default_rng(0), Rows(3, softmax.EXTRA_ROWS), 5
+    X, A, v = rng.uniform(0, 0.5, (3, 3, N))  # all positive, so that no sum is near 0
+    H = softmax.embed(X, np.eye(3, 1)) + np.pad(R.A.T @ A + R.v.T @ v, ((0, 0), (0, 1)))
+    added = sum(head(H) for head in softmax.product(R.y, R.A, R.X, R.v, R, N)) / (N + 1)
+    np.testing.assert_allclose(added, np.pad(R.y.T @ A @ X.T @ v, ((0, 0), (0, 1))), atol=1e-9)
+
+
+def test_softmax_runs_in_float32_and_relu_overflows():
+    X = with_spectrum(0.5 ** np.arange(1, 5), 6, np.random.default_rng(0))[0]
+    assert 1e-8 < limits.bare_error(X, 2, "softmax", dtype=np.float32) < 1e-3
+    assert limits.bare_error(X, 2, "relu", dtype=np.float32) == np.inf
+
+
+def test_the_largest_weights_by_hand():
+    largest = limits.largest_weights(softmax.build(3, 100, 1, 1))
+    assert largest["attention"] == pytest.approx(101 / softmax.STEP * 3 / 4 * 800)
+    assert 1e20 < largest["MLP"] < 2e20  # B4's caveat
+
+
+@pytest.mark.parametrize(
+    ("attention", "inside", "outside"), [("relu", [4e-12, 1e6], 1e12), ("softmax", [4e-12, 1], 1e6)]
+)
+def test_the_bare_networks_have_a_range(attention, inside, outside):
+    X = with_spectrum(0.5 ** np.arange(4), 6, np.random.default_rng(0))[0]
+    assert max(limits.bare_error(X * top**0.5, 3, attention) for top in inside) < 1e-6
+    assert limits.bare_error(X * outside**0.5, 3, attention) > 0.1
+
+
+def test_the_probes_tell_power_steps_from_a_copy_and_from_the_answer():
+    X = gaussian(np.random.default_rng(0), 200, 6, 4)
+    steps = [unit(centred(X) @ np.linalg.matrix_power(covariance(X), m)) for m in (1, 2, 4)]
+    answer = np.repeat(np.linalg.eigh(covariance(X))[1][:, None, :, -1], 6, 1)
+    found = open_problems_plan.read_from([centred(X), *steps, answer], X)
+    shares = found[["step_1", "step_2", "step_4", "top_vector"]].to_numpy()
+    np.testing.assert_allclose(shares[0, :3], 0, atol=1e-9)
+    assert (np.isclose(shares[1:], 1) == np.eye(4)).all()
+
+
+def test_the_probes_find_the_head_that_follows_inner_products():
     class Known:
         def hidden(self, X):
             return torch.tensor(np.stack([X, centred(X), unit(centred(X) @ covariance(X))], 1))
@@ -93,67 +129,47 @@ def test_the_probes_tell_a_power_step_from_a_copy():
             return torch.tensor(np.stack([np.ones_like(gram), -gram], 1)[:, :, None])
 
     found = open_problems_plan.inside(Known(), gaussian(np.random.default_rng(0), 200, 6, 4))
-    np.testing.assert_allclose(found[["step", "likeness"]], [[0, 0], [1, 1]], atol=1e-9)
+    np.testing.assert_allclose(found[["step_1", "likeness"]], [[0, 0], [1, 1]], atol=1e-9)
 
 
+def judged(own, untrained):
+    probes = pd.concat(
+        table.assign(model=model, seed=seed)
+        for model, table in {"paper": own, "untrained": untrained}.items()
+        for seed in range(6)
+    )
+    return claims.B6(made_up("pca/open-problems", lambda r: {}, model="paper"), probes)
+
+
+@pytest.mark.parametrize("probe", ["step_1", "step_2", "step_4"])
 @pytest.mark.parametrize(("best", "verdict"), list(zip([0.51, 0.49, 0.19], VERDICTS, strict=True)))
-def test_the_probes_can_get_each_verdict(best, verdict):
-    rows = [
-        {"model": model, "seed": seed, "layer": layer, "step": step}
-        for model, steps in {"paper": [0, best], "untrained": [0, 0], "tied": [1, 1]}.items()
-        for layer, step in enumerate(steps)
-        for seed in range(3)
-    ]
-    runs = made_up("pca/open-problems", lambda r: {}, model="paper")
-    assert claims.B6(runs, pd.DataFrame(rows)).verdict == verdict
+def test_each_probe_can_give_each_verdict(probe, best, verdict):
+    none = pd.DataFrame({"layer": [1, 2], "step_1": 0, "step_2": 0, "step_4": 0, "top_vector": 1})
+    found = judged(none.assign(**{probe: [0, best]}), none)
+    assert found.verdict == verdict and found.gauges[0].value == pytest.approx(best)
 
 
-@given(seeds)
-def test_the_first_rung_is_the_paper_s_model(seed):
-    torch.manual_seed(seed)
-    paper, rung, X = sparse.Transformer(2, 3), Deeper(2, 3), torch.randn(5, 3, 2)
-    rung.layers[0].W.data, rung.read_out.data = paper.W.normal_(), paper.v.normal_()
-    torch.testing.assert_close(rung(X), paper(X))
-    torch.testing.assert_close(rung.maps(X)[0], sparse.mean_attention(paper, X))
+@pytest.mark.parametrize("steps", [1, 4])
+def test_the_exact_power_method_passes_b6_and_an_untrained_model_fails_it(steps):
+    X = gaussian(np.random.default_rng(0), 200, 10, 10)
+    exact = open_problems_plan.read_from([open_problems_plan.iterates(X)[steps]], X)
+    untrained = Transformer(10, 10, 30, layers=1, seed=0).requires_grad_(False)
+    found = judged(exact, open_problems_plan.inside(untrained, X))
+    assert found.verdict == "reproduced"
+    assert found.controls == {"the untrained model": "not reproduced"}
 
 
-def test_each_rung_adds_one_part():
-    parts = [own for _, own in plans.make_plan("sparse/deeper", {}, {}).rungs()]
-    assert [len(a.items() - b.items()) for a, b in pairwise(parts)] == [1] * 4
-    X, outputs = torch.randn(5, 3, 2), set()
-    for own in parts:
-        torch.manual_seed(0)
-        model = Deeper(2, 3, **own)
-        model.read_out.data += 1
-        model.layers[-1].V.data *= len(model.layers)
-        outputs.add(round(model(X).sum().item(), 3))
-    assert len(outputs) == 5
+def test_seeds_3_to_5_are_probed_where_they_are_stored():
+    usual = list(plans.make_plan("pca/open-problems", {}, {}).runs())
+    asked = plans.make_plan("pca/open-problems", {"seeds": [3, 4, 5]}, {}).runs()
+    assert {run.spec.key for run in usual if run.optional} == {run.spec.key for run in asked}
+    assert sorted(run.spec.seed for run in usual if not run.optional) == [0, 0, 1, 1, 2, 2]
 
 
-def test_the_rate_is_chosen_on_validation_data():
-    def fill(r):
-        return {"validation_accuracy": r.rate == 0.01, "test_accuracy": r.rate}
-
-    chosen = deeper_plan.tuned(made_up("sparse/deeper", fill, training="Adam"))
-    assert len(chosen.pairs) == 75 and set(chosen.metrics().test_accuracy) == {0.01}
-
-
-@pytest.mark.parametrize(
-    ("name", "metric", "levels"),
-    [
-        ("B7", "attention", [(0.51, 0), (0.49, 0), (0.32, 0)]),
-        ("B8", "test_accuracy", [(0.981, 0), (0.979, 500), (0.979, 2000)]),
-        ("B9", "new_accuracy", [(0.991, 0), (0.989, 0), (0.949, 0)]),
-    ],
-)
-def test_one_rung_can_spoil_a_claim(name, metric, levels):
-    for (level, n), verdict in zip(levels, VERDICTS, strict=True):
-
-        def fill(r, level=level, n=n):
-            spoilt = r.rung == "+ MLP" and n in (0, r.n)
-            return {metric: (level if spoilt else 1) if r.rate else 0, "validation_accuracy": 1}
-
-        runs = deeper_plan.tuned(made_up("sparse/deeper", fill))
-        runs = runs if name == "B8" else runs.where(n=500)
-        found = getattr(claims, name)(runs.where(training="Adam"), runs.where(training="none"))
-        assert found.verdict == verdict
+def test_b4_and_b5_fail_for_their_controls():
+    X = with_spectrum(0.5 ** np.arange(1, 5), 6, np.random.default_rng(0))[0]
+    cut = limits.bare_error(X, 2, "softmax", steps=1, squaring=False)
+    assert claims.B4(pd.DataFrame({"softmax": [cut], "one_step": cut})).verdict != "holds"
+    no_row = distances(one_row.eigenvectors(X, unit(np.ones((1, 4))), 30, ones=0), top(X, 1))
+    errors = pd.DataFrame({"one_row": no_row, "no_row": no_row})
+    assert claims.B5(0.0, errors).verdict == "fails as printed"

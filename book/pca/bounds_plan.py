@@ -15,7 +15,6 @@ from tfpaper.report.claims import (
     HYPOTHESIS,
     SLIP,
     Finding,
-    Gauge,
     checked,
     claim,
     slope,
@@ -95,11 +94,10 @@ def PT3(example: pd.Series, cases: pd.DataFrame) -> Finding:
             "example_bound": example.printed,
             "violations_after_repair": repaired,
             "share_vacuous": empty,
+            "later_vectors": int((cases["rank"] > 1).sum()),
         },
-        gauges=[
-            Gauge("violations as printed", printed, "≤", 0),
-            Gauge("violations after repair", repaired, "≤", 0),
-        ],
+        answer=f"Once it counts the gap below the last eigenvalue wanted, {repaired} vectors break "
+        f"the bound, but for {empty:.0%} of later vectors it exceeds any possible error.",
     )
 
 
@@ -122,10 +120,9 @@ def PT4(first: pd.DataFrame, second: dict[str, float]) -> Finding:
         f"{number(second['signed'])} as printed, and {number(second['absolute'])} with an "
         "absolute value.",
         {"first_largest_ratio": ratio, **{f"second_{name}": p for name, p in second.items()}},
-        gauges=[
-            Gauge("probability as printed", second["signed"], "≤", second["bound"]),
-            Gauge("after repair", second["absolute"], "≤", second["bound"]),
-        ],
+        answer="A lost absolute value must be put back: the chance of a poor start is then "
+        f"{number(second['absolute'])}, for a bound of {number(second['bound'])}, and without it "
+        f"{number(second['signed'])}.",
     )
 
 
@@ -152,10 +149,8 @@ def PT5(example: pd.Series, cases: pd.DataFrame) -> Finding:
             "violations_after_repair": repaired,
             "cases": len(both),
         },
-        gauges=[
-            Gauge("violations as printed", printed, "≤", 0),
-            Gauge("violations after repair", repaired, "≤", 0),
-        ],
+        answer="The last eigenvalue must also keep clear of zero, and earlier errors stay small; "
+        f"then {repaired} of {len(both):,} cases break the bound, where {printed:,} did.",
     )
 
 
@@ -175,10 +170,8 @@ def PT6(fits: pd.DataFrame, *, limit: float = 0.3) -> Finding:
         f"The worst error is {number(error[False])} with no bias, and "
         f"{number(error[True])} with one.",
         {"heads": heads, "without_bias": error[False], "with_bias": error[True]},
-        gauges=[
-            Gauge("error as printed", error[False], "<", limit),
-            Gauge("after repair", error[True], "<", limit),
-        ],
+        answer="Each ReLU needs a bias, which the printed formula leaves out: the worst error is "
+        f"{number(error[True])} with one, and {number(error[False])} without.",
     )
 
 
@@ -188,20 +181,18 @@ def PT6(fits: pd.DataFrame, *, limit: float = 0.3) -> Finding:
     "Optimising the corollary's bound gives an error of order n^(−1/5).",
     "the optimised bound has a slope within {within} of −1/5 (after repair: it has, once the "
     "construction's errors are counted more sharply)",
-    repair="the rate stands, by a sharper count and for a loss that ignores signs",
+    repair="the rate stands, by a sharper count, for a good start and a loss that ignores signs",
 )
 def PT7(optima: pd.DataFrame, *, within: float = 0.02) -> Finding:
     printed, sharper = slope(optima.n, optima.printed), slope(optima.n, optima.sharper)
-    gauges = [
-        Gauge("slope as printed, off −1/5 by", abs(printed + 1 / 5), "<", within),
-        Gauge("after repair", abs(sharper + 1 / 5), "<", within),
-    ]
     return Finding(
-        checked(*(gauge.met for gauge in gauges)),
+        checked(abs(printed + 1 / 5) < within, abs(sharper + 1 / 5) < within),
         f"At its best the printed bound falls with slope {number(printed)}, and the sharper one "
         f"with slope {number(sharper)}.",
         {"slope": printed, "sharper_slope": sharper},
-        gauges=gauges,
+        answer="As printed, the bound falls with the number of examples to the power "
+        f"{number(printed)}; counting the construction's errors more sharply gives "
+        f"{number(sharper)}, where the paper states minus a fifth.",
     )
 
 
@@ -222,11 +213,12 @@ def gaps(runs: Runs) -> pd.DataFrame:
 )
 def PT8(runs: Runs) -> Finding:
     means = gaps(runs).groupby("n")[["gap", "bound"]].mean()
-    share = Gauge("gap over bound", means.gap / means.bound, "≤", 1)
+    share = float((means.gap / means.bound).max(skipna=False))
     return Finding(
-        checked(share.met),
-        f"The gap is at most {number(max(share.values))} of the bound.",
+        checked(share <= 1),
+        f"The gap is at most {number(share)} of the bound.",
         means.to_dict("list"),
-        gauges=[share],
         rows=[f"n = {n:,}" for n in means.index],
+        answer="The trained model's test loss exceeds its training loss by at most "
+        f"{number(share)} times the bound, at every size of training set.",
     )

@@ -7,7 +7,7 @@ import pandas as pd
 from tfpaper.markdown import number
 from tfpaper.plans.parameters import Count, Seeds, Several, whole
 from tfpaper.plans.plan import Plan
-from tfpaper.report.claims import Finding, Gauge, checked, claim
+from tfpaper.report.claims import Finding, checked, claim
 
 
 class ConstructionPlan(Plan):
@@ -31,7 +31,9 @@ class ConstructionPlan(Plan):
     "Theorem 3.1",
     "pca-construction-accuracy",
     "A transformer exists whose forward pass returns the top eigenvectors.",
-    "the built model is within {limit} of eigh on every test matrix",
+    "with nothing to rescale its input, the built model is within {limit} of eigh on every test "
+    "matrix in its range",
+    caveat="in float64, for eigenvalues from 1e-12 to 1e6",
 )
 def PT1(errors: pd.DataFrame, *, limit: float = 1e-9) -> Finding:
     worst = float(errors.error.max(skipna=False))
@@ -39,7 +41,8 @@ def PT1(errors: pd.DataFrame, *, limit: float = 1e-9) -> Finding:
         checked(worst < limit),
         f"Over {len(errors)} matrices, no vector is off by more than {number(worst)}.",
         {"largest_error": worst, "matrices": len(errors)},
-        gauges=[Gauge("error", worst, "<", limit)],
+        answer=f"With weights written by hand, one forward pass comes within {number(worst)} of "
+        f"the exact eigenvectors on all {len(errors)} test matrices.",
     )
 
 
@@ -64,7 +67,8 @@ def PT2(depths: pd.DataFrame, k: int) -> Finding:
             "k": k,
             "squaring_suffices_from": enough.min(),
         },
-        gauges=[Gauge("layers", least.iloc[-1], "≤", last.stated, k * last.stated)],
+        answer=f"For {last.tau:,} power steps the theorem allows {last.stated:,} layers; repeating "
+        f"the step takes {last.power:,}, and squaring the matrix takes {last.squaring:,}.",
     )
     if last.power > last.stated >= last.squaring:
         return found.noting(f"by squaring, from τ = {enough.min()}; the proof's model is deeper")

@@ -56,6 +56,12 @@ def late_descent(alpha: float, D: float, eta: float, sigma: float) -> tuple[Arra
     return np.append(0, np.cumsum(steps)), alphas, loss
 
 
+def steps_to_loss(target: float, D: float, eta: float, sigma: float) -> float:
+    """The steps from alpha's leap, at step 3, until the loss is down to `target`."""
+    steps, _, loss = late_descent(eta * D * sigma * ROOT, D, eta, sigma)
+    return float(np.exp(np.interp(-np.log(target), -np.log(loss[1:]), np.log(steps[1:]))))
+
+
 def alpha_bounds(t: Array, D: float, eta: float, sigma: float) -> tuple[Array, Array]:
     """Lemma C.2's lower and upper bounds on alpha, for t >= 3."""
     rate, start = ROOT * eta * (t - 3) / (sigma * D), 2 / np.pi * ROOT * (eta * sigma * D) ** 3

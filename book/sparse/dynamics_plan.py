@@ -18,10 +18,8 @@ from tfpaper.report.claims import (
     SLIP,
     WEAKER,
     Finding,
-    Gauge,
     checked,
     claim,
-    near,
     not_tested,
     slope,
 )
@@ -32,6 +30,7 @@ from .population import Population
 from .symmetry import Blocks
 
 SCRIPT = Path(__file__).with_name("regimes.js")  # the map that responds
+TARGET = 1e-10  # the loss to which the steps are counted
 RECURSION = "a recursion that assumes attention 1"
 OUTSIDE = not_tested("the theorem needs σ ≤ 1/3 and a large D, which we take as η²σ²D ≥ 24π log D")
 Groups = Annotated[int, whole(3, 2**14)]
@@ -127,6 +126,13 @@ def trajectories(runs: Runs, *names: str) -> pd.DataFrame:
     return pd.concat(frames, ignore_index=True)
 
 
+def leads(runs: Runs) -> pd.DataFrame:
+    """`trajectories` with j*'s lead in position score, which attention would round to 0 or 1."""
+    table = trajectories(runs, "alpha", "mean_attention", "star_other", "other_other")
+    table["lead"] = table.pop("star_other") - table.pop("other_other")
+    return table
+
+
 @claim(
     "Proposition C.1",
     "sparse-odd-parts",
@@ -141,7 +147,8 @@ def ST1(share: float, drift: pd.DataFrame, *, limit: float = 1e-12) -> Finding:
         checked(share < limit),
         f"On a symmetric sample, their share of the gradient is {number(share)}.",
         {"gradient_share": share, "slope_stable": stable, "slope_unstable": unstable},
-        gauges=[Gauge("share of the gradient", share, "<", limit)],
+        answer="On examples that come with their mirror images, the weights that the proof holds "
+        f"at zero get a share of {number(share)} of the gradient.",
     )
 
 
@@ -150,6 +157,7 @@ def ST1(share: float, drift: pd.DataFrame, *, limit: float = 1e-12) -> Finding:
     "sparse-first-steps",
     "After one step, α = ησ/√(2π) and W is still 0.",
     "quadrature agrees to {within}, the full model to four standard errors, and its W is exactly 0",
+    caveat="at the experiments' D, η and σ",
 )
 def ST2(first: dict[str, float], *, within: float = 1e-9, errors: float = 4) -> Finding:
     stated = first["stated"]
@@ -161,14 +169,8 @@ def ST2(first: dict[str, float], *, within: float = 1e-9, errors: float = 4) -> 
         ),
         f"The formula gives {stated:.4f}, and the full model {first['full_model']:.4f}.",
         first,
-        gauges=[
-            Gauge(
-                "standard errors apart",
-                abs(first["full_model"] - stated) / first["standard_error"],
-                "<",
-                errors,
-            )
-        ],
+        answer=f"After one step the value vector has length {first['full_model']:.4f} along the "
+        f"true direction, where the lemma's formula gives {stated:.4f}.",
     )
 
 
@@ -184,13 +186,13 @@ def ST3(second: pd.DataFrame, turn: float, *, within: float = 0.05) -> Finding:
     last = second.iloc[-1]
     if last.alpha >= 0:
         return not_tested("α is still positive at the largest D")
-    gauges = near("exponent", last.exponent, 1, 1 / 2, within)
     return Finding(
-        checked(*(gauge.met for gauge in gauges)),
+        checked(abs(last.exponent - 1) < within, abs(last.exponent - 1 / 2) < within),
         f"It is negative from D = {number(turn)} on, and grows as D to the power "
         f"{number(last.exponent)}.",
         {"negative_from_D": turn, "alpha": last.alpha, "exponent": last.exponent},
-        gauges=gauges,
+        answer="The value weight does overshoot below zero, by the number of groups to the power "
+        f"{number(last.exponent)}; the lemma prints the power 1, and its proof reaches ½.",
     )
 
 
@@ -212,7 +214,8 @@ def ST4(theorem: Runs, experiment: Runs, *, enough: float = 0.99) -> Finding:
         "along its matrix.",
         {"share": inside, "share_outside_the_regime": outside},
         rows=["W₁₁", "W₂₂"],
-        gauges=[Gauge("share", inside, "≥", enough)],
+        answer=f"With {theorem.spec.D} groups, at least {min(inside):.1%} of each trained block of "
+        "attention weights has the shape that the lemma predicts.",
     )
 
 
@@ -251,7 +254,8 @@ def ST5(proof: Runs, long: Runs) -> Finding:
         f"At D = {listing(sizes)} it is inside at {min(inside):.0%} of the steps examined.",
         {"share_inside": inside, "share_inside_at_small_D": outside},
         rows=[f"D = {D:,}" for D in sizes],
-        gauges=[Gauge("share of steps inside", inside, "≥", 1)],
+        answer=f"With {sizes[0]:,} groups or more, the length of the value vector is between the "
+        f"lemma's two bounds at {min(inside):.0%} of the steps examined.",
     )
 
 
@@ -263,7 +267,7 @@ def ST5(proof: Runs, long: Runs) -> Finding:
     "between the two largest D, −log(1 − S) grows with an exponent of at least {power}; the "
     "cosine is at least {least_cosine} at d > 1; and the late loss has a slope within {within} "
     "of −1/3",
-    caveat=f"the slope comes from {RECURSION}",
+    caveat=f"the slope that is judged comes from {RECURSION}",
 )
 def ST6(
     proof: Runs,
@@ -286,15 +290,11 @@ def ST6(
     small = small[small.t > small.t.max() / 3]
     rate, early_rate = slope(late.t, late.mean_loss), slope(small.t, small.mean_loss)
     cosine = blocks.mean("cosine")
-    gauges = [
-        Gauge("exponent", exponent, "≥", power),
-        Gauge("cosine", cosine, "≥", least_cosine),
-        Gauge("slope, off −1/3 by", abs(rate + 1 / 3), "<", within),
-    ]
     return Finding(
-        checked(all(gauge.met for gauge in gauges)),
+        checked(exponent >= power and cosine >= least_cosine and abs(rate + 1 / 3) < within),
         f"At D = {missed.index[-1]:,}, attention misses j* by {number(missed.iloc[-1])}, "
-        f"and the late loss has slope {number(rate)}.",
+        f"and the recursion's late loss has slope {number(rate)}. Simulated at "
+        f"D = {small.D.iloc[0]:,}, the slope is {number(early_rate)}.",
         {
             "missed": missed.tolist(),
             "exponent": exponent,
@@ -303,7 +303,9 @@ def ST6(
             "loss_slope_at_small_D": early_rate,
         },
         rows=[f"D = {D:,}" for D in missed.index],
-        gauges=gauges,
+        answer=f"With {missed.index[-1]:,} groups, a share of {number(missed.iloc[-1])} of the "
+        f"attention misses the right one; with {small.D.iloc[0]:,}, the simulated loss falls as "
+        f"the steps to the power {number(early_rate)}.",
     )
 
 
@@ -318,11 +320,18 @@ def ST6(
 )
 def ST8(times: pd.DataFrame, *, within: float = 0.1) -> Finding:
     exponent = slope(times.D, times.steps)
-    gauges = near("exponent", exponent, -3, -2, within)
+    shortfall = times.steps * (times.D * TARGET) ** 3
     return Finding(
-        checked(*(gauge.met for gauge in gauges)),
+        checked(abs(exponent + 3) < within, abs(exponent + 2) < within),
         f"The steps needed go as D to the power {number(exponent)}.",
-        {"steps": times.steps.tolist(), "exponent": exponent},
+        {
+            "steps": times.steps.tolist(),
+            "exponent": exponent,
+            "times_the_stated_count": shortfall.tolist(),
+            "shortfall_exponent": exponent + 3,
+        },
         rows=[f"D = {D:,g}" for D in times.D],
-        gauges=gauges,
+        answer="The stated count of steps must be multiplied by the number of groups to the power "
+        f"{exponent + 3:.2f}: with {times.D.iloc[0]:,g} groups, descent takes "
+        f"{number(shortfall.iloc[0])} times as many.",
     )

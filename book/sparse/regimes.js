@@ -32,6 +32,8 @@ add(map, "text", { x: 40, y: 339 }, "★ the paper's experiments");
 const frame = add(map, "rect", { fill: "none", stroke: "#000", "stroke-width": 3 });
 const showD = slider("Groups D", xs.length - 1, 0, (j) => choose(chosen[0], j));
 const showEta = slider("Step size η", ys.length - 1, 0, (i) => choose(i, chosen[1]));
+// After Back, a browser would put the sliders where they last were, and tell the chart nothing.
+for (const input of root.querySelectorAll("input")) input.autocomplete = "off";
 const status = add(root, "output", { style: "display: block" });
 
 function draw() {
@@ -40,7 +42,7 @@ function draw() {
   chart.replaceChildren();
   const steps = { title: "step", range: [0, last], ticks: [0, 2, last >> 1, last].map((t) => [t, t]) };
   // Each is drawn through asinh, so that a small dip below 0 shows beside a large leap.
-  for (const [paths, top, title] of [[cell.alpha, 10, "α"], [cell.lead, 185, "log-odds above uniform"]]) {
+  for (const [paths, top, title] of [[cell.alpha, 10, "α"], [cell.lead, 185, "lead of j*"]]) {
     const squeezed = paths.map((path) => path.map(Math.asinh)), low = Math.min(...squeezed.flat()), high = Math.max(...squeezed.flat());
     const marks = [high, ...(low < -0.15 * high ? [low] : []), ...(high > -0.15 * low ? [0] : [])];
     const where = axes(chart, top, top + 125, steps, { title, range: [low, high > low ? high : 1], ticks: marks.map((a) => [a, +Math.sinh(a).toPrecision(2)]) });
