@@ -106,7 +106,7 @@ def test_the_late_phase_matches_its_closed_form_and_a_literal_loop():
     assert np.interp(300, steps, alphas) == pytest.approx(alpha, rel=2e-3)
 
 
-@pytest.mark.parametrize(("D", "eta", "sigma"), [(1024, 2, 1 / 3), (4096, 0.5, 0.25)])
+@pytest.mark.parametrize(("D", "eta", "sigma"), [(1024, 2, 1 / 3), (4096, 0.001, 0.25)])
 def test_the_steps_to_a_small_loss_match_their_closed_form(D, eta, sigma):
     constant = math.sqrt(2 / math.pi) * math.pi**2 / (12 * sigma)  # the loss times D alpha
     expected = constant**2 / (3 * eta * D**2 * 1e-30)

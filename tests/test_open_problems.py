@@ -94,6 +94,10 @@ def test_softmax_runs_in_float32_and_relu_overflows():
     assert limits.bare_error(X, 2, "relu", dtype=np.float32) == np.inf
 
 
+def test_a_bare_network_takes_fewer_samples_than_dimensions():
+    assert limits.bare_error(np.random.default_rng(0).normal(size=(6, 3)), 2, "relu") < 1e-9
+
+
 def test_the_largest_weights_by_hand():
     largest = limits.largest_weights(softmax.build(3, 100, 1, 1))
     assert largest["attention"] == pytest.approx(101 / softmax.STEP * 3 / 4 * 800)

@@ -50,13 +50,14 @@ def bare_error(
     squaring: bool = True,
     dtype: type = np.float64,
 ) -> float:
-    """The largest distance from eigh among the top k vectors, for X (d, N >= d) just as it is.
+    """The largest distance from eigh among the top k vectors, for X (d, N) at its own scale.
 
     An answer that overflows is infinitely far off.
     """
-    design = DESIGNS[attention]
+    design, (d, N) = DESIGNS[attention], X.shape
+    X = np.pad(X, ((0, 0), (0, max(0, d - N))))
     network = design.build(*X.shape, k, steps, squaring=squaring)
-    H = design.embed(X, unit(stream(0, "starts").standard_normal((k, len(X)))).T)
+    H = design.embed(X, unit(stream(0, "starts").standard_normal((k, d))).T)
     with np.errstate(all="ignore"):
         found = network(H) if H.dtype == dtype else rounded(network, dtype)(H.astype(dtype))
         error = distances(found.T, np.linalg.eigh(X @ X.T)[1].T[::-1][:k]).max()

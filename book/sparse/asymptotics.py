@@ -45,12 +45,14 @@ def saturated(alpha: Array, D: float, sigma: float) -> tuple[Array, Array]:
     return loss, D * sigma * pull / zoom
 
 
-def late_descent(alpha: float, D: float, eta: float, sigma: float) -> tuple[Array, Array, Array]:
-    """Steps taken, alpha and the loss, as alpha grows a millionfold with attention at 1.
+def late_descent(
+    alpha: float, D: float, eta: float, sigma: float, growth: float = 1e6
+) -> tuple[Array, Array, Array]:
+    """Steps taken, alpha and the loss, as alpha grows by the factor `growth` with attention at 1.
 
     Each step is then so small a share of alpha that the recursion is an integral.
     """
-    alphas = alpha * (1 + np.append(0, np.geomspace(1e-12, 1e6, 3000)))
+    alphas = alpha * (1 + np.append(0, np.geomspace(1e-12, growth, 3000)))
     loss, pull = saturated(alphas, D, sigma)
     steps = np.diff(alphas) * (1 / pull[1:] + 1 / pull[:-1]) / (2 * eta)
     return np.append(0, np.cumsum(steps)), alphas, loss
@@ -58,7 +60,9 @@ def late_descent(alpha: float, D: float, eta: float, sigma: float) -> tuple[Arra
 
 def steps_to_loss(target: float, D: float, eta: float, sigma: float) -> float:
     """The steps from alpha's leap, at step 3, until the loss is down to `target`."""
-    steps, _, loss = late_descent(eta * D * sigma * ROOT, D, eta, sigma)
+    alpha = eta * D * sigma * ROOT
+    enough = 1 / (sigma * D * target)  # an alpha at which the loss is below the target
+    steps, _, loss = late_descent(alpha, D, eta, sigma, growth=enough / alpha)
     return float(np.exp(np.interp(-np.log(target), -np.log(loss[1:]), np.log(steps[1:]))))
 
 
