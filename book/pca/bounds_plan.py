@@ -120,8 +120,8 @@ def PT4(first: pd.DataFrame, second: dict[str, float]) -> Finding:
         f"{number(second['signed'])} as printed, and {number(second['absolute'])} with an "
         "absolute value.",
         {"first_largest_ratio": ratio, **{f"second_{name}": p for name, p in second.items()}},
-        answer="A lost absolute value must be put back: the chance of a poor start is then "
-        f"{number(second['absolute'])}, for a bound of {number(second['bound'])}, and without it "
+        answer="With a lost absolute value put back, the chance of a poor start is "
+        f"{number(second['absolute'])}, for a bound of {number(second['bound'])}; as printed it is "
         f"{number(second['signed'])}.",
     )
 
