@@ -6,31 +6,35 @@ from contextlib import contextmanager
 from pathlib import Path
 
 
-def _beside(folder: Path, age: str) -> Path:
-    return folder.with_name(f".{folder.name}.tfpaper-{age}")
+def beside(folder: Path, mark: str = "") -> tuple[Path, Path]:
+    """Where its next and last versions lie. Among a user's own files, give their names a `mark`."""
+    new, old = (folder.with_name(f".{folder.name}.{mark}{age}") for age in ("new", "old"))
+    return new, old
 
 
-def restore(folder: Path) -> None:
+def restore(folder: Path, mark: str = "") -> None:
     """Put back a folder whose writer was killed between its two renames."""
-    if not folder.exists() and (old := _beside(folder, "old")).exists():
+    _, old = beside(folder, mark)
+    if not folder.exists() and old.exists():
         old.rename(folder)
 
 
-def _tidy(folder: Path) -> None:
-    restore(folder)
-    for age in ("new", "old"):
-        shutil.rmtree(_beside(folder, age), ignore_errors=True)
+def _tidy(folder: Path, mark: str) -> None:
+    restore(folder, mark)
+    for leftover in beside(folder, mark):
+        shutil.rmtree(leftover, ignore_errors=True)
 
 
 @contextmanager
-def replacing(folder: Path) -> Iterator[Path]:
+def replacing(folder: Path, mark: str = "") -> Iterator[Path]:
     """An empty folder to fill, which then takes this one's place. Writers must take turns."""
-    _tidy(folder)
+    new, old = beside(folder, mark)
+    _tidy(folder, mark)
     try:
-        (new := _beside(folder, "new")).mkdir(parents=True)
+        new.mkdir(parents=True)
         yield new
         if folder.exists():
-            folder.rename(_beside(folder, "old"))
+            folder.rename(old)
         new.rename(folder)
     finally:
-        _tidy(folder)
+        _tidy(folder, mark)

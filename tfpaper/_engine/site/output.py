@@ -14,7 +14,7 @@ from tfpaper._engine import files
 from tfpaper.errors import ParameterError, TfpaperError
 from tfpaper.runs import folders
 
-LOCK = ".tfpaper.lock"
+LOCK, MARK = ".tfpaper.lock", "tfpaper-"
 LEDGER = ".tfpaper-files.json"  # for each chapter, book or table: its files and their hashes
 WHOLE_BOOK, UNFINISHED = "the book", "an unfinished copy"
 Ledger = dict[str, dict[str, str]]
@@ -61,7 +61,7 @@ def check(out: Path, owner: str, *names: str) -> None:
 def _swap(built: Path, site: Path, gone: Iterable[str]) -> None:
     """Make the next site beside this one, with the user's own files, and then exchange the two."""
     site.mkdir(parents=True, exist_ok=True)
-    with folders.replacing(site) as new:
+    with folders.replacing(site, MARK) as new:
         shutil.copytree(site, new, symlinks=True, dirs_exist_ok=True)
         for name in gone:
             (new / name).unlink(missing_ok=True)
@@ -79,7 +79,7 @@ def install(built: Path, out: Path, owner: str) -> None:
     new = {path.relative_to(built).as_posix(): str(_hash(path)) for path in paths}
     out.mkdir(parents=True, exist_ok=True)
     with FileLock(out / LOCK):
-        folders.restore(site := (out / "html").resolve())
+        folders.restore(site := (out / "html").resolve(), MARK)
         ledger = _ledger(out)
         _refuse(out, _foreign(out, {**ledger, "": new}, new))
         attempt = f"{UNFINISHED} of {owner}"
