@@ -195,13 +195,20 @@ def watch():
 
 
 def execute(names):
+    """Execute chapters as a plain build does, and count those that fail."""
     from tfpaper import locations
     from tfpaper._engine.site.execute import execute
+    from tfpaper.errors import TfpaperError
     from tfpaper.plans import notebooks
 
-    book = locations.book()
+    book, failed = locations.book(), 0
     for name in (notebooks.chapter_name(name, book) for name in names):
-        execute(name, notebooks.chapters(book)[name], {}, as_published=True)
+        try:
+            execute(name, notebooks.chapters(book)[name], {}, as_published=True)
+        except TfpaperError as error:
+            print(f"{error}\nIts later figures are not checked.")
+            failed += 1
+    return failed
 
 
 def main(words):
@@ -212,15 +219,15 @@ def main(words):
         )
         os.environ.update({REPORTS: folder, "PYTHONSTARTUP": str(start)})
         if {"build", "publish", "run"} & set(words):
-            subprocess.run([sys.executable, "-m", "tfpaper", *words], check=True)
+            failed = subprocess.call([sys.executable, "-m", "tfpaper", *words])
         else:
-            execute(words)
+            failed = execute(words)
         reports = sorted(json.loads(path.read_text()) for path in Path(folder).glob("*.json"))
     lacking = [report for report in reports if report[-1]]
     for chapter, anchor, columns, found in lacking:
         print(f"{chapter}, {anchor}: its table ({', '.join(columns)}) lacks", *found, sep="\n  ")
     print(f"{len(reports) - len(lacking)} of {len(reports)} figures have a whole table.")
-    return 1 if lacking or not reports else 0
+    return 1 if failed or lacking or not reports else 0
 
 
 if __name__ == "__main__":

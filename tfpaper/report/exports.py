@@ -90,10 +90,11 @@ def _inset_colour_bars(figure: Figure) -> None:
         for image in (*ax.images, *ax.collections):
             if (bar := image.colorbar) and bar.ax in figure.axes:
                 label = bar.ax.get_ylabel() or bar.ax.get_xlabel()
-                scale = {"ticks": bar.locator, "format": bar.formatter, "extend": bar.extend}
+                scale: dict[str, Any] = {"ticks": bar.locator, "format": bar.formatter}
                 bar.remove()
                 ax.set_anchor("C")
-                figure.colorbar(image, cax=ax.inset_axes((1.05, 0, 0.05, 1)), label=label, **scale)
+                inset = ax.inset_axes((1.05, 0, 0.05, 1))
+                figure.colorbar(image, cax=inset, label=label, extend=bar.extend, **scale)
 
 
 def _label_each(panels: dict[SubplotSpec, Axes]) -> None:
@@ -116,7 +117,7 @@ def _shrink_text(figure: Figure) -> None:
     """Ticks that are made later take their size from the axis, and not from a text."""
     sizes = {text: text.get_fontsize() for text in figure.findobj(Text)}
     for axis in (axis for ax in figure.findobj(Axes) for axis in (ax.xaxis, ax.yaxis)):
-        axis.set_tick_params("both", labelsize=_smaller(axis.majorTicks[0].label1.get_size()))
+        axis.set_tick_params("both", labelsize=_smaller(axis.majorTicks[0].label1.get_fontsize()))
     for text, size in sizes.items():
         text.set_fontsize(_smaller(size))
 
@@ -128,8 +129,8 @@ def _legends_below(figure: Figure) -> float:
         if legend := ax.get_legend():
             handles, labels = _entries(legend)
             if max(map(len, labels), default=0) > 12:
-                below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.3)}
-                ax.legend(handles, labels, fontsize=size, **below)
+                below = 0.5, -0.3
+                ax.legend(handles, labels, loc="upper center", bbox_to_anchor=below, fontsize=size)
                 height += 0.16 * len(labels)
     legends, figure.legends = figure.legends, []
     for handles, labels in map(_entries, legends):

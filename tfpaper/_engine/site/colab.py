@@ -11,6 +11,7 @@ from tfpaper._engine.site import sharing
 from tfpaper.plans import notebooks
 
 FOLDER = "colab"
+CELL: dict[str, Any] = {"cell_type": "code", "metadata": {}, "execution_count": None, "outputs": []}
 SETUP = """\
 # This fetches the book and installs its package, once for each Colab session.
 import os
@@ -40,9 +41,8 @@ def _copies(book: Path, config: dict[str, Any]) -> dict[Path, str]:
         code = SETUP.format(
             **config["repository"], package=package, folder=relative.parent.as_posix()
         )
-        cell = {"cell_type": "code", "metadata": {}, "execution_count": None, "outputs": []}
         named = {"id": "install"} if notebook["nbformat_minor"] >= 5 else {}
-        notebook["cells"].insert(0, {**cell, **named, "source": code})
+        notebook["cells"].insert(0, {**CELL, **named, "source": code})
         copies[book / FOLDER / relative] = json.dumps(notebook, indent=1) + "\n"
     return copies
 
