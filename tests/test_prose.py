@@ -28,14 +28,14 @@ def test_a_published_number_reaches_its_sentence_and_a_false_sentence_fails_the_
 
     def build(error):
         for record in map(store.get, store.keys()):
-            if record.spec["rate"] == 0.2:
+            if record.spec["rate"] == 0.05:
                 record.metrics["error"] = error
                 store.put(record)
         return cli("--book", book, "build")
 
-    assert build(7e-9).exit_code == 0
-    assert "to within 7e-09" in words(page("_build", "line").select_one(".answer"))
-    failed = build(0.005)
+    assert build(0.007).exit_code == 0
+    assert "than the 0.007 of" in words(page("_build", "line").select_one(".answer"))
+    failed = build(0.0)
     assert failed.exit_code == 1 and "`answer` no longer holds" in failed.output
     assert "assert fast < slow" in failed.output
 

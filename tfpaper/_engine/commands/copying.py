@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from datetime import date
 from pathlib import Path
 
 import yaml
@@ -39,7 +40,7 @@ def copy(source: Path, folder: Path) -> None:
 def _config(source: Path) -> str:
     """A book's settings, without what tells of that book."""
     config = yaml.safe_load((source / "_config.yml").read_bytes())
-    del config["copyright"]
+    config["copyright"] = str(date.today().year)
     config |= {"title": "My book", "author": "its authors", "repository": {"url": ""}}
     config["claims"] = {}
     config["sphinx"]["config"]["html_theme_options"]["logo"] = {"text": "My book"}
