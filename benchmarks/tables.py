@@ -1,4 +1,4 @@
-"""TransformerPCA beside scikit-learn's PCA: time and memory as the rows grow."""
+"""TransformerPCA beside scikit-learn's PCA: time and memory as the rows grow, and the columns."""
 
 import statistics
 import time
@@ -18,7 +18,7 @@ RIVALS = {
 }
 
 
-def main() -> None:
+def by_rows() -> None:
     """The rivals take turns. Memory is the peak of NumPy's arrays, beyond the table itself."""
     for rows in (10_000, 100_000):
         X = np.random.default_rng(0).standard_normal((rows, 30)) * 0.8 ** np.arange(30)
@@ -37,6 +37,16 @@ def main() -> None:
             print(f"{rows:,} {name}: {1e3 * own:.0f} ms, {own / usual:.2f} x, {peak:.1f} tables")
 
 
+def by_columns() -> None:
+    """The time of a component, from one fit of four components of a table with 1,000 rows."""
+    for columns in (100, 300, 784):
+        X = np.random.default_rng(0).standard_normal((1000, columns))
+        started = time.thread_time()
+        TransformerPCA(4).fit(X * 0.99 ** np.arange(columns))
+        print(f"{columns} columns: {(time.thread_time() - started) / 4:.2f} s a component")
+
+
 if __name__ == "__main__":
     with machine.repeatable():
-        main()
+        by_rows()
+        by_columns()

@@ -21,7 +21,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from tfpaper.estimators import GroupAttentionClassifier, TransformerPCA
-from tfpaper.estimators.pca import _learned
+from tfpaper.estimators.pca import _learned, _one_by_one
 from tfpaper.pca import tables
 from tfpaper.report import kernel
 from tfpaper.sparse.grouped import GroupedAttention
@@ -178,6 +178,7 @@ def test_the_classifier_s_gradient_is_autograd_s(seed):
     X, y, weights = rng.normal(size=(9, 5)), rng.choice([-1, 1], 9), rng.normal(size=9)
     v, scores, b = (w := torch.tensor(weights, requires_grad=True)).split([5, 3, 1])
     parts = [torch.tensor(X[:, group_of == g]) @ v[group_of == g] for g in range(3)]
+    parts = [part / size**0.5 for part, size in zip(parts, (2, 1, 2), strict=True)]
     f = b + 3 * sum(a * part for a, part in zip(scores.softmax(0), parts, strict=True))
     torch.nn.functional.softplus(-torch.tensor(y) * f, threshold=99).mean().backward()
     np.testing.assert_allclose(
@@ -251,9 +252,61 @@ def test_names_are_never_matched_by_position():
     with pytest.raises(ValueError, match="set_output"):
         pipeline.fit(NAMED, y)
     assert pipeline.set_output(transform="pandas").fit(NAMED, y)[1].group_scores_[1] > 0.7
-    numbered = pd.DataFrame(NOISE)
+
+
+EACH = pytest.mark.parametrize(
+    ("kind", "method"), [(TransformerPCA, "transform"), (GroupAttentionClassifier, "predict_proba")]
+)
+
+
+@EACH
+@pytest.mark.parametrize("labels", [[0, 1, 2], [0.5, 7.0, 2.0], [("a", 1), ("a", 2), ("b", 1)]])
+def test_columns_in_another_order_are_refused_whatever_their_labels(kind, method, labels):
+    X = pd.DataFrame(NOISE, columns=labels)
+    use = getattr(kind().fit(X, NOISE[:, 0] > 0), method)
+    np.testing.assert_allclose(use(X), use(NOISE))
     with pytest.raises(ValueError, match="same order"):
-        GroupAttentionClassifier().fit(numbered, y).predict(numbered[[2, 1, 0]])
+        use(X[labels[::-1]])
+
+
+@EACH
+def test_a_refused_refit_leaves_the_earlier_fit_in_use(kind, method):
+    fitted = kind().fit(NAMED, NOISE[:, 0] > 0)
+    before = getattr(fitted, method)(NAMED)
+    fitted.set_params(**{"n_components": 9} if kind is TransformerPCA else {"eta": 1e4})
+    with pytest.raises(ValueError, match=r"from 1 to 2|above that of guessing"):
+        fitted.fit(NAMED[["c", "b"]], NOISE[:, 0] > 0)
+    np.testing.assert_array_equal(getattr(fitted, method)(NAMED), before)
+
+
+@pytest.mark.parametrize("signal", ["narrow", "wide"])
+def test_a_group_wins_by_its_signal_and_not_by_its_width(signal):
+    groups, ours, theirs = np.array(["narrow"] + 200 * ["wide"]), [], []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(1200, 201))
+        f = X[:, groups == signal].sum(1)
+        y = f / f.std() + 0.7 * rng.normal(size=1200) > 0
+        fitted = GroupAttentionClassifier(groups).fit(X[:200], y[:200])
+        assert fitted.groups_[fitted.group_scores_.argmax()] == signal
+        ours.append(fitted.score(X[200:], y[200:]))
+        theirs.append(LogisticRegression().fit(X[:200], y[:200]).score(X[200:], y[200:]))
+    assert np.mean(ours) > np.mean(theirs) + {"narrow": 0.05, "wide": -0.02}[signal]
+
+
+def test_only_a_long_fit_shows_its_progress(monkeypatch, capsys):
+    monkeypatch.setattr("tfpaper.estimators.pca.QUIET_SECONDS", 1e9)
+    TransformerPCA().fit(NOISE)
+    assert capsys.readouterr() == ("", "")
+    monkeypatch.setattr("tfpaper.estimators.pca.QUIET_SECONDS", 0)
+    TransformerPCA().fit(NOISE)
+    printed = capsys.readouterr()
+    assert not printed.out and "TransformerPCA: 100%" in printed.err and "3/3" in printed.err
+
+
+def test_its_loop_finds_what_the_chapter_s_solver_finds():
+    C = tables.core(NOISE)[0]
+    np.testing.assert_allclose(_one_by_one(C, 3), _learned()(C, 3), atol=1e-12)
 
 
 @both

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tfpaper.arrays import whole
 from tfpaper.errors import ParameterError
+from tfpaper.estimators.guards import all_or_nothing, check_columns, columns_of
 from tfpaper.sparse.grouped import GroupedAttention
 
 
@@ -54,11 +55,13 @@ class GroupAttentionClassifier(ClassifierMixin, BaseEstimator):
 
     With the standardised columns of group g as :math:`x_g`, the log-odds are
 
-    .. math:: f = b + D \sum_{g=1}^D a_g \langle v_g, x_g \rangle, \qquad
+    .. math:: f = b + D \sum_{g=1}^D \frac{a_g}{\sqrt{p_g}} \langle v_g, x_g \rangle, \qquad
         a = \operatorname{softmax}(s)
 
-    Unlike the paper's model, it attends by position alone, and each group has its own value
-    vector. So several groups can matter, and time and memory are linear in the table's size.
+    Here :math:`p_g` is the group's size over that of the smallest. As in the group lasso, it keeps
+    a wide group from winning by its width. Unlike the paper's model, this one attends by position
+    alone, and each group has its own value vector. So several groups can matter, and time and
+    memory are linear in the table's size.
 
     Args:
         groups: Each column's group, as a list, or as a mapping or Series from a DataFrame's
@@ -69,7 +72,8 @@ class GroupAttentionClassifier(ClassifierMixin, BaseEstimator):
 
     Attributes:
         groups_: The groups' names, sorted.
-        group_scores_: The share of attention :math:`a_g` that each of them gets.
+        group_scores_: Their shares of :math:`a_g / \sqrt{p_g}`, which for groups of one size is
+            the attention. They rank the groups and test nothing: some group leads on pure noise.
         classes_: The two labels.
         loss_curve_: The training loss before each step.
     """
@@ -83,7 +87,12 @@ class GroupAttentionClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Take `steps` steps of full-batch descent."""
+        """Take `steps` steps of full-batch descent. If it fails, an earlier fit stays in use."""
+        with all_or_nothing(self):
+            self._fit(X, y)
+        return self
+
+    def _fit(self, X: ArrayLike, y: ArrayLike) -> None:
         table, labels = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(labels)
         classes, index = np.unique(labels, return_inverse=True)
@@ -94,7 +103,7 @@ class GroupAttentionClassifier(ClassifierMixin, BaseEstimator):
         eta, steps = self.eta, whole(self.steps, "steps")
         if eta != "auto" and not (isinstance(eta, Real) and 0 < float(eta) < np.inf):
             raise ParameterError(f'eta must be "auto" or a number above 0, not {eta!r}')
-        self._columns = list(X.columns) if hasattr(X, "columns") else None
+        self._columns = columns_of(X)
         names = _group_names(self.groups, self._columns, table.shape[1])
         try:
             order = {name: place for place, name in enumerate(sorted(set(names)))}
@@ -109,17 +118,15 @@ class GroupAttentionClassifier(ClassifierMixin, BaseEstimator):
             raise ParameterError(
                 f'at eta = {eta} the loss ends above that of guessing. Lower it, or use "auto".'
             )
-        self.groups_, self.group_scores_ = pd.Series(list(order)).to_numpy(), self.model_.attention
+        self.groups_ = pd.Series(list(order)).to_numpy()
+        self.group_scores_ = self.model_.shares / self.model_.shares.sum()
         self.classes_, self.loss_curve_ = classes, losses
-        return self
 
     def decision_function(self, X: ArrayLike) -> NDArray[np.float64]:
         """The model's output f: the log-odds of the second of `classes_`."""
         check_is_fitted(self, "classes_")
         table = validate_data(self, X, dtype=np.float64, reset=False)
-        # scikit-learn compares the names only if they are text
-        if self._columns and list(getattr(X, "columns", self._columns)) != self._columns:
-            raise ParameterError("X must have the columns that it had in fit, in the same order")
+        check_columns(X, self._columns)
         return self.model_(self._scaler.transform(table))
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:

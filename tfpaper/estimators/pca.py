@@ -10,13 +10,16 @@ from numpy.typing import ArrayLike
 from safetensors.torch import load_file
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from tqdm import tqdm
 
 from tfpaper.arrays import Array, whole
 from tfpaper.errors import ParameterError
+from tfpaper.estimators.guards import all_or_nothing, check_columns, columns_of
 from tfpaper.pca import solver, tables
 from tfpaper.pca.learners import Solver, Tied
 
 PASSES = 6
+QUIET_SECONDS = 3  # a fit that takes longer shows its progress
 
 
 @cache
@@ -29,6 +32,15 @@ def _learned() -> Solver:
     return Solver(block, PASSES, k=1)
 
 
+def _one_by_one(C: Array, k: int) -> Array:
+    """The learned solver's top k vectors of C, with a bar on standard error if they take long."""
+    found = []
+    for _ in tqdm(range(k), "TransformerPCA", unit="component", delay=QUIET_SECONDS, mininterval=1):
+        found.append(v := _learned()(C).numpy())
+        C = C - C @ v.T @ v
+    return np.concatenate(found)
+
+
 class TransformerPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     r"""PCA of a table `(rows, columns)` by a transformer. No eigen-solver is called.
 
@@ -38,6 +50,10 @@ class TransformerPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     residual r and its gap g, which comes from counting the signs in a triangular factorisation:
 
     .. math:: \sin\theta \le \sqrt2 \, r / g
+
+    Each component costs a time that grows as the cube of the table's shorter side, so ask a wide
+    table only for those that you need. After three seconds, a fit with the learned weights shows
+    its progress and the time left on standard error.
 
     Args:
         n_components: At most the columns, and one less than the rows. `None` takes that many.
@@ -77,8 +93,14 @@ class TransformerPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         return whole(k, "n_components", most=min(N - 1, D), why=why)
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Find the components of the centred table X."""
+        """Find the components of the centred table X. If it fails, an earlier fit stays in use."""
+        with all_or_nothing(self):
+            self._fit(X)
+        return self
+
+    def _fit(self, X: ArrayLike) -> None:
         table = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
+        self._columns = columns_of(X)
         k = self._checked_count(*table.shape)
         centred = table - table[0]  # first, so that a constant column becomes exactly 0
         shift = centred.mean(0)
@@ -86,10 +108,7 @@ class TransformerPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         if not (size := np.abs(centred).max()):
             raise ParameterError("every column of X is constant, so it has no components")
         C, basis = tables.core(centred / size)
-        if self.weights == "learned":
-            found = _learned()(C, k).numpy()
-        else:
-            found = solver.forward_pass(C.T, k).T
+        found = _one_by_one(C, k) if self.weights == "learned" else solver.forward_pass(C.T, k).T
         # Beyond the rank of X the outputs mean nothing, and this completes them to a basis.
         V = np.linalg.qr(np.nan_to_num(found, posinf=0, neginf=0).T)[0].T
         values, self.reliable_ = tables.checked(C, V, table.shape[1])
@@ -105,14 +124,14 @@ class TransformerPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
                 "variance may be tied with another's, or be 0, or the transformer may have missed "
                 "it. See reliable_.",
                 RuntimeWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
-        return self
 
     def transform(self, X: ArrayLike) -> Array:
         """The rows' coordinates along the components."""
         check_is_fitted(self, "components_")
         table = validate_data(self, X, dtype=np.float64, reset=False)
+        check_columns(X, self._columns)
         return (table - self.mean_) @ self.components_.T
 
     def inverse_transform(self, X: ArrayLike) -> Array:

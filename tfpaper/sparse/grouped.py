@@ -14,10 +14,11 @@ HALVINGS = 30
 
 @dataclass
 class GroupedAttention:
-    """f = b + D sum_g a_g <v_g, x_g>, where a is the softmax of one score for each of D groups.
+    """f = b + D sum_g a_g <v_g, x_g> / sqrt(p_g), where a is the softmax of D groups' scores.
 
-    It is model (2.2) with W22 alone, and no sharing of v. `group_of` numbers each column's group
-    from 0. `weights` holds v, then the scores, then b.
+    It is model (2.2) with W22 alone, and no sharing of v. p_g is a group's size over the least
+    size, as the group lasso weighs it. `group_of` numbers each column's group from 0. `weights`
+    holds v, then the scores, then b.
     """
 
     group_of: NDArray[np.intp]
@@ -33,8 +34,14 @@ class GroupedAttention:
         """a, (D,)."""
         return softmax(self.weights[len(self.group_of) : -1])
 
+    @property
+    def shares(self) -> Array:
+        """a_g / sqrt(p_g), (D,): how much of each group's values reaches f."""
+        sizes = np.bincount(self.group_of)
+        return self.attention / np.sqrt(sizes / sizes.min())
+
     def _gains(self) -> Array:
-        return len(self.attention) * self.attention[self.group_of]
+        return len(self.shares) * self.shares[self.group_of]
 
     def __call__(self, X: Array) -> Array:
         """f for each row of X (n, columns)."""
