@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -32,16 +33,27 @@ def pretend_gpus(monkeypatch, *capabilities):
     monkeypatch.setattr(
         torch.cuda, "get_arch_list", lambda: ["sm_100", "sm_75", "sm_90a", "sm_120"]
     )
+    monkeypatch.setattr(
+        torch.cuda, "get_device_properties", lambda name: SimpleNamespace(uuid=name)
+    )
+    gpus._was_full.cache_clear()
+
+
+def pretend_driver(monkeypatch, *answers):
+    """GPUs of which nvidia-smi says this, and on which a CUDA context must not be opened."""
+    pretend_gpus(monkeypatch, *len(answers) * [(9, 0)])
+    cases = "".join(f"--id=GPU-cuda:{i}) echo '{said}';; " for i, said in enumerate(answers))
+    Path("nvidia-smi").write_text(f"#!/bin/sh\ncase $1 in {cases}esac\n")
+    Path("nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(Path.cwd()))
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: pytest.fail("it opened a context"))
 
 
 def specs(chapter):
     return [run.spec for run in plans.make_plan(chapter, {}, {}).runs()]
 
 
-@pytest.mark.parametrize("has_table", [True, False])
-def test_a_gpu_that_torch_has_no_kernels_for_is_passed_over(has_table, monkeypatch):
-    if not has_table:
-        monkeypatch.delattr(torch.cuda, "_code_compatible_with_device", raising=False)
+def test_a_gpu_that_torch_has_no_kernels_for_is_passed_over(monkeypatch):
     pretend_gpus(monkeypatch, (7, 0), (7, 5), (8, 6), (11, 0), (12, 1))
     assert gpus.devices("auto") == ["cuda:1", "cuda:4"]
     pretend_gpus(monkeypatch, (6, 1))
@@ -49,6 +61,38 @@ def test_a_gpu_that_torch_has_no_kernels_for_is_passed_over(has_table, monkeypat
     assert (
         "no kernels for GPU 0, of compute capability 6.1" in cli("train", "--device", "cuda").output
     )
+
+
+def test_ptx_serves_every_later_gpu(monkeypatch):
+    pretend_gpus(monkeypatch, (8, 6), (9, 0), (12, 0))
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["compute_90"])
+    assert gpus.devices("auto") == ["cuda:1", "cuda:2"]
+
+
+@pytest.mark.parametrize(
+    ("answers", "expected"),
+    [
+        (["200, Default", "80000, Default"], [1, 1, 1, 1]),
+        (["2000, Default", "80000, Default"], [1, 0, 1, 1]),
+        (["4000, Default", "2000, Default"], [0, 1, 0]),
+        (["200, Default", "300, Default"], [1]),
+        (["80000, Exclusive_Process", "80000, Exclusive_Process", "80000, Prohibited"], [0, 1]),
+    ],
+)
+def test_each_gpu_gets_the_processes_that_it_has_room_for(answers, expected, monkeypatch):
+    pretend_driver(monkeypatch, *answers)
+    assert gpus.seats("auto", run_bytes=1e9, jobs=4) == [f"cuda:{index}" for index in expected]
+
+
+def test_a_chapter_or_a_dask_worker_passes_over_a_full_gpu(monkeypatch):
+    pretend_driver(monkeypatch, "200, Default", "80000, Default")
+    assert gpus.devices("cuda") == ["cuda:1"]
+
+
+def test_torch_is_asked_where_the_driver_does_not_tell(monkeypatch):
+    pretend_driver(monkeypatch, "[N/A], Default")
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (4e9, 80e9))
+    assert gpus.seats("cuda", run_bytes=1e9, jobs=4) == ["cuda:0", "cuda:0"]
 
 
 def test_an_old_driver_is_named(monkeypatch, tmp_path):

@@ -1,25 +1,24 @@
 """Which GPUs can be used, why the others cannot, and which device a run gets."""
 
 import re
+import subprocess
 import warnings
+from functools import cache
 from typing import Any
 
 from tfpaper.errors import TfpaperError
 from tfpaper.runs.spec import Spec
 
+CONTEXT_BYTES = 1e9  # what we allow on a GPU for each process, before its first array
 ADVICE = (
     "Update the driver, or install a torch built for an older CUDA, such as 12.6: "
     "pytorch.org gives the command."
 )
 
 
-def _runs_on(built: int, capability: int) -> bool:
-    """Whether kernels for one compute capability run on another, by torch's table if it has one."""
-    import torch
-
-    if table := getattr(torch.cuda, "_code_compatible_with_device", None):
-        return bool(table(capability, built))
-    return built // 10 == capability // 10 and built <= capability
+def _runs_on(form: str, built: str, capability: int) -> bool:
+    """NVIDIA's rule: PTX runs on any later GPU, and machine code on those of its major version."""
+    return int(built) <= capability and (form == "compute" or int(built) // 10 == capability // 10)
 
 
 def survey() -> tuple[list[str], str]:
@@ -31,11 +30,11 @@ def survey() -> tuple[list[str], str]:
         if count and not torch.cuda.is_available():
             cause = f"needs CUDA {torch.version.cuda}, and cannot start it with this driver"
             return [], f"torch {version} {cause}. {ADVICE}"
-        built = re.findall(r"(?:sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))
+        built = re.findall(r"(sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))
         usable, why = [], ""
         for index in range(count):
             major, minor = torch.cuda.get_device_capability(index)
-            if not built or any(_runs_on(int(code), 10 * major + minor) for code in built):
+            if not built or any(_runs_on(*code, 10 * major + minor) for code in built):
                 usable.append(f"cuda:{index}")
             else:
                 why = (
@@ -46,7 +45,7 @@ def survey() -> tuple[list[str], str]:
 
 
 def devices(choice: str) -> list[str]:
-    """The devices that "auto", "cpu", "cuda" or "mps" stands for here."""
+    """The devices that "auto", "cpu", "cuda" or "mps" stands for here, less any full GPU."""
     if choice == "cpu":
         return ["cpu"]
     import torch
@@ -60,6 +59,8 @@ def devices(choice: str) -> list[str]:
         cause = "finds no CUDA GPU" if torch.version.cuda else "was built without CUDA"
         why = why or f"torch {torch.__version__} {cause}."
         raise TfpaperError(f"device cuda was asked for, but {why} Or use device cpu.")
+    if len(usable) > 1:
+        return [device for device in usable if not _was_full(device)] or usable
     return usable or ["cpu"]
 
 
@@ -78,6 +79,48 @@ def _backend(device: str) -> Any:
 def name(device: str) -> str:
     """A GPU's name."""
     return str(_backend(device).get_device_name(device))
+
+
+def _from_driver(device: str) -> tuple[float, str] | None:
+    """A GPU's free bytes and its compute mode, if nvidia-smi tells. It opens no CUDA context."""
+    import torch
+
+    if not device.startswith("cuda:"):
+        return None
+    uuid = torch.cuda.get_device_properties(device).uuid  # nvidia-smi has its own numbering
+    query = f"--id=GPU-{uuid}", "--query-gpu=memory.free,compute_mode"
+    command = ["nvidia-smi", *query, "--format=csv,noheader,nounits"]
+    try:
+        mebibytes, mode = subprocess.check_output(command, text=True, timeout=30).split(",")
+        return int(mebibytes) * 2**20, mode.strip()
+    except (OSError, ValueError, subprocess.SubprocessError):
+        return None
+
+
+@cache
+def _was_full(device: str) -> bool:
+    """Asked once, so that a process does not leave a GPU which it has filled itself."""
+    told = _from_driver(device)
+    return told is not None and told[0] < CONTEXT_BYTES
+
+
+def _room(device: str, each: float) -> float:
+    """How many processes of so many bytes a GPU has room for."""
+    free, mode = _from_driver(device) or (_backend(device).mem_get_info(device)[0], "Default")
+    return min(free / each, {"Exclusive_Process": 1, "Prohibited": 0}.get(mode, free))
+
+
+def seats(choice: str, run_bytes: float, jobs: int) -> list[str]:
+    """A GPU for each of at most `jobs` processes, dealt in turn to those that still have room.
+
+    If none has room, the roomiest gets one process, since a run's memory is only an estimate.
+    """
+    if choice == "mps":  # which has no memory but the machine's
+        return jobs * ["mps"]
+    room = {device: _room(device, CONTEXT_BYTES + run_bytes) for device in devices(choice)}
+    order = sorted(room, key=lambda device: -room[device])
+    dealt = [device for turn in range(1, jobs + 1) for device in order if room[device] >= turn]
+    return dealt[:jobs] or order[:1]
 
 
 def free_bytes(device: str) -> int:

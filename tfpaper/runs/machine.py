@@ -1,11 +1,13 @@
 """The machine that a run uses: its cores, its arithmetic, and what a record says of it."""
 
+import math
 import os
 import platform
 import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,42 +16,75 @@ import psutil
 from tfpaper import __version__, locations
 from tfpaper.runs import gpus
 
+CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+
+
+def _limits(controller: str, name: str) -> Iterator[list[int]]:
+    """The numbers in one file of this process's cgroup, and of each cgroup above it.
+
+    Version 2 names no controller. Slurm and systemd set their limits below the root.
+    """
+    for line in MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else []:
+        _, controllers, path = line.split(":", 2)
+        if controller in controllers.split(","):
+            own = Path(path.lstrip("/"))
+            for group in (own, *own.parents):
+                with suppress(OSError, ValueError):  # no such file, or "max"
+                    text = (CGROUPS / controllers / group / name).read_text()
+                    yield [int(word) for word in text.split()]
+
+
+def _from_slurm(name: str) -> int:
+    """One of a job's numbers, or 0 if it has none."""
+    value = os.environ.get(f"SLURM_{name}", "")
+    return int(value) if value.isdecimal() else 0
+
 
 def cores() -> int:
-    """How many cores this process may use, within its container's quota and its Slurm job."""
+    """How many cores this process may use, within its cgroups' quotas and its Slurm job."""
     from joblib import cpu_count
 
-    granted = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE", "")
-    return max(1, min(cpu_count(), int(granted))) if granted.isdecimal() else cpu_count()
+    quotas = [math.ceil(quota / period) for quota, period in _limits("", "cpu.max")]
+    granted = _from_slurm("CPUS_PER_TASK") or _from_slurm("CPUS_ON_NODE")
+    return min(limit for limit in (cpu_count(), granted, *quotas) if limit)
 
 
 def memory() -> int:
-    """The machine's memory in bytes, or the limit of its container or of `ulimit -v` if lower."""
-    total = int(psutil.virtual_memory().total)
-    with suppress(OSError, ValueError):
-        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    """The machine's memory in bytes, or the least limit of its cgroups, Slurm and `ulimit -v`."""
+    limits = [int(psutil.virtual_memory().total)]
+    limits += chain(*_limits("", "memory.max"), *_limits("memory", "memory.limit_in_bytes"))
+    by_core = _from_slurm("MEM_PER_CPU") * _from_slurm("CPUS_ON_NODE")
+    limits.append(2**20 * (_from_slurm("MEM_PER_NODE") or by_core))
     with suppress(AttributeError):  # only Linux and FreeBSD tell
-        if (limit := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
-            total = min(total, limit)
-    return total
+        limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
+    return min(limit for limit in limits if limit > 0)
 
 
 @contextmanager
 def _full_precision() -> Iterator[None]:
-    """Multiply in float32, though the user or NVIDIA's containers may have asked for TF32."""
+    """Multiply in float32 though the user or a container asked for TF32, and sum in float32."""
     import torch
 
-    cudnn, mkldnn = cast(Any, torch.backends.cudnn), cast(Any, torch.backends.mkldnn)
-    backends = torch.backends.cuda.matmul, cudnn.conv, cudnn.rnn, mkldnn.matmul, mkldnn.conv
-    with ExitStack() as undo:
-        for backend in backends:
-            undo.callback(setattr, backend, "fp32_precision", backend.fp32_precision)
-        # torch has an older switch too, which cannot be read once the two disagree.
+    backends = cast(Any, torch.backends)
+    matmul, cudnn, mkldnn = backends.cuda.matmul, backends.cudnn, backends.mkldnn
+    # Each may inherit from one before it, which is cleared first so that its own value is read.
+    switches = backends, cudnn, matmul, cudnn.conv, cudnn.rnn, mkldnn.matmul, mkldnn.conv
+    with ExitStack() as undo, ExitStack() as undo_first:
+        # torch has older switches too. They overwrite the new, and cannot be read if they disagree.
         with suppress(RuntimeError):
-            undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+            usual = torch.get_float32_matmul_precision()
+            undo_first.callback(torch.set_float32_matmul_precision, usual)
+        with suppress(RuntimeError):
+            undo_first.callback(setattr, cudnn, "allow_tf32", cudnn.allow_tf32)
+        for switch in switches:
+            undo.callback(setattr, switch, "fp32_precision", switch.fp32_precision)
+            switch.fp32_precision = "none"
         torch.set_float32_matmul_precision("highest")
-        for backend in backends:
-            backend.fp32_precision = "ieee"
+        cudnn.allow_tf32 = False
+        for kind in ("bf16", "fp16"):
+            name = f"allow_{kind}_reduced_precision_reduction"
+            undo.callback(setattr, matmul, name, getattr(matmul, name))
+            setattr(matmul, name, False)
         yield
 
 
