@@ -21,7 +21,7 @@ test: $(READY)
 
 install: $(READY)
 
-# Reads the built book in Chromium, which must be on PATH or named by CHROMIUM.
+# Reads the built book in Chromium and Firefox: on PATH, or named by CHROMIUM and FIREFOX.
 test-site: $(READY)
 	$(BIN)/pytest -q -m site
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 from conftest import ROOT, cli
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from test_experiments import guides_book
 
 import tfpaper
@@ -89,7 +91,12 @@ def test_a_sparse_chapter_takes_the_guide_s_module(chapter, words, said, mine):
     assert result.exit_code == 0 and said in result.output, result.output
 
 
-def test_a_module_with_no_attention_still_gets_its_page(real_data):
+def test_a_module_with_no_attention_still_gets_its_page(tmp_path):
+    rng = np.random.default_rng(0)
+    for split, name in product(("train", "test"), ("frog", "airplane")):
+        (folder := tmp_path / "data/cifar10" / split / name).mkdir(parents=True)
+        for index, pixels in enumerate(rng.integers(256, size=(32, 32, 32, 3), dtype=np.uint8)):
+            Image.fromarray(pixels).save(folder / f"{index}.jpg")
     layers = "nn.Flatten(), nn.Linear(d * D, 1)"
     Path("flat.py").write_text(f"from torch import nn\ndef f(d, D): return nn.Sequential({layers})")
     words = "-p", "model", "flat:f", "-p", "grid", 2, "-p", "j_star", 1, "--profile", "quick"

@@ -19,11 +19,18 @@ permissions:
 env:
   TFPAPER_DATA: ${{ github.workspace }}/_build/data
   CHROMIUM: google-chrome
+  FIREFOX: firefox
+  # A runner has 14 GB of disk and the environment takes 6.5, so pip keeps no second copy.
+  PIP_NO_CACHE_DIR: "1"
 
 jobs:
-  build:
+  check:
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        step: [tests, verify, book]
     steps:
       - uses: actions/checkout@v6
         with:
@@ -31,26 +38,18 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-          cache: pip
-          cache-dependency-path: constraints.txt
-      - uses: actions/cache@v5
+      - if: matrix.step != 'book'
+        uses: actions/cache@v5
         with:
           path: _build/data
           key: mnist-1
-      - run: make install
-      - run: .venv/bin/tfpaper data mnist fashion-mnist
-      - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends texlive-latex-recommended
-      - run: make test
-      # The published CIFAR-10 runs read JPEG folders, which `tfpaper data` does not fetch.
-      # Their checksums and probes are checked here, and their replays are named as skipped.
-      - run: .venv/bin/tfpaper verify
-      - run: make book
-      - run: make test-site
-      - uses: actions/upload-pages-artifact@v5
+      - run: .ci/run ${{ matrix.step }}
+      - if: matrix.step == 'book'
+        uses: actions/upload-pages-artifact@v5
         with:
           path: _build/html
 
-  # Apart from the build, because the download of CIFAR-10 can take an hour.
+  # Publishing does not wait for this step, because the download of CIFAR-10 can take an hour.
   quick:
     runs-on: ubuntu-latest
     timeout-minutes: 180
@@ -59,19 +58,15 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-          cache: pip
-          cache-dependency-path: constraints.txt
       - uses: actions/cache@v5
         with:
           path: _build/data
           key: data-sets-1
-      - run: make install
-      - run: .venv/bin/tfpaper data
-      - run: .venv/bin/tfpaper build --profile quick --out _build/quick
+      - run: .ci/run quick
 
   publish:
     if: github.ref == 'refs/heads/main' && github.event_name != 'schedule'
-    needs: build
+    needs: check
     runs-on: ubuntu-latest
     concurrency: pages
     permissions:
@@ -100,8 +95,6 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-          cache: pip
-          cache-dependency-path: constraints.txt
       - run: make install
       - run: .venv/bin/tfpaper verify --full ${{ matrix.run }}
 
