@@ -1,5 +1,6 @@
 """The built book in headless Chromium, with no network. Run `make book` first."""
 
+import contextlib
 import functools
 import http.server
 import json
@@ -42,6 +43,17 @@ class Quiet(http.server.SimpleHTTPRequestHandler):
         pass
 
 
+@contextlib.contextmanager
+def served():
+    """The address of the built book, on this machine."""
+    assert PAGES, "there is no built book: run `make book`"
+    handler = functools.partial(Quiet, directory=SITE)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/"
+        server.shutdown()
+
+
 @functools.cache
 def soup(path):
     return BeautifulSoup(path.read_text(), "html.parser")
@@ -50,17 +62,11 @@ def soup(path):
 @pytest.fixture(scope="module")
 def visit():
     """Opens a page at a phone's width. Lists script errors, and failed or outside requests."""
-    assert PAGES, "there is no built book: run `make book`"
     chromium = shutil.which(os.environ.get("CHROMIUM", "chromium"))
     assert chromium, "Chromium is not on PATH: install it, or set CHROMIUM"
-    handler = functools.partial(Quiet, directory=SITE)
     flags = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-    with (
-        http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server,
-        sync_playwright() as p,
-    ):
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        home, faults = f"http://127.0.0.1:{server.server_port}/", []
+    with served() as home, sync_playwright() as p:
+        faults = []
         browser = p.chromium.launch(executable_path=chromium, args=flags)
         page = browser.new_page(viewport={"width": 390, "height": 800}, has_touch=True)
         page.route(
@@ -77,7 +83,6 @@ def visit():
             return page, faults
 
         yield open_page
-        server.shutdown()
 
 
 @pytest.mark.parametrize("name", PAGES)

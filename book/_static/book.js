@@ -1,5 +1,8 @@
 // What the site does beyond its theme: it fits narrow screens, tidies search, saves files offline,
-// and keeps the focus.
+// and serves the keyboard.
+
+// MathJax starts after this script, and would make each formula a Tab stop.
+if (window.MathJax?.options) MathJax.options.menuOptions = { settings: { inTabOrder: false } };
 
 function fitFormulas() {
   for (const box of document.querySelectorAll("div.math")) {
@@ -42,6 +45,14 @@ document.addEventListener("readystatechange", () => {
   };
 });
 
+// A result with no anchor opens at the words that were sought, by a text fragment.
+addEventListener("click", (event) => {
+  const link = event.target.closest?.("ul.search a"), query = new URLSearchParams(location.search).get("q")?.trim();
+  if (!link || link.hash || !query) return;
+  const texts = new Set([query, ...query.split(/\s+/).filter((word) => word.length > 3)]);
+  link.hash = `:~:${[...texts].map((text) => `text=${encodeURIComponent(text).replaceAll("-", "%2D")}`).join("&")}`;
+});
+
 // From file://, each download has a twin that is a script, and hands over its bytes.
 addEventListener("click", (event) => {
   const link = event.target.closest?.("a.download");
@@ -53,6 +64,17 @@ addEventListener("click", (event) => {
     Object.assign(document.createElement("a"), { href: URL.createObjectURL(new Blob([bytes])), download }).click();
   };
   document.head.append(Object.assign(document.createElement("script"), { src: `${link.href}.js`, save }));
+});
+
+addEventListener("DOMContentLoaded", () => {
+  const names = {
+    "#pst-primary-sidebar-modal, .primary-toggle": "Chapters",
+    "#pst-secondary-sidebar-modal, .secondary-toggle": "On this page",
+    "#pst-search-dialog": "Search",
+  };
+  for (const [parts, name] of Object.entries(names)) {
+    document.querySelectorAll(parts).forEach((part) => part.setAttribute("aria-label", name));
+  }
 });
 
 // The theme takes the focus from these buttons when they are pressed, and so cannot give it back.

@@ -22,7 +22,8 @@ function row() {
 function slider(name, max, value, change) {
   const label = add(root, "label", { style: "display: flex; gap: .6em; align-items: center; margin: .3em 0" });
   add(label, "span", { style: "flex: 0 0 5.5em" }, name);
-  const input = add(label, "input", { type: "range", min: 0, max, value, style: "flex: 1; min-width: 0; height: 2em" });
+  // After Back, a browser would restore the slider's position, and not the figure that goes with it.
+  const input = add(label, "input", { type: "range", min: 0, max, value, autocomplete: "off", style: "flex: 1; min-width: 0; height: 2em" });
   const output = add(label, "span", { style: "flex: 0 0 3em" });
   input.addEventListener("input", () => change(+input.value));
   return (position, text) => {

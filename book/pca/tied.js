@@ -109,7 +109,9 @@ function draw() {
   const logs = degrees.map((error) => Math.log10(Math.max(error, 1e-6)));
   plot.line(logs.map((error, t) => [t, error]));
   add(chart, "circle", { cx: plot.x(layer), cy: plot.y(logs[layer]), r: 6, fill: BLUE });
-  showRatio(Math.round(100 * ratio) - 1, ratio.toFixed(2));
+  showRatio(Math.round(100 * ratio) - 1, ratio > 0.995 ? ">0.99" : ratio.toFixed(2));
   status.textContent = `After layer ${layer}, the blue line is ${+degrees[layer].toPrecision(2)}° from the dashed top eigenvector.`;
+  if (ratio > 0.98) status.textContent += " The two eigenvalues are nearly tied, so the model needs more of its layers.";
+  if (degrees[last] > 1) status.textContent += ` All ${last} are too few here: do not trust its answer.`;
 }
 reset();

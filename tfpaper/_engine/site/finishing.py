@@ -4,14 +4,17 @@ import base64
 import html
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
+from bs4 import BeautifulSoup
 from PIL import Image
 from pylatexenc.latex2text import LatexNodes2Text
 
 INLINE_MATH = re.compile(r'<span class="math notranslate nohighlight">\\\((.*?)\\\)</span>', re.S)
 WEBP_SIDE = 16383  # the most pixels that the format allows
-STATEMENT = re.compile(r"(?:Lemma|Theorem|Proposition|Corollary|Definition|Remark) [\w.]*\d")
+STATEMENTS = "Lemma|Theorem|Proposition|Corollary|Definition|Remark|Assumption|Algorithm"
+NUMBERED = re.compile(rf"(?:{STATEMENTS}|Figure|Table) [\w.]*\d")
 # It weighs 1.5 MB, and only redraws as SVG the icons that the theme's font has already.
 ICON_SCRIPT = re.compile(r"<script[^>]*scripts/fontawesome\.js[^>]*></script>")
 
@@ -25,13 +28,37 @@ def plain(tex: str) -> str:
     return str(LatexNodes2Text().latex_to_text(tex.replace(r"\|", "‖").replace(r"\top", "⊤")))
 
 
-def _index_statements(site: Path) -> None:
-    """Let a search find "Lemma C.9" on each page that has it. Sphinx would split it at the dot."""
+def _labels(page: BeautifulSoup) -> Iterator[tuple[str, str]]:
+    """Each label on a page, such as "Table 1", "Lemma C.9" or "P6", with its anchor.
+
+    A label that the page only mentions ends in a space. Sphinx scores an entry by the share of it
+    that the query covers, so the page that holds the thing itself comes first.
+    """
+    held = {str(box["id"]).removeprefix("claim-"): box["id"] for box in page.select(".claim[id]")}
+    for caption in page.select(".exhibit[id] > p > strong:first-child"):
+        if (label := NUMBERED.match(caption.text)) and (exhibit := caption.find_parent(id=True)):
+            held[label[0].lower()] = exhibit["id"]
+    mentioned: dict[str, str] = {}
+    for text in (page.article or page).find_all(string=NUMBERED):
+        section = text.find_parent("section", id=True)
+        for name in map(str.lower, NUMBERED.findall(text)):
+            mentioned.setdefault(name, str(section["id"]) if section else "")
+    for name, anchor in mentioned.items():
+        if page.find(id=(own := re.sub(r"\W", "-", name))):
+            held.setdefault(name, own)
+        elif name not in held:
+            yield f"{name} ", anchor
+    yield from ((name, str(anchor)) for name, anchor in held.items())
+
+
+def _index_labels(site: Path) -> None:
+    """Let a search go straight to a label. Sphinx would drop its number, or split it at the dot."""
     script = site / "searchindex.js"
     index = json.loads(script.read_text("utf-8").removeprefix("Search.setIndex(")[:-1])
     for number, name in enumerate(index["docnames"]):
-        for statement in set(STATEMENT.findall((site / f"{name}.html").read_text("utf-8"))):
-            index["indexentries"].setdefault(statement.lower(), []).append([number, "", True])
+        page = BeautifulSoup((site / f"{name}.html").read_text("utf-8"), "html.parser")
+        for label, anchor in _labels(page):
+            index["indexentries"].setdefault(label, []).append([number, anchor, True])
     script.write_text(f"Search.setIndex({json.dumps(index)})", "utf-8")
 
 
@@ -42,7 +69,7 @@ def finish(site: Path, assets: Path) -> None:
         with Image.open(picture) as image:  # a page shows the same pixels, at half of the bytes
             image.thumbnail((WEBP_SIDE, WEBP_SIDE))
             image.save(site / "_images" / f"{picture.stem}.webp", lossless=True)
-    _index_statements(site)
+    _index_labels(site)
 
     def with_text(formula: re.Match[str]) -> str:
         text = html.escape(plain(html.unescape(formula[1])))
