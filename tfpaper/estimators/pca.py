@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from safetensors.torch import load_file
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
-from tqdm import tqdm
+from tqdm import tqdm  # type: ignore[import-untyped]
 
 from tfpaper.arrays import Array, whole
 from tfpaper.errors import ParameterError

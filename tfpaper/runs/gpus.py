@@ -34,7 +34,7 @@ def survey() -> tuple[list[str], str]:
         usable, why = [], ""
         for index in range(count):
             major, minor = torch.cuda.get_device_capability(index)
-            if not built or any(_runs_on(*code, 10 * major + minor) for code in built):
+            if not built or any(_runs_on(form, code, 10 * major + minor) for form, code in built):
                 usable.append(f"cuda:{index}")
             else:
                 why = (
