@@ -110,10 +110,12 @@ def check_file(path: Path) -> None:
 
 
 def write_file(path: Path, content: bytes) -> None:
-    """Write a file, and note in its folder's list that it may be written over."""
+    """Write a file whole or not at all, and note in its folder's list that it may be replaced."""
     check_file(path)
-    path.write_bytes(content)
-    if (real := path.resolve()).is_file():  # and not a pipe or a device
-        with suppress(OSError), FileLock(real.parent / LOCK):
-            own = {f"the file {real.name}": {real.name: str(_hash(real))}}
-            _save(real.parent, _ledger(real.parent) | own)
+    if path.exists() and not path.is_file():  # a pipe or a device
+        path.write_bytes(content)
+        return
+    with FileLock((real := path.resolve()).parent / LOCK):
+        files.replace(real, content.decode())
+        own = {f"the file {real.name}": {real.name: str(_hash(real))}}
+        _save(real.parent, _ledger(real.parent) | own)
