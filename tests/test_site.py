@@ -205,7 +205,7 @@ def test_a_caveat_is_in_the_title_and_leaves_the_colour_alone():
     for claim in json.loads((SITE / "claims.json").read_bytes()):
         box = soup(SITE / f"book/{claim['chapter']}.html").find(id=f"claim-{claim['id'].lower()}")
         assert ("(" in box.p.text) >= bool(claim["notes"])
-        assert ("caveated" in box["class"]) >= bool(claim["notes"])
+        assert ("provisional" in box["class"]) == (claim["seeds"] == 1)
         assert ("bad" in box["class"]) == (claim["verdict"] == "not reproduced")
 
 
@@ -319,7 +319,9 @@ def test_the_live_model_gives_no_answer_where_there_is_none(visit, points, why):
 def test_the_scoreboard_plots_each_claim_and_folds_its_details(visit):
     page, _ = visit("book/scoreboard.html")
     claims = json.loads((SITE / "claims.json").read_bytes())
-    assert page.locator(".score:has(.gauge circle)").count() == len(claims)
+    assert page.locator(".score:has(.gauge circle)").count() == sum(
+        bool(c["estimate"]) for c in claims
+    )
     assert len(set(page.locator(".score summary").all_inner_texts())) == len(claims)
     criterion = page.get_by_text("Criterion:").first
     assert not criterion.is_visible()

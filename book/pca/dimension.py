@@ -1,5 +1,7 @@
 """The claims on dimension, which three chapters judge: P3, P5 and P6."""
 
+from typing import cast
+
 from tfpaper.report.claims import (
     Finding,
     claim,
@@ -12,7 +14,7 @@ from tfpaper.report.results import Runs
 from tfpaper.runs.recipe import Inputs
 
 from .controls import FOR_VALUES, FOR_VECTORS
-from .supervised import SupervisedRecipe
+from .supervised import Supervised, SupervisedRecipe
 from .trends import criterion, trend
 
 SEEDS_OF_P3 = range(11)  # its runs either stay level with the trace or do not, so it needs many
@@ -43,7 +45,7 @@ def P5(runs: Runs) -> Finding:
 def usual_sign(runs: Runs) -> float:
     """The share of the first run's test labels whose first entry has the commoner sign."""
     run, record = next(runs.finished())
-    recipe = SupervisedRecipe(run.spec, Inputs(), "cpu")
+    recipe = SupervisedRecipe(cast(Supervised, run.spec), Inputs(), "cpu")
     recipe.recall(record.arrays)  # so that the labels get the signs that the model was taught
     negative = float((recipe.held_out()[1][:, 0, 0] < 0).mean())
     return max(negative, 1 - negative)

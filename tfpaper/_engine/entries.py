@@ -78,15 +78,17 @@ def measurements(claim: Mapping[str, Any]) -> str:
                 f" ± {x:.2g}" if x else "" for x in named.get(f"{name} sd", [0] * len(labels))
             ]
             columns[name] = [number(x) + sd for x, sd in zip(values, spread, strict=True)]
-    others = [[k, number(x)] for k, x in named.items() if k.removesuffix(" sd") not in columns]
+    others = [
+        [prose(k), number(x)] for k, x in named.items() if k.removesuffix(" sd") not in columns
+    ]
     by_setting = list(zip(map(prose, labels), *columns.values(), strict=True))
-    tables = [table(["Setting", *columns], by_setting)] if columns else []
+    tables = [table(["Setting", *map(prose, columns)], by_setting)] if columns else []
     return "\n\n".join(tables + ([table(["Measured", "Value"], others)] if others else []))
 
 
 def basis(claim: Mapping[str, Any]) -> str:
     """All that an entry's verdict rests on: its criterion, seeds, controls and measurements."""
-    controls = [f"{name}, *{found}*" for name, found in claim["controls"].items()]
+    controls = [f"{prose(name)}, *{found}*" for name, found in claim["controls"].items()]
     parts = {
         "Criterion": prose(claim["criterion"]),
         "Evidence": ", ".join(filter(None, [f"scale {claim['scale']}", backing(claim)])),

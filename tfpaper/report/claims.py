@@ -51,13 +51,6 @@ class Finding:
         return replace(self, notes=(*self.notes, *filter(None, notes)))
 
 
-def near(label: str, value: float, stated: float, repaired: float, within: float) -> list[Gauge]:
-    """How far a value is from the stated one, and from that after a repair."""
-    return [
-        Gauge(f"{label}, off {x:g} by", abs(value - x), "<", within) for x in (stated, repaired)
-    ]
-
-
 def graded(holds: bool, weaker: bool) -> str:
     """The verdict on an experiment, from its criterion and the weaker one."""
     return "reproduced" if holds else "partly" if weaker else "not reproduced"

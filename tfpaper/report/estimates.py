@@ -1,6 +1,5 @@
 """What a claim measures, set against its threshold, with the interval that its seeds leave."""
 
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tfpaper.markdown import number
+from tfpaper.markdown import bounded
 from tfpaper.report.uncertainty import Array, interval, redrawn, seeds_to_settle
 
 Relation = Literal["<", "≤", ">", "≥"]
@@ -54,10 +53,7 @@ class Gauge:
     def figures(self, spec: str = "") -> list[str]:
         """The value and the ends of its interval, by default to the digits that the seeds fix."""
         numbers = [self.value, *(self.interval or ())]
-        width = np.ptp(numbers)
-        if not spec and 1e-6 < width < 1e3:
-            spec = f"z.{max(0, 1 - math.floor(math.log10(width / 2)))}f"
-        texts = (format(x, spec) if spec else number(x) for x in numbers)
+        texts = [format(x, spec) for x in numbers] if spec else bounded(numbers)
         return [re.sub("^-", "−", text) for text in texts]
 
     def __format__(self, spec: str) -> str:

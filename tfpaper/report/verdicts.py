@@ -58,7 +58,7 @@ def box(own: dict[str, Any], text: str, *, rerun: bool) -> tuple[str, str]:
     notes = [entries.sentence(note) for note in own["notes"]]
     said = " ".join(dict.fromkeys([own["answer"], *notes]))
     shown = [
-        f"**Claim ({own['source']}).** {markdown.prose(own['statement'])}",
+        f"**Claim ({markdown.prose(own['source'])}).** {markdown.prose(own['statement'])}",
         f"**Found.** {markdown.prose(said)}",
     ]
     folded = [markdown.prose(text)] * (text != own["answer"]) + [entries.basis(own)]

@@ -46,7 +46,7 @@ def plot(gauge: dict[str, Any]) -> str:
     limits = [limit for limit in (threshold, weaker, tie) if limit is not None]
     labelled = ticks([*limits, *values, *interval])
     at, end = _axis(labelled), WIDTH if gauge["relation"] in ">≥" else 0
-    zones = [("axis", 0, WIDTH)]
+    zones: list[tuple[str, float, float]] = [("axis", 0, WIDTH)]
     zones += [] if weaker is None else [("nearly", at(weaker), end)]
     zones += [("met", at(threshold), end)]
     zones += [] if tie is None else [("tie", at(threshold), at(tie))]

@@ -22,7 +22,7 @@ SHORT_OF_IT = {  # a heading for each kind of verdict that the top of the page l
 def _heading(entry: dict[str, Any], outline: Outline) -> str:
     """The paper and the kind of a claim. Those of a reader's own chapters come under neither."""
     if entry["paper"] not in outline.papers:
-        return "Other chapters" if outline.papers else "Claims"
+        return "Other chapters" if outline.papers else "All claims"
     kind = outline.series.get(series(entry["id"]), "Other claims")
     return kind if entry["ours"] else f"{outline.papers[entry['paper']]}: {kind.lower()}"
 
@@ -46,8 +46,9 @@ def _row(claim: dict[str, Any]) -> str:
     entry = claim["entry"]
     found = [claim["finding"]] * (claim["finding"] != entry["answer"])
     found += [entries.sentence(n) for n in entry["notes"] if not n.startswith(entries.IN_SIGHT)]
+    source = f"See [{markdown.prose(entry['source'])}](#{claim['anchor']})."
     details = [
-        f"{markdown.prose(' '.join(found))} See [{entry['source']}](#{claim['anchor']}).".lstrip(),
+        f"{markdown.prose(' '.join(found))} {source}".lstrip(),
         badges.glossed(entries.basis(entry)),
     ]
     told = markdown.prose(f"{entry['answer']} {entries.warnings(entry)}".rstrip())
@@ -74,5 +75,5 @@ def scoreboard(claims: Sequence[dict[str, Any]], outline: Outline) -> Iterator[s
             yield f"## {heading}"
             yield directive("container", "short", "\n".join(short))
     for heading, own in groups.items():
-        yield f"## {heading}"
+        yield f"## {heading}" if outline.papers else "## Claim by claim"
         yield from map(_row, own)
