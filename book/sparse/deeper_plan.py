@@ -1,4 +1,4 @@
-"""Deeper models on group-sparse data: their parameters, their runs, and claims B7 to B9."""
+"""The paper's model with more parts: their parameters, their runs, and claims B7 to B9."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -10,24 +10,28 @@ from tfpaper.arrays import Array
 from tfpaper.markdown import number
 from tfpaper.plans.parameters import Count, Positive, Seeds, Several, whole
 from tfpaper.plans.plan import Plan, Planned
-from tfpaper.report.claims import Finding, Gauge, claim, graded, summary, weighed
+from tfpaper.report.claims import Control, Finding, claim, graded, summary, weighed
+from tfpaper.report.controls import altered, scores_of, swapped
+from tfpaper.report.estimates import estimate
 from tfpaper.report.results import Runs
 
 from .ladder import Rung
 
-PAPERS = "one layer"
-NO_TRAINING = {"the untrained models": lambda trained, untrained: (untrained, untrained)}
+DESCENT, ADAM, UNTRAINED = "plain descent", "Adam", "none"
+PAPERS, POSITIONS = "the paper's", "only W₂₂ and v"
+BARE = {"layers": 1, "value": False, "mlp": False, "residual": False, "norm": False}
+HELD = {"no W₁₂ or W₂₁": ("12", "21"), POSITIONS: ("11", "12", "21")}  # the blocks that stay at 0
 
 
 class DeeperPlan(Plan):
-    """Each rung by Adam at each size and rate, by plain descent at one size, and untrained."""
+    """Each model by each optimiser at each size, and untrained. Transfer is tested at n alone."""
 
     quick = {
-        "ns": [500],
-        "rates": [0.01],
-        "etas": [0.01],
+        "rates": [0.01, 0.03],
+        "etas": [0.01, 0.03],
         "steps": 20,
         "new_samples": 5,
+        "n_test": 100,
         "seeds": [0],
     }
 
@@ -41,128 +45,155 @@ class DeeperPlan(Plan):
     etas: Several[Positive]
     steps: Count
     batch_size: Count
+    few: Annotated[int, whole(2)]
     new_samples: Count
     n_test: Count
     seeds: Seeds
 
-    def rungs(self) -> Iterator[tuple[str, dict[str, Any]]]:
-        """Each model's name and parts. It keeps those of the one before."""
-        parts: dict[str, Any] = {"layers": 1, "mlp": False, "residual": False, "norm": False}
-        yield PAPERS, parts
-        additions: dict[str, dict[str, Any]] = {
-            f"{self.layers} layers": {"layers": self.layers},
-            "+ MLP": {"mlp": True},
+    def rungs(self) -> dict[str, dict[str, Any]]:
+        """Each model's name, and what it adds to the paper's."""
+        block = {"value": True, "mlp": True, "residual": True, "norm": True}
+        return {
+            PAPERS: {},
+            "+ value matrix": {"value": True},
+            "+ MLP": {"mlp": True, "skip": True},
             "+ residual": {"residual": True},
             "+ layer norm": {"norm": True},
+            f"{self.layers} full blocks": {"layers": self.layers, **block},
         }
-        for name, added in additions.items():
-            parts = parts | added
-            yield name, parts
 
     def runs(self) -> Iterator[Planned]:
         common = {name: getattr(self, name) for name in ("d", "D", "sigma", "batch_size", "n_test")}
+        models = self.rungs() | {name: {"held": held} for name, held in HELD.items()}
         settings = [
-            *product(["Adam"], sorted({*self.ns, self.n}), self.rates),
-            *product(["plain descent"], [self.n], self.etas),
-            ("none", self.n, 0.0),
+            *product(HELD, [ADAM], [self.n]),
+            *product(self.rungs(), [DESCENT, ADAM], sorted({*self.ns, self.n})),
+            *product(self.rungs(), [UNTRAINED], [self.n]),
         ]
-        for (rung, parts), (training, n, rate), seed in product(self.rungs(), settings, self.seeds):
+        for seed, (rung, training, n) in product(self.seeds, settings):
             spec = Rung(
                 seed=seed,
                 n=n,
-                rate=rate,
-                optimiser="descent" if training == "plain descent" else "adam",
-                steps=self.steps if rate else 1,
-                new_samples=self.new_samples if n == self.n else 0,
-                **common | parts,
+                rate={DESCENT: self.etas, ADAM: self.rates, UNTRAINED: (0,)}[training],
+                optimiser="descent" if training == DESCENT else "adam",
+                steps=1 if training == UNTRAINED else self.steps,
+                few=self.few if n == self.n else 0,
+                new_samples=self.new_samples if (rung, n) == (PAPERS, self.n) else 0,
+                **common | BARE | models[rung],
             )
             yield Planned(spec, {"rung": rung, "n": n, "training": training})
 
 
-def tuned(runs: Runs) -> Runs:
-    """For each setting and seed, the run whose rate did best on the validation data."""
-    best: dict[tuple[str, int], Any] = {}
-    for run, record in runs.finished():
-        setting, score = (repr(run.labels), run.spec.seed), record.metrics["validation_accuracy"]
-        if setting not in best or score > best[setting][1].metrics["validation_accuracy"]:
-            best[setting] = run, record
-    return Runs([*best.values(), *(pair for pair in runs.pairs if pair[1] is None)])
+def models(runs: Runs) -> Runs:
+    """The runs in which all weights are free."""
+    return runs.where(rung=[rung for rung in runs.by("rung") if rung not in HELD])
 
 
-def _on_every_rung(
-    metric: str, label: str, trained: Runs, untrained: Runs, enough: float, partly: float
-) -> Finding:
-    own, control = (runs.by_seed(metric, "rung") for runs in (trained, untrained))
-    lowest = list(trained.by("rung"))[own.mean(0).argmin()]
-    found = weighed(
-        lambda values: graded(values.min() >= enough, values.min() >= partly),
-        own,
-        text=f"The {label} is lowest for the model “{lowest}”, at {number(own.mean(0).min())}. "
-        f"With no training before, it is {number(control.mean(0).max())} at best.",
-        measured=summary(metric, own) | {"untrained": control.mean(0)},
-        rows=trained.named("rung"),
-        gauges=[Gauge(label, own.mean(0), "≥", enough, partly)],
+def scores(runs: Runs, training: str, metric: str = "few_accuracy") -> Array:
+    """A metric after one kind of training, (seeds, models)."""
+    return models(runs).where(training=training).by_seed(metric, "rung")
+
+
+def scored_as(control: str) -> Control:
+    """The runs with a control's accuracy on the new tasks in place of their own."""
+    return altered(lambda record: {"metrics": record.metrics | dict(scores_of(record, control))})
+
+
+DULL = {
+    "the untrained models": swapped("training", DESCENT, UNTRAINED),
+    "new tasks on a wrong group": scored_as("wrong"),
+}
+
+
+@claim(
+    "Beyond the paper",
+    "sparse-deeper-transfer",
+    "Under plain descent, transfer survives the other parts of a transformer.",
+    "with its body frozen, each model learns new tasks from a few examples to an accuracy of at "
+    "least {enough} (partly: each but the full blocks)",
+    controls=DULL,
+)
+def B7(runs: Runs, *, enough: float = 0.95) -> Finding:
+    own, untrained, rows = (
+        scores(runs, DESCENT),
+        scores(runs, UNTRAINED),
+        models(runs).named("rung"),
     )
-    if own.mean(0)[0] < enough:
-        found = found.noting("one layer misses it too")
-    if passing := (control.mean(0) >= enough).sum():
-        found = found.noting(f"{passing} of the {control.shape[1]} models pass with no pretraining")
-    return found
-
-
-@claim(
-    "Beyond the paper",
-    "sparse-deeper-maps",
-    "Attention still selects the group in deeper models.",
-    "in each model trained by Adam, some layer gives group j* a mean attention of at least "
-    "{enough} (partly: at least {times}/D)",
-    controls=NO_TRAINING,
-)
-def B7(trained: Runs, untrained: Runs, *, enough: float = 0.5, times: float = 2) -> Finding:
-    partly = times / trained.spec.D
-    return _on_every_rung("attention", "attention on j*", trained, untrained, enough, partly)
-
-
-@claim(
-    "Beyond the paper",
-    "sparse-deeper-examples",
-    "Deeper models need no more examples than one layer does.",
-    "at every n, each model's test accuracy is within {within} of one layer's "
-    "(partly: at the largest n)",
-    controls=NO_TRAINING,
-)
-def B8(trained: Runs, untrained: Runs, *, within: float = 0.02) -> Finding:
-    accuracy = trained.by_seed("test_accuracy", "rung", "n")
-    lag = accuracy[:, :1] - accuracy[:, 1:]  # (seeds, deeper rungs, n)
-
-    def grade(behind: Array) -> str:
-        return graded(behind.max() <= within, behind[:, -1].max() <= within)
-
-    rung, size = np.unravel_index(lag.mean(0).argmax(), lag.shape[1:])
+    single, blocks = own.mean(0)[:-1].min(), own.mean(0)[-1]
     return weighed(
-        grade,
-        lag,
-        text=f"At worst, a deeper model's accuracy differs from one layer's by "
-        f"{-lag.mean(0).max():+.3f}: that of “{list(trained.by('rung'))[rung + 1]}” at "
-        f"n = {list(trained.by('n'))[size]:,}.",
-        measured={
-            "one_layer": accuracy.mean(0)[0],
-            "largest_lag": lag.mean(0).max(0),
-            "untrained": untrained.mean("test_accuracy"),
-        },
-        rows=trained.named("n"),
-        gauges=[Gauge("largest lag at each n", lag.mean(0).max(0), "≤", within)],
+        lambda found: graded(found.min() >= enough, found[:-1].min() >= enough),
+        own,
+        text=f"On new tasks, a model with one added part scores at least {single:.3f}, full blocks "
+        f"{blocks:.3f}, and an untrained model at most {untrained.mean(0).max():.3f}.",
+        measured=summary("few_accuracy", own) | {"untrained": untrained.mean(0)},
+        rows=rows,
+        gauges=[estimate("accuracy on new tasks", own, "≥", enough, rows=rows)],
     )
 
 
 @claim(
     "Beyond the paper",
     "sparse-deeper-transfer",
-    "Transfer to a new task survives in deeper models.",
-    "after Adam, each model's test accuracy on the new task is at least {enough} "
-    "(partly: at least {partly})",
-    controls=NO_TRAINING,
+    "What Adam learns transfers less well than what plain descent learns.",
+    "on the same new tasks, plain descent is ahead in every model (partly: on average); a mean "
+    "lead below {margin} counts as none",
+    controls=DULL,
 )
-def B9(trained: Runs, untrained: Runs, *, enough: float = 0.99, partly: float = 0.95) -> Finding:
-    label = "accuracy on the new task"
-    return _on_every_rung("new_accuracy", label, trained, untrained, enough, partly)
+def B8(runs: Runs, *, margin: float = 0.02) -> Finding:
+    descent, adam, rows = scores(runs, DESCENT), scores(runs, ADAM), models(runs).named("rung")
+    leads = descent - adam
+    lead = estimate("mean lead of plain descent", leads.mean(1), ">", 0, margin=margin)
+    return weighed(
+        lambda found: graded(found.min() > 0 and found.mean() >= margin, found.mean() >= margin),
+        leads,
+        text=f"On new tasks, the models average {descent.mean():.3f} after plain descent and "
+        f"{adam.mean():.3f} after Adam, a lead of {lead}.",
+        measured={
+            **summary("lead", leads),
+            "after_adam": adam.mean(0),
+            "mean_after_descent": descent.mean(),
+            "mean_after_adam": adam.mean(),
+        },
+        rows=rows,
+        gauges=[lead, estimate("lead of plain descent", leads, ">", 0, rows=rows)],
+    )
+
+
+@claim(
+    "Beyond the paper",
+    "sparse-deeper-mechanism",
+    "Adam stores the old direction in attention, in a block that the proof holds at zero.",
+    "after Adam, the paper's model has an accuracy of at least {blind} with v₁ set to 0, at least "
+    "{along} of W₂₁'s squared length lies along v*, and with only W₂₂ and v trained it scores at "
+    "least {enough} on new tasks (partly: the first of these)",
+    controls={
+        "plain descent": swapped("training", ADAM, DESCENT),
+        "the untrained model": swapped("training", ADAM, UNTRAINED),
+    },
+)
+def B9(runs: Runs, *, blind: float = 0.9, along: float = 0.75, enough: float = 0.95) -> Finding:
+    adam = runs.where(rung=PAPERS, training=ADAM)
+    without_v1, share = map(adam.by_seed, ("accuracy_without_v1", "W21_along"))
+    held = runs.where(rung=POSITIONS).by_seed("few_accuracy")
+    gauges = [
+        estimate("accuracy with v₁ set to 0", without_v1, "≥", blind),
+        estimate("share of W₂₁ along v*", share, "≥", along),
+        estimate("accuracy on new tasks with only W₂₂ and v trained", held, "≥", enough),
+    ]
+    answer = (
+        "With the weights that should read the label's direction erased, Adam's model scores "
+        f"{gauges[0]}, where guessing scores 0.5."
+    )
+    return weighed(
+        lambda found: graded((found >= [blind, along, enough]).all(), found[0] >= blind),
+        np.stack([without_v1, share, held], 1),
+        text=f"{answer} Of W₂₁, {share.mean():.0%} lies along v*. With only W₂₂ and v trained, "
+        f"new tasks score {held.mean():.3f}, against {number(adam.mean('few_accuracy'))}.",
+        answer=answer,
+        measured={
+            **summary("accuracy_without_v1", without_v1),
+            **summary("share_along", share),
+            **summary("few_accuracy_if_held", held),
+        },
+        gauges=gauges,
+    )
