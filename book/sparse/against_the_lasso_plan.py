@@ -6,14 +6,16 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 
+from tfpaper.arrays import Array
 from tfpaper.plans.parameters import Count, Seeds, Several, real, whole
 from tfpaper.plans.plan import Plan, Planned
-from tfpaper.report.claims import Finding, Gauge, claim, graded, summary, weighed
+from tfpaper.report.claims import Finding, claim, graded, summary, weighed
 from tfpaper.report.controls import altered
+from tfpaper.report.estimates import Gauge, estimate
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
 
-from .contest import Contest
+from .contest import METHODS, ORACLE, Contest
 
 Examples = Annotated[int, whole(8)]
 Groups = Annotated[int, whole(2)]
@@ -46,7 +48,12 @@ class LassoPlan(Plan):
                 own = (
                     table | {"n_test": 569 - 3 * value // 2} if panel == "table" else {panel: value}
                 )
-                settings = {"seed": seed, "trials": self.trials, "n_test": self.n_test}
+                settings: dict[str, Any] = {
+                    "seed": seed,
+                    "trials": self.trials,
+                    "n_test": self.n_test,
+                }
+                settings["methods"] = [*METHODS] if panel == "table" else [*METHODS, ORACLE]
                 spec = Contest.model_validate(settings | common | own)
                 yield Planned(spec, {"panel": panel, "value": value})
 
@@ -69,19 +76,42 @@ def _without_selection(record: Record) -> dict[str, Any]:
 
 
 UNIFORM = {"uniform attention at its best": altered(_without_selection)}
-AHEAD = "its test accuracy is higher in every synthetic setting (partly: on average)"
+STRONG = ("relaxed lasso", "adaptive lasso")
 
 
-def _against(rival: str, runs: Runs) -> Finding:
-    settings, methods = once(runs), ("attention", rival, "plain descent")
-    own, other, plain = (settings.by_seed(f"{name}/accuracy", "setting") for name in methods)
-    leads = own - other
+def accuracies(runs: Runs, method: str) -> Array:
+    """A method's test accuracy, (seeds, settings)."""
+    return once(runs).by_seed(f"{method}/accuracy", "setting")
+
+
+def mean_lead(runs: Runs, rival: str, margin: float | None = None) -> Gauge:
+    """How far attention is ahead of a rival on the same trials, over all settings."""
+    leads = accuracies(runs, "attention") - accuracies(runs, rival)
+    return estimate(f"mean lead over the {rival}", leads.mean(1), ">", 0, margin=margin)
+
+
+@claim(
+    "Beyond the paper",
+    "sparse-lasso-accuracy",
+    "From scratch, attention classifies group-sparse data better than the plain group lasso.",
+    "its test accuracy is higher in every synthetic setting (partly: on average); a mean lead "
+    "that is surely below {margin} counts as none",
+    caveat="with our optimiser",
+    controls=UNIFORM,
+)
+def B3(runs: Runs, *, margin: float = 0.005) -> Finding:
+    own, other, plain = (accuracies(runs, x) for x in ("attention", "lasso", "plain descent"))
+    leads, lead, rows = own - other, mean_lead(runs, "lasso", margin), once(runs).named("setting")
     ahead = int((leads.mean(0) > 0).sum())
+    answer = (
+        f"Attention's accuracy less the plain group lasso's averages {lead}, and it is ahead in "
+        f"{ahead} of {len(rows)} settings."
+    )
     return weighed(
-        lambda lead: graded((lead > 0).all(), lead.mean() > 0),
+        lambda found: graded((found > 0).all(), found.mean() > 0),
         leads,
-        text=f"Attention is ahead in {ahead} of {leads.shape[1]} settings. Its mean accuracy is "
-        f"{own.mean():.3f}, and its rival's {other.mean():.3f}.",
+        text=f"{answer} Its mean accuracy is {own.mean():.3f}, and the lasso's {other.mean():.3f}.",
+        answer=answer,
         measured={
             "attention": own.mean(0),
             "rival": other.mean(0),
@@ -91,29 +121,35 @@ def _against(rival: str, runs: Runs) -> Finding:
             "mean_of_rival": other.mean(),
             "mean_of_plain_descent": plain.mean(),
         },
-        rows=settings.named("setting"),
-        gauges=[Gauge("lead in accuracy", leads.mean(0), ">", 0)],
+        rows=rows,
+        gauges=[lead, estimate("lead over the lasso", leads, ">", 0, rows=rows)],
     )
 
 
 @claim(
     "Beyond the paper",
     "sparse-lasso-accuracy",
-    "From scratch, attention classifies group-sparse data better than the group lasso.",
-    AHEAD,
-    caveat="with our optimiser",
+    "Attention also beats the relaxed and the adaptive group lasso, which are told no more.",
+    "over the synthetic settings, its mean test accuracy is higher than that of each, by at least "
+    "{margin} (partly: than that of one)",
     controls=UNIFORM,
 )
-def B3(runs: Runs) -> Finding:
-    return _against("lasso", runs)
-
-
-@claim(
-    "Beyond the paper",
-    "sparse-lasso-accuracy",
-    "Attention also beats a lasso that is told that one group matters, and is refitted on it.",
-    AHEAD,
-    controls=UNIFORM,
-)
-def B10(runs: Runs) -> Finding:
-    return _against("refitted lasso", runs)
+def B10(runs: Runs, *, margin: float = 0.005) -> Finding:
+    own = accuracies(runs, "attention").mean(1)
+    others = np.stack([accuracies(runs, rival).mean(1) for rival in STRONG], 1)
+    leads = own[:, None] - others
+    relaxed, adaptive = (mean_lead(runs, rival) for rival in STRONG)
+    return weighed(
+        lambda found: graded(found.min() >= margin, found.max() >= margin),
+        leads,
+        text=f"Attention's accuracy less the relaxed lasso's averages {relaxed}, and less the "
+        f"adaptive lasso's {adaptive}.",
+        measured={
+            "rival": others.mean(0),
+            **summary("lead", leads),
+            "mean_of_attention": own.mean(),
+            "mean_if_told_one_group": accuracies(runs, "refitted lasso").mean(),
+        },
+        rows=STRONG,
+        gauges=[estimate("mean lead", leads, "≥", margin, rows=STRONG)],
+    )

@@ -1,9 +1,10 @@
-"""Attention against the group lasso. Each offers nine candidates, and validation data choose."""
+"""Attention against group lassos. Each offers nine candidates, and validation data choose."""
 
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
+from functools import partial
 from itertools import count
 from typing import Literal
 
@@ -16,13 +17,13 @@ from tfpaper.arrays import Array
 from tfpaper.runs.recipe import Sweep
 from tfpaper.runs.record import Arrays
 from tfpaper.runs.spec import Spec
-from tfpaper.sparse import Logistic, Transformer, descend, evaluate, mean_attention
-from tfpaper.sparse.baselines import group_lasso
+from tfpaper.sparse import Transformer, evaluate, mean_attention
 from tfpaper.sparse.data import unit_vector
 from tfpaper.sparse.model import Model, logistic_loss
 from tfpaper.streams import stream
 
-CANDIDATES = 9
+from . import lassos
+
 COLUMNS = ("accuracy", "found", "group", "seconds")
 SIGMA = 0.25  # the deviation of the paper's inputs, for which the steps below are balanced
 
@@ -63,42 +64,33 @@ def balanced_descent(model: Transformer, X: Tensor, y: Tensor) -> Iterator[Tenso
 
 
 def _snapshots(model: Model, steps: Iterator[Tensor], first: int) -> Iterator[Model]:
-    stops = [first * 2**i for i in range(CANDIDATES)]
+    stops = [first * 2**i for i in range(lassos.CANDIDATES)]
     for t, _ in zip(range(1, stops[-1] + 1), steps, strict=False):
         if t in stops:
             yield deepcopy(model)
 
 
-def attention(X: Tensor, y: Tensor) -> Iterator[Model]:
-    """The transformer after 1, 2, 4 and up to 256 steps of `balanced_descent`."""
+def attention(X: Tensor, y: Tensor, choose: lassos.Choose) -> Model:
+    """The transformer after 1, 2, 4 or up to 256 steps of `balanced_descent`."""
     model = Transformer(X.shape[2], X.shape[1])
-    return _snapshots(model, balanced_descent(model, X, y), 1)
+    return choose(_snapshots(model, balanced_descent(model, X, y), 1))
 
 
-def plain_descent(X: Tensor, y: Tensor) -> Iterator[Model]:
-    """The transformer after 4, 8 and up to 1,024 of the paper's steps, at their stable limit."""
+def plain_descent(X: Tensor, y: Tensor, choose: lassos.Choose) -> Model:
+    """The transformer after 4, 8 or up to 1,024 of the paper's steps, at their stable limit."""
     model = Transformer(X.shape[2], D := X.shape[1])
-    return _snapshots(model, (descend(model, X, y, 16 / (D * (D + 1))) for _ in count()), 4)
+    return choose(_snapshots(model, (model.step(X, y, 16 / (D * (D + 1))) for _ in count()), 4))
 
 
-def lasso(X: Tensor, y: Tensor) -> Iterator[Model]:
-    """The group lasso at 1/2, 1/4 and down to 1/512 of the penalty that keeps no group."""
-    largest = float(torch.einsum("n,njd->jd", y - y.mean(), X).norm(dim=1).max()) / (2 * len(y))
-    return (group_lasso(X, y, largest / 2 ** (i + 1), intercept=True) for i in range(CANDIDATES))
-
-
-def lasso_then_one_group(X: Tensor, y: Tensor) -> Iterator[Model]:
-    """The strictest lasso names one group, and `lasso` is fitted again on that group alone."""
-    only = torch.arange(1, X.shape[1] + 1) == chosen_group(next(lasso(X, y)), X)
-    return lasso(X * only[:, None], y)
-
-
-METHODS: dict[str, Callable[[Tensor, Tensor], Iterator[Model]]] = {
+METHODS: dict[str, Callable[[Tensor, Tensor, lassos.Choose], Model]] = {
     "attention": attention,
     "plain descent": plain_descent,
-    "lasso": lasso,
-    "refitted lasso": lasso_then_one_group,
+    "lasso": lassos.lasso,
+    "relaxed lasso": lassos.relaxed,
+    "adaptive lasso": lassos.adaptive,
+    "refitted lasso": lassos.refitted,
 }
+ORACLE = "oracle"  # a control: the lasso on the right group alone
 
 
 def tuned(candidates: Iterable[Model], X: Tensor, y: Tensor) -> Model:
@@ -115,12 +107,11 @@ def chosen_group(model: Model, X: Tensor) -> int:
     """The group with the most attention, or with the longest weights."""
     if isinstance(model, Transformer):
         return int(mean_attention(model, X).mean(1).argmax()) + 1
-    assert isinstance(model, Logistic)
-    return int(model.w.view(model.D, model.d).norm(dim=1).argmax()) + 1
+    return int(lassos.group_lengths(model).argmax()) + 1
 
 
 class Contest(Spec):
-    """Attention and the group lasso on the same examples. Each step of the run is one trial.
+    """Attention and its rivals on the same examples. Each step of the run is one trial.
 
     A trial has n examples to train on and n / 2 to tune on. The real table has its own d and D.
     """
@@ -137,6 +128,7 @@ class Contest(Spec):
     correlation: NonNegativeFloat
     trials: PositiveInt
     n_test: PositiveInt
+    methods: tuple[str, ...] = ("attention", "plain descent", "lasso", "refitted lasso")
 
     @property
     def total_steps(self) -> int:
@@ -163,7 +155,7 @@ class Contest(Spec):
 
 
 class ContestRecipe(Sweep[Contest]):
-    """A trial's result has a row for each of `METHODS`, and the `COLUMNS`."""
+    """A trial's result has a row for each of the spec's `methods`, and the `COLUMNS`."""
 
     @classmethod
     def reference_outputs(cls, spec: Contest) -> list[float]:
@@ -188,20 +180,23 @@ class ContestRecipe(Sweep[Contest]):
         inputs, labels = (torch.tensor(array).float().contiguous() for array in (X, y))
         parts = slice(n), slice(n, n + n // 2), slice(n + n // 2, None)
         train, validation, test = ((inputs[part], labels[part]) for part in parts)
-        rows = []
-        for method in METHODS.values():
+        choose, rows = partial(tuned, X=validation[0], y=validation[1]), []
+        for name in self.spec.methods:
             started = time.thread_time()
-            model = tuned(method(*train), *validation)
+            if name == ORACLE:
+                model = choose(lassos.on_one_group(*train, j_star))
+            else:
+                model = METHODS[name](*train, choose)
             seconds, group = time.thread_time() - started, chosen_group(model, train[0])
             rows.append([evaluate(model, *test)["accuracy"], group == j_star, group, seconds])
         # A line search turns on round-off, so the convex method stands for the trial in replays.
-        return np.array(rows), evaluate(next(METHODS["lasso"](*train)), *test)["loss"]
+        return np.array(rows), evaluate(lassos.path(*train)[0], *test)["loss"]
 
     def evaluate(self) -> tuple[dict[str, float], Arrays]:
         trials = self.stacked()
         metrics = {
             f"{method}/{name}": float(trials[:, row, column].mean())
-            for row, method in enumerate(METHODS)
+            for row, method in enumerate(self.spec.methods)
             for column, name in enumerate(COLUMNS)
             if name != "group" and (name != "found" or self.spec.data == "gaussian")
         }
