@@ -21,13 +21,14 @@ def new_tasks(
 
     Their labels alternate, so that even a few examples have both.
     """
-    tasks, labels = [], (-1.0) ** np.arange(size)
+    tasks: list[Task] = []
+    labels = (-1.0) ** np.arange(size)
     for rng in (stream(seed, name, index) for index in range(TASKS)):
         direction = sparse.unit_vector(d, rng)
         X, y = sparse.group_sparse(
             size, D, direction, j_star=group, sigma=scale, margin=scale, rng=rng
         )
-        tasks.append((X * (y * labels)[:, None, None], labels))  # -X has the label -y
+        tasks.append((X.astype(float) * (y * labels)[:, None, None], labels))  # -X has the label -y
     return tasks
 
 

@@ -230,7 +230,7 @@ class RungRecipe(TorchRecipe[Rung]):
         }
         if not (spec.value or spec.mlp):  # or else v1 is not the only way for a group to reach f
             metrics |= direction_in_attention(spec, model, X, y)
-        arrays = {"maps": maps.astype(np.float16), "validation_accuracy": scores}
+        arrays: Arrays = {"maps": maps.astype(np.float16), "validation_accuracy": scores}
         if spec.few:
             by_rate = np.array([frozen_transfer(spec, own) for own in self.copies])
             arrays["few_accuracy"] = np.where(np.isnan(scores), np.nan, by_rate[:, 0])
