@@ -1,6 +1,5 @@
 """The mathematics and the claims of the chapters on real tables and on the lasso."""
 
-import sys
 from itertools import product
 
 import numpy as np
@@ -11,7 +10,7 @@ from conftest import claims
 from hypothesis import given
 from hypothesis import strategies as st
 from test_claims import VERDICTS, made_up, published
-from tfpaper.book.sparse import contest
+from tfpaper.book.sparse import contest, lassos
 
 from tfpaper import plans
 from tfpaper.pca.data import random_spectra
@@ -83,14 +82,65 @@ def test_the_lasso_with_an_intercept_meets_its_optimality_conditions(seed):
     assert (to_w + 0.05 * torch.nn.functional.normalize(w))[kept].abs().max() < 1e-4
 
 
-def test_correlated_groups_and_the_refitted_lasso():
+def test_correlated_groups():
     X, y, j_star = contest.correlated_groups(20_000, 3, 1, 0.6, np.random.default_rng(1))
     np.testing.assert_allclose(np.cov(X[..., 0].T), 0.6 + 0.4 * np.eye(3), atol=0.03)
     assert abs(np.mean(y * np.sign(X[:, j_star - 1, 0]))) == 1
-    X, y = torch.tensor(X[:200]).float(), torch.tensor(y[:200]).float()
-    *_, loosest = contest.lasso_then_one_group(X, y)
-    assert loosest.w.nonzero().flatten().tolist() == [j_star - 1]
-    assert {len(list(method(X[:20], y[:20]))) for method in contest.METHODS.values()} == {9}
+
+
+def centred(seed, n=80, D=4, d=2):
+    X, y, j_star = contest.correlated_groups(n, D, d, 0.3, np.random.default_rng(seed))
+    return torch.tensor(X - X.mean(0)), torch.tensor(y), j_star
+
+
+@given(seeds)
+def test_lassos_that_are_solved_together_equal_the_library_s_on_scaled_groups(seed):
+    (X, y, _), scales = centred(seed), np.array([[1, 1, 1, 1], [0.5, 0, 1, 0.2]])
+    together = lassos.group_lassos(X, y, np.array([0.05, 0.01]), scales, 30)
+    for model, penalty, scale in zip(together, (0.05, 0.01), torch.tensor(scales), strict=True):
+        alone = group_lasso(X * scale[:, None], y, penalty, 30, intercept=True)
+        torch.testing.assert_close(model(X), alone(X * scale[:, None]))
+
+
+def test_a_path_starts_at_half_the_penalty_that_keeps_no_group(monkeypatch):
+    X, y, _ = centred(0)
+    monkeypatch.setattr(lassos, "SHARES", np.array([1.02, 0.98, *lassos.SHARES[:7]]))
+    for scales in (1, np.array([0.3, 0.1, 0.2, 0.4])):
+        above, below, *_ = lassos.path(X, y, scales)
+        assert not above.w.any() and np.count_nonzero(lassos.group_lengths(below)) == 1
+
+
+def test_each_remedy_undoes_shrinkage_in_its_own_way():
+    X, y, j_star = centred(3, n=40)
+    plain, relaxed = (method(X, y, list) for method in (lassos.lasso, lassos.relaxed))
+    for first, again in zip(
+        *(map(lassos.group_lengths, x[:4]) for x in (plain, relaxed)), strict=True
+    ):
+        assert not again[first == 0].any() and again.max() > 1.5 * first.max()
+    assert (lassos.group_lengths(lassos.refitted(X, y, list)[-1]) > 0).tolist() == [
+        j == j_star for j in range(1, 5)
+    ]
+
+    # At the adaptive lasso's optimum, a kept group's gradient is as long as its own penalty.
+    first, model = lassos.group_lengths(plain[4]), lassos.adaptive(X, y, lambda models: models[4])
+    pull = model.gradients(X, y)[1]["w"].view(4, 2).norm(dim=1).numpy()
+    entry = torch.einsum("n,njd->jd", y - y.mean(), X).norm(dim=1).numpy() / 80
+    kept, penalty = lassos.group_lengths(model) > 0, (entry * first).max() / 32
+    np.testing.assert_allclose((pull * first)[kept], penalty, rtol=0.02)
+    assert ((pull * first)[~kept] < penalty).all() and kept.sum() < np.count_nonzero(first)
+
+
+@pytest.mark.parametrize("name", contest.METHODS)
+def test_each_method_offers_nine_candidates_even_for_one_class(name):
+    X, offered = centred(0, n=8)[0].float(), []
+
+    def choose(models):
+        offered.append(list(models))
+        return offered[-1][0]
+
+    contest.METHODS[name](X, torch.ones(8), choose)
+    assert {len(models) for models in offered} == {9}
+    assert all(model(X).isfinite().all() for model in offered[-1])
 
 
 @pytest.mark.parametrize(("missed", "verdict"), list(zip([0, 2, 3], VERDICTS, strict=True)))
@@ -119,16 +169,31 @@ def test_the_block_of_ones_needs_no_training_to_solve_the_real_tables():
     assert solved[1] < 0.99 < solved[2]
 
 
-@pytest.mark.parametrize(("name", "rival"), [("B3", "lasso"), ("B10", "refitted lasso")])
-@pytest.mark.parametrize(("once", "verdict"), list(zip([0.89, 0.91, 2], VERDICTS, strict=True)))
-def test_each_rival_can_give_each_verdict_whatever_the_other_does(name, rival, once, verdict):
+def made_up_contest(scores):
     def fill(r):
-        scores = dict.fromkeys(contest.METHODS, 0.95) | {"attention": 0.9}
-        scores[rival] = once if r.n == 25 else 0.89
-        return {f"{method}/accuracy": x for method, x in scores.items()}
+        found = dict.fromkeys(contest.METHODS, 0.95) | {"attention": 0.9} | scores(r)
+        return {f"{method}/accuracy": x for method, x in found.items()}
 
-    found = getattr(claims, name)(made_up("sparse/against-the-lasso", fill, panel=["n", "D", "d"]))
+    return made_up("sparse/against-the-lasso", fill, {"seeds": "0-2"}, panel=["n", "D", "d"])
+
+
+@pytest.mark.parametrize(
+    ("once", "usual", "verdict"),
+    [*zip([0.89, 0.91, 2], [0.89] * 3, VERDICTS, strict=True), (0.896, 0.896, "not reproduced")],
+)
+def test_the_plain_lasso_can_give_each_verdict_whatever_the_others_do(once, usual, verdict):
+    found = claims.B3(made_up_contest(lambda r: {"lasso": once if r.n == 25 else usual}))
     assert found.verdict == verdict and len(found.rows) == 9  # the common setting counts once
+
+
+@pytest.mark.parametrize(
+    ("rivals", "verdict"),
+    list(zip([(0.894, 0.894), (0.894, 0.896), (0.896, 0.91)], VERDICTS, strict=True)),
+)
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_strong_lassos_can_give_each_verdict(rivals, verdict, order):
+    scores = dict(zip(("relaxed lasso", "adaptive lasso"), rivals[::order], strict=True))
+    assert claims.B10(made_up_contest(lambda r: scores)).verdict == verdict
 
 
 def test_the_accuracy_without_selection_is_that_of_the_summed_groups():
@@ -147,24 +212,42 @@ def test_tuning_takes_the_best_candidate_and_among_equals_the_least_loss():
     assert contest.tuned(candidates, X, y) is candidates[3]
 
 
-def test_a_trial_tunes_on_examples_that_it_neither_trains_nor_tests_on(monkeypatch):
-    given = {"panels": "n", "ns": 8, "D": 2, "d": 1, "n_test": 6}
-    spec = next(plans.make_plan("sparse/against-the-lasso", given, {}).runs()).spec
-    recipe = recipe_of(spec)(spec, Inputs(), "cpu")
-    module, seen = sys.modules[type(recipe).__module__], {}
+@pytest.mark.parametrize("data", ["gaussian", "breast-cancer"])
+def test_spoiling_a_trial_s_test_data_changes_its_scores_and_no_model(data, monkeypatch):
+    sizes = {"n": 20, "D": 3, "d": 2, "correlation": 0, "trials": 1, "n_test": 50}
+    methods = [*contest.METHODS, contest.ORACLE][: 7 if data == "gaussian" else 6]
+    spec = contest.Contest(seed=0, data=data, methods=methods, **sizes)
+    examples, tuned = contest.ContestRecipe._examples, contest.tuned
+    monkeypatch.setattr(lassos, "CANDIDATES", 5)
+    monkeypatch.setattr(lassos, "SHARES", lassos.SHARES[:5])
 
-    def spy(name, result):
-        def call(*arguments):
-            seen[name] = set(arguments[-2].flatten().tolist())
-            return result
+    def trial(spoilt):
+        chosen = []
 
-        return call
+        def with_spoilt_rows(self, rng):
+            X, y, j_star = examples(self, rng)
+            X[spoilt] = 3 * X[spoilt][::-1]
+            return X, y, j_star
 
-    monkeypatch.setattr(
-        module, "METHODS", {"lasso": lambda *data: iter([spy("train", Logistic(1, 2))(*data)])}
-    )
-    monkeypatch.setattr(module, "tuned", spy("tune", Logistic(1, 2)))
-    monkeypatch.setattr(module, "evaluate", spy("test", {"accuracy": 1, "loss": 0}))
-    recipe.step(0)
-    assert [len(seen[name]) for name in ("train", "tune", "test")] == [16, 8, 12]
-    assert len(set.union(*seen.values())) == 36
+        def recorded(*candidates, **validation):
+            model = tuned(*candidates, **validation)
+            chosen.extend(torch.cat([w.flatten() for w in model.weights.values()]).tolist())
+            return model
+
+        monkeypatch.setattr(contest.ContestRecipe, "_examples", with_spoilt_rows)
+        monkeypatch.setattr(contest, "tuned", recorded)
+        rows = contest.ContestRecipe(spec, Inputs(), "cpu").compute(0)[0]
+        return chosen, rows[:, 0], rows[:, 1:3].tolist()
+
+    (weights, scores, groups), (after, spoilt, same) = trial(slice(0)), trial(slice(30, None))
+    assert after == weights and same == groups and (spoilt < scores).all()
+    assert trial(slice(20, 30))[0] != weights  # the validation data do choose
+
+
+def test_the_specs_of_earlier_contests_are_read_and_keep_their_keys():
+    sizes = {"n": 200, "d": 4, "D": 8, "correlation": 0.0, "trials": 1, "n_test": 2000}
+    described = {"kind": "sparse-contest", "recipe": 1, "seed": 2, "data": "gaussian", **sizes}
+    earlier = plans.stored_spec(described)
+    assert earlier.described() == described and len(earlier.methods) == 4
+    today = plans.make_plan("sparse/against-the-lasso", {}, {}).runs()
+    assert earlier.key not in {run.spec.key for run in today}
