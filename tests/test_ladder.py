@@ -209,7 +209,7 @@ def judged(name, changes):
         usual |= {"accuracy_without_v1": stored, "W21_along": stored}
         return usual | changes.get((r.rung, r.training), {}) | changes.get(r.training, {})
 
-    return getattr(claims, name)(made_up("sparse/deeper", fill, {"seeds": "0-2"}))
+    return getattr(claims, name)(made_up("sparse/deeper", fill, {"seeds": "0-2"}, n=500))
 
 
 BLOCKS, MLP, PAPERS = "2 full blocks", "+ MLP", "the paper's"

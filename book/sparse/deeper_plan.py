@@ -18,6 +18,7 @@ from tfpaper.report.results import Runs
 from .ladder import Rung
 
 DESCENT, ADAM, UNTRAINED = "plain descent", "Adam", "none"
+EACH_RATE = "Adam, untuned"  # the paper's model alone, which no claim rests on
 PAPERS, POSITIONS = "the paper's", "only W₂₂ and v"
 BARE = {"layers": 1, "value": False, "mlp": False, "residual": False, "norm": False}
 HELD = {"no W₁₂ or W₂₁": ("12", "21"), POSITIONS: ("11", "12", "21")}  # the blocks that stay at 0
@@ -66,10 +67,13 @@ class DeeperPlan(Plan):
         common = {name: getattr(self, name) for name in ("d", "D", "sigma", "batch_size", "n_test")}
         models = self.rungs() | {name: {"held": held} for name, held in HELD.items()}
         settings = [
+            *product(self.rungs(), [UNTRAINED], [self.n]),
             *product(HELD, [ADAM], [self.n]),
             *product(self.rungs(), [DESCENT, ADAM], sorted({*self.ns, self.n})),
-            *product(self.rungs(), [UNTRAINED], [self.n]),
         ]
+        for seed, rate in product(self.seeds, self.rates):
+            spec = Rung(seed=seed, n=self.n, rate=rate, steps=self.steps, **common | BARE)
+            yield Planned(spec, {"rung": PAPERS, "training": EACH_RATE, "rate": rate})
         for seed, (rung, training, n) in product(self.seeds, settings):
             spec = Rung(
                 seed=seed,
