@@ -7,7 +7,6 @@ from typing import Annotated, Any
 import numpy as np
 
 from tfpaper.arrays import Array
-from tfpaper.markdown import number
 from tfpaper.plans.parameters import Count, Positive, Seeds, Several, whole
 from tfpaper.plans.plan import Plan, Planned
 from tfpaper.report.claims import Control, Finding, claim, graded, summary, weighed
@@ -192,7 +191,7 @@ def B9(runs: Runs, *, blind: float = 0.9, along: float = 0.75, enough: float = 0
         lambda found: graded((found >= [blind, along, enough]).all(), found[0] >= blind),
         np.stack([without_v1, share, held], 1),
         text=f"{answer} Of W₂₁, {share.mean():.0%} lies along v*. With only W₂₂ and v trained, "
-        f"new tasks score {held.mean():.3f}, against {number(adam.mean('few_accuracy'))}.",
+        f"new tasks score {held.mean():.3f}.",
         answer=answer,
         measured={
             **summary("accuracy_without_v1", without_v1),
@@ -201,3 +200,12 @@ def B9(runs: Runs, *, blind: float = 0.9, along: float = 0.75, enough: float = 0
         },
         gauges=gauges,
     )
+
+
+def at_each_rate(runs: Runs, untuned: Runs) -> dict[float, str]:
+    """B9's verdict with each one of Adam's rates in place of the tuned one."""
+    in_its_place = swapped("training", ADAM, EACH_RATE)
+    return {
+        rate: B9.judge(*in_its_place(runs + own)).verdict
+        for rate, own in untuned.by("rate").items()
+    }
