@@ -8,11 +8,12 @@ import torch
 from conftest import claims
 from hypothesis import given
 from hypothesis import strategies as st
-from test_claims import VERDICTS, made_up
+from test_claims import VERDICTS, made_up, published
 from tfpaper.book.sparse import frozen_body, ladder
 from tfpaper.book.sparse.parts import Deeper
 
 from tfpaper import plans, sparse
+from tfpaper.report.controls import swapped
 from tfpaper.runs.loop import Loop
 from tfpaper.runs.recipe import Inputs
 from tfpaper.runs.replay import replay
@@ -247,3 +248,13 @@ def test_a_run_of_the_earlier_ladder_is_read_and_gives_what_it_gave():
     assert {"layers.1.V", "layers.1.mlp.2.bias", "read_out", "tags"} <= set(recipe.weights())
     losses = [float(recipe.step(t)) for t in range(3)]
     assert losses == pytest.approx([0.693147, 0.690607, 0.686991], rel=1e-4)
+
+
+def test_the_published_runs_fail_each_dull_control_and_pass_each_positive_one():
+    module, every = plans.module("sparse/deeper"), published("sparse/deeper")
+    runs, slow = every.where(n=500), every.where(rate=0.003)
+    for claim in (claims.B7, claims.B8, claims.B9):
+        assert list(claim(runs).controls.values()) == [NO, NO]
+    assert claims.B7.judge(*module.scored_as("oracle")(runs)).verdict == FULL
+    assert claims.B8.judge(*swapped("training", "Adam", "none")(runs)).verdict == FULL
+    assert module.at_each_rate(runs, slow) == {0.003: FULL}
