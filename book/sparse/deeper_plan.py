@@ -19,7 +19,7 @@ from .ladder import Rung
 DESCENT, ADAM, UNTRAINED = "plain descent", "Adam", "none"
 EACH_RATE = "Adam, untuned"  # the paper's model alone, which no claim rests on
 PAPERS, POSITIONS = "the paper's", "only W₂₂ and v"
-BARE = {"layers": 1, "value": False, "mlp": False, "residual": False, "norm": False}
+BARE: dict[str, Any] = {"layers": 1, "value": False, "mlp": False, "residual": False, "norm": False}
 HELD = {"no W₁₂ or W₂₁": ("12", "21"), POSITIONS: ("11", "12", "21")}  # the blocks that stay at 0
 
 

@@ -22,7 +22,7 @@ def new_tasks(
     Their labels alternate, so that even a few examples have both.
     """
     tasks: list[Task] = []
-    labels = (-1.0) ** np.arange(size)
+    labels = np.where(np.arange(size) % 2, -1.0, 1.0)
     for rng in (stream(seed, name, index) for index in range(TASKS)):
         direction = sparse.unit_vector(d, rng)
         X, y = sparse.group_sparse(
