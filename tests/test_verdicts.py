@@ -76,7 +76,7 @@ def test_an_open_claim_says_what_is_ruled_out_and_the_seeds_that_would_settle_it
     found = claims.P8(runs)  # its leads are -0.5, 0.5 and 1.5
     needed = next(n for n in range(2, 99) if stats.t.sf(0.5 * n**0.5, n - 1) < 0.05)
     assert found.verdict == "inconclusive" and not found.notes
-    assert f"0.5; below −2.0 or above 3.0 is ruled out, and about {needed} seeds" in found.answer
+    assert f"0.5 [−2.0, 3.0], which rules out anything beyond; about {needed} seeds" in found.answer
     alone = claims.P8(runs.where(seed=0))
     assert (alone.verdict, alone.support, alone.gauges[0].interval) == (
         "not reproduced",

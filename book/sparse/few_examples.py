@@ -73,7 +73,13 @@ class FewExamplesRecipe(Sweep[FewExamples]):
         def draw(n: int, split: str, index: int = 0) -> Examples:
             rng = stream(spec.seed, f"downstream/{split}", index)
             X, y = group_sparse(
-                n, spec.D, v_star, j_star=spec.new_j_star, sigma=spec.new_sigma, margin=spec.margin, rng=rng
+                n,
+                spec.D,
+                v_star,
+                j_star=spec.new_j_star,
+                sigma=spec.new_sigma,
+                margin=spec.margin,
+                rng=rng,
             )
             return torch.as_tensor(X), torch.as_tensor(y)
 

@@ -91,9 +91,7 @@ def weighed(
     found = concluded("inconclusive", of_means)
     if shares["partly"] + shares["not reproduced"] >= ENOUGH:
         found = found.noting("it holds in part at most")
-    if doubtful := [gauge for gauge in gauges if gauge.interval]:
-        return replace(found, answer=left_open(max(doubtful, key=lambda g: g.settled_by or np.inf)))
-    return found
+    return replace(found, answer=left_open(gauges) or found.answer)
 
 
 def checked(as_printed: bool, repaired: bool = False) -> str:

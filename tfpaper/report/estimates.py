@@ -50,15 +50,11 @@ class Gauge:
             return False
         return not COMPARE[self.relation](self.interval, self.tie).any()
 
-    def figures(self, spec: str = "") -> list[str]:
-        """The value and the ends of its interval, by default to the digits that the seeds fix."""
+    def __format__(self, spec: str) -> str:
+        """The value and its interval, by default to the digits that the seeds fix."""
         numbers = [self.value, *(self.interval or ())]
         texts = [format(x, spec) for x in numbers] if spec else bounded(numbers)
-        return [re.sub("^-", "−", text) for text in texts]
-
-    def __format__(self, spec: str) -> str:
-        """The value and its interval, as an answer quotes them."""
-        value, *ends = self.figures(spec)
+        value, *ends = (re.sub("^-", "−", text) for text in texts)
         return f"{value} [{', '.join(ends)}]" if ends else value
 
     def __str__(self) -> str:
@@ -106,11 +102,13 @@ def estimate(
     return gauge
 
 
-def left_open(gauge: Gauge) -> str:
-    """The answer to a claim that is in doubt: what is ruled out, and what would settle it."""
-    value, low, high = gauge.figures()
-    seeds = f"about {gauge.settled_by}" if gauge.settled_by else f"over {MOST_SEEDS:,}"
-    return (
-        f"The {gauge.label} is {value}; below {low} or above {high} is ruled out, and {seeds} "
-        "seeds would settle it."
-    )
+def left_open(gauges: Sequence[Gauge]) -> str:
+    """The answer to a claim that is in doubt, from the first gauge that spans its threshold."""
+    for gauge in gauges:
+        if gauge.interval and gauge.interval[0] <= gauge.threshold <= gauge.interval[1]:
+            seeds = f"about {gauge.settled_by}" if gauge.settled_by else f"over {MOST_SEEDS:,}"
+            return (
+                f"The {gauge.label} is {gauge}, which rules out anything beyond; {seeds} seeds "
+                "would settle it."
+            )
+    return ""
