@@ -156,5 +156,5 @@ def results(cache):
     for path in sorted(Path(cache).glob("runs/[!.]*/record.json")):
         record = json.loads(path.read_text())
         del record["provenance"], record["checksum"]
-        found[path.parent.name] = record
+        found[path.parent.name.partition("@")[0]] = record
     return found

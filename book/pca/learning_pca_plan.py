@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from tfpaper import plugins
 from tfpaper.markdown import listing, number
 from tfpaper.plans.parameters import Count, Positive, Seeds, Several, whole
 from tfpaper.plans.plan import Plan, Planned
@@ -63,7 +62,7 @@ class LearningPlan(Plan):
             **dict(zip(names, tied if design == "tied" else plain, strict=True)),
             **{name: getattr(self, name) for name in ("N", "k", "steps", "batch_size", "n_test")},
             **{"design": design, "objective": objective, "optimiser": optimiser},
-            **{"distribution": self.distribution, "code": plugins.fingerprint(self.distribution)},
+            "distribution": self.distribution,
         }
         return Learning(seed=seed, D=D, **settings).checked(split_width=design == "plain")
 

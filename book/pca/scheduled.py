@@ -51,11 +51,3 @@ class ScheduledTrainer(Trainer):
             weight.grad = None  # so that Adam passes it by
         self.optimiser.param_groups[0]["lr"] = rate
         self.optimiser.step()
-
-    def moments(self) -> dict[str, Tensor]:
-        return super().moments() | self.momenta
-
-    def load(self, tensors: dict[str, Tensor]) -> None:
-        for name in self.momenta.keys() & tensors.keys():
-            self.momenta[name].copy_(tensors[name])
-        super().load({name: t for name, t in tensors.items() if name not in self.momenta})

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import product
 from typing import Annotated, Any, Literal
 
-from tfpaper import plans, plugins
+from tfpaper import plans
 from tfpaper.errors import ParameterError
 from tfpaper.plans.parameters import Count, ImportPath, Positive, Seeds, Several, whole
 from tfpaper.plans.plan import Plan, Planned, labelled
@@ -76,7 +76,6 @@ class Training(Plan):
             "labels_over_D": own["distribution"] == "unscaled" and not vectors,
             "start": self.first_weights,
             "attention": getattr(self, "attention", "relu"),
-            "code": plugins.fingerprint(*own.values()),
             "steps": self.steps or (vector_steps if vectors else value_steps),
             "rate": self.rate or (ELSEWHERE[0] if vectors and k > 1 else rate),
             **changes,
@@ -159,7 +158,7 @@ class Training(Plan):
     def other_readings(self, target: str, N: int, dims: Several[Count]) -> Iterator[Planned]:
         """The dimension panel under the other readings, so far as those runs are stored."""
         for reading, changes in ALL_READINGS.items():
-            if changes and not self.first_weights:
+            if changes and not {"start", *changes} & self.changed.keys():
                 runs = self.by_dimension("dimension", target, N, dims, **changes)
                 yield from labelled(runs, optional=True, panel="readings", reading=reading)
 

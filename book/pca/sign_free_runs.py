@@ -167,7 +167,9 @@ class LearningRecipe(SupervisedRecipe):
         for name, unseen in self._unseen(min(FEWER, spec.n_test)).items():
             metrics |= self._cosines(f"{name}/", unseen)
         if isinstance(model, Tied):
-            some = (torch.tensor(a[: 2 * FEWER]).float().to(self.device) for a in (X, labels))
+            some = (
+                torch.tensor(a[: 2 * FEWER]).to(self.dtype).to(self.device) for a in (X, labels)
+            )
             arrays["by_layer"] = layer_by_layer(model, *some).cpu().numpy()
         return metrics, arrays
 

@@ -57,4 +57,6 @@ class SpectraTrainer(ScheduledTrainer):
 
     def recall_best(self) -> None:
         """Go back to the weights that were kept."""
-        nn.utils.vector_to_parameters(self.best[1:].clone(), self.model.parameters())
+        nn.utils.vector_to_parameters(
+            self.best[1:].to(self._flat(), copy=True), self.model.parameters()
+        )

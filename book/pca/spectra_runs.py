@@ -1,6 +1,6 @@
 """Beyond the paper: runs that train on spectra. Real tables are read only to score them."""
 
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ from .spectra import SpectraTrainer, sines
 
 TABLES = ("iris", "wine", "breast_cancer", "diabetes", "digits")
 HELD_OUT = 1000
+TINY = {"layers": 2, "rank": 6, "batch_size": 4, "seed": 0}
 
 
 class Spectra(Spec):
@@ -80,6 +81,10 @@ class Spectra(Spec):
         channels = (self.width + 12 * self.heads) * self.layers * self.train_passes
         return 4.0 * channels * self.rank * self.batch_size
 
+    @property
+    def short(self) -> Self:
+        return self.model_copy(update=TINY | {"steps": 24})
+
     def share_of_blind_loss(self, metrics: dict[str, float]) -> float:
         return metrics["test_loss"] / metrics["unchanged_loss"]
 
@@ -113,10 +118,13 @@ class SpectraRecipe(TrainerRecipe[Spectra]):
         self.trainer = SpectraTrainer(model.to(device), spec.rate, spec.steps, spec.train_passes)
 
     @classmethod
+    def for_short_run(cls, short: Spectra) -> Self:
+        (recipe := cls(short, Inputs(), "cpu")).trainer.model.double()
+        return recipe
+
+    @classmethod
     def tiny_run_ends(cls, spec: Spectra) -> dict[str, float]:
-        tiny = {"layers": 2, "rank": 6, "steps": 10**6, "batch_size": 4, "seed": 0}
-        recipe = cls(spec.model_copy(update=tiny), Inputs(), "cpu")
-        recipe.trainer.model.double()
+        recipe = cls.for_short_run(spec.model_copy(update=TINY | {"steps": 10**6}))
         return {"last loss": [float(recipe.step(t)) for t in range(24)][-1]}
 
     @classmethod

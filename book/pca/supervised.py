@@ -18,6 +18,7 @@ from tfpaper.pca.model import Transformer
 from tfpaper.pca.training import Batches, Trainer, adam
 from tfpaper.plans.parameters import ImportPath
 from tfpaper.runs import machine
+from tfpaper.runs.checkpoints import take_over
 from tfpaper.runs.recipe import Inputs
 from tfpaper.runs.record import Arrays
 from tfpaper.runs.spec import Spec, spread
@@ -32,8 +33,9 @@ TINY |= {"model": "gpt2", "distribution": "gaussian", "code": ""}
 TINY |= {"seed": 0, "train_size": 0, "labels_over_D": False, "loss": "paper", "start": None}
 SHAPE = ("model", "layers", "heads", "width", "attention", "layer_norm")
 SIGNED = ("test_loss", "cosine", "constant/cosine", "constant/abs_cosine")
+SHORT_RUN: dict[str, Any] = {"layers": 1, "steps": 24, "batch_size": 4, "rate": 0.01}
 TINY_RUN = {"attention": "relu", "layer_norm": True, "centre": True, "precision": "float32"}
-TINY_RUN |= {"layers": 1, "steps": 24, "batch_size": 4, "rate": 0.01}
+TINY_RUN |= SHORT_RUN
 
 Distribution = Literal["gaussian", "spiked", "heavy-tailed", "unscaled"] | ImportPath
 
@@ -42,7 +44,7 @@ class Supervised(Spec):
     """A transformer that learns the top k eigenvalues or eigenvectors of N samples in D dimensions.
 
     `distribution`, `model`, `loss` and `optimiser` may be import paths. With a `start`, training
-    goes on from the weights of that run, with a new optimiser.
+    goes on from that run's weights and step, and from its optimiser's state where that is kept.
     With a `train_size`, batches come from a fixed set of that many examples, and are not fresh.
     `precision` is that of the linear layers in training. Every metric is computed in float32.
     With `labels_over_D`, the labels are the eigenvalues divided by D.
@@ -68,7 +70,7 @@ class Supervised(Spec):
     n_test: PositiveInt
     distribution: str = "gaussian"
     model: str = "gpt2"
-    code: str = ""
+    code: str = ""  # only in records of version 0.2 and before, whose keys hashed a user's file
     train_size: NonNegativeInt = 0
     precision: Literal["float32", "bfloat16"] = "float32"
     labels_over_D: bool = False
@@ -125,7 +127,6 @@ class Supervised(Spec):
 
     @property
     def earlier_steps(self) -> int:
-        """The steps behind the weights that it starts from, whose batches it does not repeat."""
         return self.start.earlier_steps + self.start.steps if self.start else 0
 
     def remarks(self, provenance: dict[str, Any]) -> list[str]:
@@ -138,6 +139,12 @@ class Supervised(Spec):
         """A run of the same kind with none of a user's code, small enough to check at once."""
         optimiser = "adam" if ":" in self.optimiser else self.optimiser
         return self.model_copy(update=TINY | {"optimiser": optimiser} | changes)
+
+    @property
+    def short(self) -> Self:
+        built_in = {"labels_over_D": self.labels_over_D, "train_size": 8 * bool(self.train_size)}
+        built_in |= {} if ":" in self.distribution else {"distribution": self.distribution}
+        return self.tiny(**SHORT_RUN, **built_in)
 
     def checked(self, *, split_width: bool = True) -> Self:
         """Refuse a k above the rank, and a width that the heads must share but cannot."""
@@ -207,13 +214,13 @@ class SupervisedRecipe(TrainerRecipe[Supervised]):
         self, spec: Supervised, inputs: Inputs, device: str, dtype: torch.dtype = torch.float32
     ) -> None:
         super().__init__(spec, inputs, device)
-        self.dtype, self.own = dtype, plugins.load(spec.code, *spec.import_paths)
+        self.dtype, self.own = dtype, plugins.load(*spec.import_paths)
         self.sampler = (data.SAMPLERS | self.own)[spec.distribution]
         self.trainer = self.make_trainer()
-        if spec.optimiser in self.own:
-            self.optimiser = self.trainer.optimiser  # so that checkpoints hold its whole state
         if inputs.weights:
             self.load(inputs.weights)
+        if spec.start and spec.start.optimiser == spec.optimiser:
+            take_over(self.trainer.optimiser, inputs)
         self.recalled: Arrays = {}
         ahead = 0 if device == "cpu" else BATCHES_AHEAD
         self.batches = Batches(self._batch, device, ahead, dtype)
@@ -236,10 +243,15 @@ class SupervisedRecipe(TrainerRecipe[Supervised]):
         return [None if name in unsure else metrics[name] for name in names]
 
     @classmethod
-    def tiny_run_ends(cls, spec: Supervised) -> dict[str, float]:
-        tiny = spec.tiny(**TINY_RUN)
-        recipe = cls(tiny, Inputs(), "cpu", torch.float64)
+    def for_short_run(cls, short: Supervised) -> Self:
+        exact = short.model_copy(update={"precision": "float32"})
+        recipe = cls(exact, Inputs(), "cpu", torch.float64)
         recipe.portable_signs = True
+        return recipe
+
+    @classmethod
+    def tiny_run_ends(cls, spec: Supervised) -> dict[str, float]:
+        recipe = cls.for_short_run(tiny := spec.tiny(**TINY_RUN))
         losses = [float(recipe.step(t)) for t in range(tiny.steps)]
         return {f"last loss of {spec.variant}": losses[-1]}
 
@@ -306,8 +318,8 @@ class SupervisedRecipe(TrainerRecipe[Supervised]):
         return self.fixed[0][chosen], self.fixed[1][chosen]
 
     def step(self, t: int) -> Tensor:
-        if self.spec.code:
-            seed_torch(self.spec.seed, "dropout", t)
+        if self.own:
+            seed_torch(self.spec.seed, "dropout", self.spec.earlier_steps + t)
         return self.trainer.step(*self.batches[t])
 
     def predictor(self) -> nn.Module:

@@ -16,6 +16,7 @@ from tfpaper.sparse import Logistic, Transformer, evaluate
 from tfpaper.sparse.data import among_noise, scale_pixels
 from tfpaper.sparse.model import Model
 from tfpaper.sparse.training import Minibatches
+from tfpaper.streams import stream
 
 from .recipes import Epochs, Examples, SparseRecipe, pass_seconds, prefixed, transformer_bytes
 
@@ -46,8 +47,9 @@ class Cifar(Epochs):
         return PIXELS
 
     @property
-    def import_paths(self) -> tuple[str, ...]:
-        return (self.model,)
+    def short(self) -> "Cifar":
+        model = "transformer" if ":" in self.model else self.model
+        return self.tiny(model=model, epochs=2, sigma=1 / 3, eta=1e-3)
 
     @property
     def dataset(self) -> str:
@@ -85,7 +87,7 @@ class CifarRecipe(SparseRecipe[Cifar]):
 
     def __init__(self, spec: Cifar, inputs: Inputs, device: str) -> None:
         super().__init__(spec, inputs, device)
-        self.model = self.new_model(spec, device)
+        self._begin(spec)
         self.train = self._embed("train")
         self.batches = Minibatches(*self.train, spec.batch_size, spec.seed)
 
@@ -94,6 +96,12 @@ class CifarRecipe(SparseRecipe[Cifar]):
         if spec.model == "logistic":
             return Logistic(PIXELS, spec.D, device=device)
         return super().new_model(spec, device)
+
+    @classmethod
+    def for_short_run(cls, short: Cifar) -> "CifarRecipe":
+        rng, sizes = stream(0, "probe"), {"train": short.n, "test": short.n_test}
+        pixels = {k: rng.integers(256, size=(n, 3, 32, 32), dtype="u1") for k, n in sizes.items()}
+        return cls(short, Inputs(pixels), "cpu")
 
     @classmethod
     def read_inputs(cls, spec: Cifar) -> Inputs:
@@ -117,7 +125,7 @@ class CifarRecipe(SparseRecipe[Cifar]):
         return self._tensor(X), self._tensor(np.repeat([1, -1], len(X) // 2))
 
     def step(self, t: int) -> Tensor:
-        return self._descend(t, *self.batches[t], self.spec.eta)
+        return self._descend(t, *self.batches[self.spec.earlier_steps + t], self.spec.eta)
 
     def observe(self, t: int) -> dict[str, float]:
         if t not in self.spec.tested:

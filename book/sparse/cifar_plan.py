@@ -10,20 +10,19 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy.stats import rankdata
 
-from tfpaper import plugins
 from tfpaper.arrays import Array
 from tfpaper.catalogue import CifarClass, cifar_variants
 from tfpaper.errors import ParameterError
 from tfpaper.markdown import number
 from tfpaper.plans.parameters import Count, Positive, Seeds, Several, whole
-from tfpaper.plans.plan import Plan, Planned
+from tfpaper.plans.plan import Planned
 from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
 from tfpaper.report.controls import altered, swapped
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
 
 from .among_noise import Cifar
-from .recipes import Attending
+from .settings import Descending
 
 PUBLISHED_VARIANT = "cifar10-jpeg"
 NO_ATTENTION = {"logistic regression on the noisy grid": swapped("model", "transformer", "noisy")}
@@ -36,7 +35,7 @@ def thumbnails() -> dict[str, NDArray[np.uint8]]:
     return {name: image.transpose(2, 0, 1) for name, image in pixels.items()}
 
 
-class CifarPlan(Plan):
+class CifarPlan(Descending):
     """Figures 5 and 6."""
 
     quick = {"train_images": 32, "test_images": 16, "epochs": 3}
@@ -52,7 +51,6 @@ class CifarPlan(Plan):
     eta: Positive
     batch_size: Count
     epochs: Count
-    model: Attending
     seeds: Seeds
 
     def check(self) -> None:
@@ -70,15 +68,17 @@ class CifarPlan(Plan):
             "sigma": self.sigma,
             "eta": self.eta,
             "batch_size": self.batch_size,
-            "epochs": self.epochs,
         }
-        code = plugins.fingerprint(self.model)
         for j_star, (seed, optional) in product(self.j_star, self.each_seed().items()):
+            if optional and "start" in self.changed:
+                continue
             grid: dict[str, Any] = {"D": self.grid**2, "j_star": j_star}
+            own = self.started(Cifar(seed=seed, epochs=self.epochs, **self.own(), **grid, **common))
+            epochs = self.epochs + own.earlier_steps // own.steps_per_epoch  # as many in all
             for label, spec in {
-                "transformer": Cifar(model=self.model, code=code, seed=seed, **grid, **common),
-                "clean": Cifar(model="logistic", seed=seed, D=1, j_star=1, **common),
-                "noisy": Cifar(model="logistic", seed=seed, **grid, **common),
+                "transformer": own,
+                "clean": Cifar(model="logistic", seed=seed, epochs=epochs, D=1, j_star=1, **common),
+                "noisy": Cifar(model="logistic", seed=seed, epochs=epochs, **grid, **common),
             }.items():
                 yield Planned(spec, {"j_star": j_star, "model": label}, optional)
 

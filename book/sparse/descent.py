@@ -28,8 +28,8 @@ class Selection(Epochs):
     model: str = "transformer"
 
     @property
-    def import_paths(self) -> tuple[str, ...]:
-        return (self.model,)
+    def short(self) -> "Selection":
+        return self.tiny(model="transformer", d=2, sigma=1.0, eta=0.1)
 
     @property
     def publish_weights(self) -> bool:
@@ -50,7 +50,7 @@ class SelectionRecipe(SparseRecipe[Selection]):
 
     def __init__(self, spec: Selection, inputs: Inputs, device: str) -> None:
         super().__init__(spec, inputs, device)
-        self.model = self.new_model(spec, device)
+        self._begin(spec)
         self.v_star = unit_vector(spec.d, stream(spec.seed, "v_star"))
         self.train, self.test = self._draw(spec.n, "train"), self._draw(spec.n_test, "test")
         self.batches = Minibatches(*self.train, spec.batch_size, spec.seed)
@@ -61,7 +61,7 @@ class SelectionRecipe(SparseRecipe[Selection]):
         return self._tensor(X), self._tensor(y)
 
     def step(self, t: int) -> Tensor:
-        return self._descend(t, *self.batches[t], self.spec.eta)
+        return self._descend(t, *self.batches[self.spec.earlier_steps + t], self.spec.eta)
 
     def observe(self, t: int) -> dict[str, float]:
         X, y = (part[: max(self.spec.batch_size, 500)] for part in self.train)

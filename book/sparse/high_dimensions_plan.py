@@ -6,23 +6,22 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from tfpaper import plugins
 from tfpaper.arrays import Array
 from tfpaper.markdown import number
 from tfpaper.plans.parameters import Count, Positive, Seeds, Several, whole
-from tfpaper.plans.plan import Plan, Planned
+from tfpaper.plans.plan import Planned
 from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
 from tfpaper.report.controls import altered, stopped_at
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
 
 from .descent import Selection
-from .recipes import Attending
+from .settings import Descending
 
 ONE_EPOCH = {"the model after one epoch": stopped_at(1)}
 
 
-class HighDimensionsPlan(Plan):
+class HighDimensionsPlan(Descending):
     """Figure 4, and a control at a step size that is stable."""
 
     quick = {"n": 256, "n_test": 128, "epochs": 20, "seeds": [0]}
@@ -36,7 +35,6 @@ class HighDimensionsPlan(Plan):
     batch_size: Count
     epochs: Count
     n_test: Count
-    model: Attending
     seeds: Seeds
     control: bool
     control_eta: Positive
@@ -46,15 +44,14 @@ class HighDimensionsPlan(Plan):
 
     def runs(self) -> Iterator[Planned]:
         names = "n", "d", "D", "sigma", "batch_size", "epochs", "n_test"
-        common = {name: getattr(self, name) for name in names}
-        common |= {"model": self.model, "code": plugins.fingerprint(self.model)}
+        common = {name: getattr(self, name) for name in names} | self.own()
         for j_star, seed in product(self.j_star, self.seeds):
             spec = Selection(seed=seed, j_star=j_star, eta=self.eta, **common)
-            yield Planned(spec, {"panel": "paper", "j_star": j_star})
+            yield Planned(self.started(spec), {"panel": "paper", "j_star": j_star})
         if self.control:
             j_star = self.j_star[0]
             spec = Selection(seed=self.seeds[0], j_star=j_star, eta=self.control_eta, **common)
-            yield Planned(spec, {"panel": "control", "j_star": j_star})
+            yield Planned(self.started(spec), {"panel": "control", "j_star": j_star})
 
 
 @claim(

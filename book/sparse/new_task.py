@@ -40,12 +40,29 @@ class Transfer(Spec):
     n_test: PositiveInt
 
     @property
-    def plugins(self) -> list[str]:
-        return self.source.plugins
+    def import_paths(self) -> tuple[str, ...]:
+        return self.source.import_paths
 
     @property
-    def reachable(self) -> bool:
-        return self.source.reachable
+    def needs(self) -> Selection | None:
+        return self.source.start
+
+    @property
+    def earlier_steps(self) -> int:
+        return self.source.earlier_steps
+
+    @property
+    def short(self) -> "Transfer":
+        few = {
+            "seed": 0,
+            "j_star": 2,
+            "sigma": 1.0,
+            "margin": 1.0,
+            "eta": 0.01,
+            "n": 8,
+            "n_test": 8,
+        }
+        return self.model_copy(update=few | {"source": self.source.short})
 
     @property
     def start(self) -> int:
@@ -82,6 +99,7 @@ class TransferRecipe(SparseRecipe[Transfer]):
         super().__init__(spec, inputs, device)
         self.source = SelectionRecipe(spec.source, inputs, device)
         self.model, weights = self.source.model, self.source.model.weights
+        self.trainer = self._trainer(spec.source, spec.eta)
         self.read_out = [
             w for name, w in weights.items() if name.split(".")[0] in ("v", "read_out")
         ]
@@ -96,6 +114,9 @@ class TransferRecipe(SparseRecipe[Transfer]):
     @classmethod
     def new_model(cls, spec: Transfer, device: str = "cpu") -> Any:
         return super().new_model(spec.source, device)
+
+    def optimisers(self) -> dict[str, Any]:
+        return super().optimisers() | {"pretraining": self.source.optimisers().get("optimiser")}
 
     def _draw(self, n: int, rng: np.random.Generator) -> Examples:
         spec, D = self.spec, self.spec.source.D

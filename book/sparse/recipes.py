@@ -1,16 +1,17 @@
 """What the group-sparse runs share: their costs, their epochs, and plain descent."""
 
 import math
-from typing import Any, Literal
+from typing import Any, Self
 
 import numpy as np
 import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
+from torch.nn.parameter import is_lazy
 
 from tfpaper import plugins
 from tfpaper.arrays import Array, moved
-from tfpaper.plans.parameters import ImportPath
+from tfpaper.runs.checkpoints import take_over
 from tfpaper.runs.recipe import Recipe, S
 from tfpaper.runs.record import Arrays
 from tfpaper.runs.spec import Spec, thinned
@@ -19,12 +20,11 @@ from tfpaper.sparse import Logistic, Transformer, descend, evaluate, mean_attent
 from tfpaper.sparse.data import group_sparse, unit_vector
 from tfpaper.sparse.metrics import value_metrics
 from tfpaper.sparse.model import Model, Wrapped
-from tfpaper.sparse.training import Minibatches
+from tfpaper.sparse.training import Minibatches, Trainer
 from tfpaper.streams import stream
 
 FLOPS = 1e11
 J_STAR = 2  # where a run does not choose it, as in the paper. The tags make all positions alike.
-Attending = Literal["transformer"] | ImportPath
 Examples = tuple[Tensor, Tensor]
 
 
@@ -49,9 +49,10 @@ def _fill(model: Model, weights: Arrays) -> None:
 
 
 class SparseRecipe(Recipe[S]):
-    """What the paper's runs share: plain descent, whose only state is the weights."""
+    """What the paper's runs share: plain descent, unless a user's `trainer` takes its place."""
 
     model: Model
+    trainer: Trainer | None = None
     tiny_run_ends_in_0_1 = {
         "last loss of Logistic": 0.33380929118229485,
         "last loss of Transformer": 0.6509914388896495,
@@ -86,10 +87,13 @@ class SparseRecipe(Recipe[S]):
     @classmethod
     def new_model(cls, spec: Any, device: str = "cpu") -> Any:
         """The paper's model at zero, or a user's at its start."""
-        if not spec.plugins:
+        if ":" not in getattr(spec, "model", ""):
             return Transformer(spec.d, spec.D, device=device)
-        make = plugins.load(spec.code, spec.model)[spec.model]
-        return Wrapped(own_module(make, (spec.d, spec.D), spec.seed, spec.model).to(device))
+        make = plugins.load(spec.model)[spec.model]
+        module = own_module(make, (spec.d, spec.D), spec.seed, spec.model)
+        if any(map(is_lazy, module.parameters())):
+            Wrapped(module)(torch.zeros(1, spec.D, spec.d))  # so that it has all of its weights
+        return Wrapped(module.to(device))
 
     @classmethod
     def trained_model(cls, spec: Any, weights: Arrays) -> Any:
@@ -106,10 +110,29 @@ class SparseRecipe(Recipe[S]):
     def _tensor(self, array: np.ndarray) -> Tensor:
         return moved(torch.as_tensor(array), self.device, torch.float32)
 
+    def _trainer(self, spec: "Epochs", eta: float) -> Trainer | None:
+        if not (own := plugins.load(spec.loss, spec.optimiser)):
+            return None
+        model: Any = self.model
+        optimiser = own.get(spec.optimiser, torch.optim.SGD)
+        return Trainer(model, eta, loss=own.get(spec.loss), optimiser=optimiser)
+
+    def _begin(self, spec: "Epochs") -> None:
+        """Make the model and any trainer, as they were left by the run that this starts from."""
+        self.model = self.new_model(spec, self.device)
+        self.trainer = self._trainer(spec, spec.eta)
+        if spec.start and self.inputs.weights:
+            self.load(self.inputs.weights)
+            if self.trainer and spec.start.optimiser == spec.optimiser:
+                take_over(self.trainer.optimiser, self.inputs)
+
+    def optimisers(self) -> dict[str, Any]:
+        return vars(self) | ({"optimiser": self.trainer.optimiser} if self.trainer else {})
+
     def _descend(self, t: int, X: Tensor, y: Tensor, eta: float) -> Tensor:
         if isinstance(self.model, Wrapped):
-            seed_torch(self.spec.seed, "dropout", t)
-        return self.model.step(X, y, eta)
+            seed_torch(self.spec.seed, "dropout", self.spec.earlier_steps + t)
+        return self.trainer.step(X, y) if self.trainer else self.model.step(X, y, eta)
 
     def _attention(self, X: Tensor, j_star: int, name: str) -> tuple[dict[str, float], Arrays]:
         """The mean attention on j*, and its matrix. They are NaN if a user's model shows none."""
@@ -130,14 +153,39 @@ class SparseRecipe(Recipe[S]):
 
 
 class Epochs(Spec):
-    """Descent over a fixed training set. Curves are sampled at the ends of epochs."""
+    """Descent over a fixed training set. Curves are sampled at the ends of epochs.
+
+    `model`, `loss` and `optimiser` may be import paths. With a `start`, training goes on from that
+    run's weights and step, and from its optimiser's state where that is kept.
+    """
 
     n: PositiveInt
     batch_size: PositiveInt
     epochs: PositiveInt
     eta: PositiveFloat
     n_test: PositiveInt
-    code: str = ""  # the hash of the file behind a user's `model`
+    code: str = ""  # only in records of version 0.2 and before, whose keys hashed a user's file
+    loss: str = "logistic"
+    optimiser: str = "descent"
+    start: "Self | None" = None
+
+    @property
+    def import_paths(self) -> tuple[str, ...]:
+        return getattr(self, "model", ""), self.loss, self.optimiser
+
+    @property
+    def needs(self) -> Self | None:
+        return self.start
+
+    @property
+    def earlier_steps(self) -> int:
+        return self.start.earlier_steps + self.start.total_steps if self.start else 0
+
+    def tiny(self, **sizes: Any) -> Self:
+        """A run of the same kind with none of a user's code, on 12 examples in 8 epochs."""
+        own = {"seed": 0, "code": "", "loss": "logistic", "optimiser": "descent", "start": None}
+        few = {"n": 12, "batch_size": 4, "epochs": 8, "n_test": 8, "D": 3, "j_star": 2}
+        return self.model_copy(update=own | few | sizes)
 
     @property
     def steps_per_epoch(self) -> int:

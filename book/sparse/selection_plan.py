@@ -9,22 +9,21 @@ from typing import Annotated
 
 import numpy as np
 
-from tfpaper import plugins
 from tfpaper.arrays import Array
 from tfpaper.markdown import number
 from tfpaper.plans.parameters import Count, Each, Positive, Seeds, whole
-from tfpaper.plans.plan import Plan, Planned
+from tfpaper.plans.plan import Planned
 from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
 from tfpaper.report.controls import stopped_at
 from tfpaper.report.results import Runs
 
 from .descent import Selection
-from .recipes import Attending
+from .settings import Descending
 
 ONE_STEP = {"the model after one step": stopped_at(1)}
 
 
-class SelectionPlan(Plan):
+class SelectionPlan(Descending):
     """Figures 1 and 2. The lists n, d and D are read side by side, one setting per position."""
 
     quick = {"steps": 60, "seeds": [0, 1]}
@@ -37,7 +36,6 @@ class SelectionPlan(Plan):
     eta: Positive
     steps: Count
     n_test: Count
-    model: Attending
     seeds: Seeds
 
     def check(self) -> None:
@@ -57,10 +55,9 @@ class SelectionPlan(Plan):
                 batch_size=n,
                 epochs=self.steps,
                 n_test=self.n_test,
-                model=self.model,
-                code=plugins.fingerprint(self.model),
+                **self.own(),
             )
-            yield Planned(spec, {"setting": f"n = {n}, d = {d}, D = {D}"})
+            yield Planned(self.started(spec), {"setting": f"n = {n}, d = {d}, D = {D}"})
 
 
 def _at_step(runs: Runs, curve: str, step: int) -> Array:

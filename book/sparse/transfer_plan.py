@@ -7,10 +7,9 @@ from typing import Annotated, Literal, get_args
 import numpy as np
 import pandas as pd
 
-from tfpaper import plugins
 from tfpaper.markdown import number
 from tfpaper.plans.parameters import Count, Each, NonNegative, Positive, Seeds, Several, real, whole
-from tfpaper.plans.plan import Plan, Planned
+from tfpaper.plans.plan import Planned
 from tfpaper.report.claims import (
     Finding,
     Gauge,
@@ -27,11 +26,11 @@ from tfpaper.report.results import Runs
 
 from .descent import Selection
 from .new_task import Transfer
-from .recipes import Attending
 from .sample_size import Learner, SampleSize
+from .settings import Descending
 
 
-class TransferPlan(Plan):
+class TransferPlan(Descending):
     """Figure 3 and Theorem 3.2. The first parameters describe the pretraining, as in Figure 1."""
 
     quick = {"steps": 60, "seeds": [0, 1], "samples": 60, "sizes": [2, 4], "limit": 64}
@@ -44,7 +43,6 @@ class TransferPlan(Plan):
     eta: Positive
     steps: Count
     n_test: Count
-    model: Attending
     seeds: Seeds
     new_j_star: Count | None
     new_sigma: Positive
@@ -82,13 +80,12 @@ class TransferPlan(Plan):
 
     def _transfer(self) -> Iterator[Planned]:
         common = {name: getattr(self, name) for name in ("j_star", "sigma", "eta", "n_test")}
-        common |= {"model": self.model, "code": plugins.fingerprint(self.model)}
+        common |= self.own()
         for (n, d, D), seed, pretrained in product(self.settings, self.seeds, (True, False)):
+            source = Selection(seed=seed, n=n, d=d, D=D, batch_size=n, epochs=self.steps, **common)
             spec = Transfer(
                 seed=seed,
-                source=Selection(
-                    seed=seed, n=n, d=d, D=D, batch_size=n, epochs=self.steps, **common
-                ),
+                source=self.started(source) if pretrained else source,
                 pretrained=pretrained,
                 j_star=self.new_j_star or self.j_star,
                 sigma=self.new_sigma,

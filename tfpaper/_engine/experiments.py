@@ -1,22 +1,27 @@
 """Runs as data: a chapter's runs as a table, and a run's trained model."""
 
+import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import product
+from itertools import islice, product
 from typing import Any
 
 import pandas as pd
 
 from tfpaper import locations, plans
 from tfpaper._engine.commands import notify, training
-from tfpaper.errors import ParameterError
+from tfpaper.errors import ParameterError, TfpaperError
 from tfpaper.plans import notebooks
 from tfpaper.plans.parameters import alternatives
 from tfpaper.plans.plan import Plan, Planned
 from tfpaper.runs import queue
+from tfpaper.runs.pins import pinned, seed_globals
 from tfpaper.runs.recipe import recipe_of
 from tfpaper.runs.record import Record
+from tfpaper.runs.sources import MissingCodeError
 from tfpaper.runs.spec import Spec
 from tfpaper.runs.stored import StoredRuns
+
+LARGEST_GRID = 10_000
 
 
 def _plan(chapter: str, given: Mapping[str, Any], options: training.Options) -> Plan:
@@ -64,11 +69,24 @@ def _point(plan: Plan, names: Iterable[str]) -> dict[str, Any]:
     return {k: v[0] if isinstance(v, tuple) and len(v) == 1 else v for k, v in values.items()}
 
 
+def _shown(plan: Plan, published: Collection[str]) -> list[Planned]:
+    """The runs that a plan asks for, and such optional ones of its panels as are published."""
+    panels = getattr(plan, "panels", None) if plan.changed else None
+    return [
+        run
+        for run in plan.runs()
+        if not run.optional
+        or (run.spec.key in published and (not panels or run.labels.get("panel") in panels))
+    ]
+
+
 def _table(
-    grid: Sequence[Plan], varied: Collection[str], records: Mapping[str, Record | None]
+    grid: Mapping[Plan, list[Planned]],
+    varied: Collection[str],
+    records: Mapping[str, Record | None],
 ) -> pd.DataFrame:
     """A row for each run at each point. A run's own value, where it differs, is in `run.NAME`."""
-    rows = [(_point(plan, varied), row) for plan in grid for row in _rows([*plan.runs()], records)]
+    rows = [(_point(plan, varied), row) for plan in grid for row in _rows(grid[plan], records)]
     table, points = pd.json_normalize([row for _, row in rows]), [point for point, _ in rows]
     for name in varied:
         values = [point[name] for point in points]
@@ -88,10 +106,14 @@ def over_grid(
     """The runs at each point of a grid of parameters. Those that are not stored are trained."""
     if "device" in varied:
         raise ParameterError("the device is no part of a run, so it cannot be varied")
+    if math.prod(map(len, varied.values())) > LARGEST_GRID:
+        raise ParameterError(f"a grid has at most {LARGEST_GRID:,} points: vary fewer values")
     points = [dict(zip(varied, values, strict=True)) for values in product(*varied.values())]
     grid = [_plan(chapter, {**given, **point}, options) for point in points]
-    runs = [run for plan in grid for run in plan.runs()]
     stored = StoredRuns(notify, published=all(plan.profile == "paper" for plan in grid))
+    published = set(stored.published.keys() if stored.published in stored.stores else ())
+    shown = {plan: _shown(plan, published) for plan in grid}
+    runs = [run for own in shown.values() for run in own]
     if options.dry_run:
         training.prepare(dict(zip(map(str, points), grid, strict=True)), options)
         return pd.DataFrame()
@@ -104,7 +126,9 @@ def over_grid(
         plans.check_memory(wanted)
     training.train(wanted, stored, options, grid[0].device)
     records |= {run.spec.key: stored.find(run.spec) for run in runs if not records[run.spec.key]}
-    return _table(grid, varied, records)
+    if lost := [spec.key for spec in wanted if not records[spec.key]]:
+        raise TfpaperError(f"{lost[0]} was changed or removed meanwhile. Give the command again.")
+    return _table(shown, varied, records)
 
 
 def results(chapter: str, /, **parameters: Any) -> pd.DataFrame:
@@ -124,8 +148,9 @@ def sweep(chapter: str, /, vary: Mapping[str, Iterable[Any]], **parameters: Any)
     """
     if twice := vary.keys() & parameters.keys():
         raise ParameterError(f"{min(twice)!r} is set twice")
+    too_many = LARGEST_GRID + 1
     varied = {
-        name: alternatives(values) if isinstance(values, str) else list(values)
+        name: alternatives(values) if isinstance(values, str) else [*islice(values, too_many)]
         for name, values in vary.items()
     }
     if not all(varied.values()):
@@ -136,32 +161,60 @@ def sweep(chapter: str, /, vary: Mapping[str, Iterable[Any]], **parameters: Any)
 def _found(key: str) -> tuple[StoredRuns, Spec, Record]:
     objections: list[str] = []
     stored = StoredRuns(objections.append)
-    spec = plans.spec_of(key)
-    if spec.live and not stored.find(spec):
+    try:
+        record = stored.find(spec := plans.spec_of(key))
+    except MissingCodeError as error:
+        raise MissingCodeError(f"{key} needs code that is absent: {error}.") from error
+    if spec.live and not record:
         training.train([spec], stored, training.Options(jobs=1), "cpu")
-    if not (record := stored.find(spec)):
+    if not (record := record or stored.find(spec)):
         raise ParameterError(" ".join(objections))
     return stored, spec, record
+
+
+def _as_stored(keys: str | Iterable[str]) -> Iterator[tuple[Record, dict[str, Any]]]:
+    """Each run's record whatever the code at hand, with its `key` and whether it is `stale`."""
+    for key in dict.fromkeys([keys] if isinstance(keys, str) else keys):
+        try:
+            yield _found(key)[2], {"key": key, "stale": False}
+        except (TfpaperError, OSError) as error:
+            if not (record := plans.newest(key)):
+                raise
+            notify(f"{error} Its numbers are given as they were stored.")
+            unknown = isinstance(error, MissingCodeError)
+            yield record, {"key": key, "stale": pd.NA if unknown else True}
+
+
+def metrics(keys: str | Iterable[str]) -> pd.DataFrame:
+    """Stored runs by key: a row for each, with its final metrics. It trains nothing again.
+
+    `stale` is true if today's code or files differ, and missing if the run's code is absent.
+    """
+    rows = [mark | {"status": run.status} | run.metrics for run, mark in _as_stored(keys)]
+    return pd.DataFrame(rows).astype({"stale": "boolean"})
 
 
 def curves(keys: str | Iterable[str]) -> pd.DataFrame:
     """Learning curves: a row for each run's `key` and sampled `step`, and a column for each curve.
 
-    `batch_loss` is the mean training loss since the row before.
+    `batch_loss` is the mean training loss since the row before, and `stale` is as in `metrics`.
+    The steps of a run with a `start` count on from that run's.
     """
     frames = []
-    for key in dict.fromkeys([keys] if isinstance(keys, str) else keys):
-        *_, record = _found(key)
-        frames.append(record.table(*record.curves).assign(key=key))
-    return pd.concat(frames, ignore_index=True)
+    for record, mark in _as_stored(keys):
+        frames.append(record.table(*record.curves).assign(**mark))
+        frames[-1]["step"] += record.provenance.get("earlier_steps", 0)
+    return pd.concat(frames, ignore_index=True).astype({"stale": "boolean"})
 
 
 def held_out(key: str) -> Any:
     """The examples on which a run was scored, as `(X, labels)`, for a metric of your own."""
     stored, spec, record = _found(key)
-    recipe = recipe_of(spec)(spec, stored.data(spec), "cpu")
-    recipe.recall(record.arrays)
-    return recipe.held_out()
+    recipe_type, data = recipe_of(spec), stored.data(spec)
+    with pinned(spec):
+        (recipe := recipe_type(spec, data, "cpu")).recall(record.arrays)
+        seed_globals(spec, "evaluate")
+        return recipe.held_out()
 
 
 def load(key: str) -> Any:
@@ -174,7 +227,8 @@ def load(key: str) -> Any:
     if record.status != "finished":
         raise ParameterError(f"{key} {record.status}, so it has no trained model")
     if record.weights:
-        return recipe_of(spec).trained_model(spec, record.weights)
+        with pinned(spec):
+            return recipe_of(spec).trained_model(spec, record.weights)
     if spec.needs and not spec.trains:
         return load(spec.needs.key)
     if stored.usable(stored.runs, spec):

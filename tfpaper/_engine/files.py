@@ -20,8 +20,11 @@ def read_json(path: Path, shape: Callable[[Any], T]) -> T:
         ) from error
 
 
-def replace(path: Path, text: str) -> None:
-    """Write a file so that, if this is stopped, it is wholly the old one or wholly the new."""
-    draft = path.with_name(f".{path.name}.new")
-    draft.write_text(text, encoding="utf-8")
-    draft.replace(path)
+def replace(path: Path, content: str | bytes) -> None:
+    """Write a file so that, if this fails, it is wholly the old one or wholly the new."""
+    draft = (path := path.resolve()).with_name(f".{path.name}.new")
+    try:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

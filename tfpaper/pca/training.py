@@ -99,18 +99,3 @@ class Trainer:
     def update(self) -> None:
         """Move the weights, given their gradients."""
         self.optimiser.step()
-
-    def moments(self) -> dict[str, Tensor]:
-        """The tensors of the optimiser's state, under names such as "adam/0/exp_avg"."""
-        state = self.optimiser.state_dict()["state"]
-        named = {f"adam/{i}/{name}": t for i, own in state.items() for name, t in own.items()}
-        return {name: value for name, value in named.items() if isinstance(value, Tensor)}
-
-    def load(self, tensors: dict[str, Tensor]) -> None:
-        """Restore the model's `state_dict`, and any `moments` that stand beside it."""
-        state: dict[int, dict[str, Tensor]] = {}
-        for key in (key for key in tensors if key.startswith("adam/")):
-            _, index, name = key.split("/")
-            state.setdefault(int(index), {})[name] = tensors[key]
-        self.model.load_state_dict({k: t for k, t in tensors.items() if not k.startswith("adam/")})
-        self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": state})

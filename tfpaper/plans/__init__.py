@@ -11,6 +11,7 @@ from tfpaper.errors import ParameterError, TfpaperError
 from tfpaper.plans import notebooks
 from tfpaper.plans.plan import Plan
 from tfpaper.runs import machine, sources
+from tfpaper.runs.record import Record
 from tfpaper.runs.spec import KINDS, Spec, restored
 from tfpaper.runs.store import Store
 
@@ -52,9 +53,10 @@ def stored_spec(described: Mapping[str, Any]) -> Spec:
     """The spec that a record describes. Each kind is known once a plan has imported it."""
     fields = dict(described)
     kind, recipe = fields.pop("kind"), fields.pop("recipe")
-    for chapter in filter(has_plan, _all_chapters()):
-        if kind in KINDS and sources.locate(KINDS[kind][0]):
-            break
+    chapters = filter(has_plan, _all_chapters())
+    while not (kind in KINDS and sources.locate(KINDS[kind][0])):
+        if (chapter := next(chapters, None)) is None:
+            raise sources.MissingCodeError(f"no chapter of this book has runs of the kind {kind}")
         module(chapter)
     try:
         spec = restored(*KINDS[kind], fields)
@@ -65,11 +67,18 @@ def stored_spec(described: Mapping[str, Any]) -> Spec:
     return spec
 
 
+def newest(key: str) -> Record | None:
+    """A run's latest record in the cache, or else its published one. It needs no code."""
+    for store in (Store(locations.cache() / "runs"), Store(locations.published())):
+        if records := list(filter(None, map(store.get, store.names(key) if key else []))):
+            return max(records, key=lambda record: record.provenance["date"])
+    return None
+
+
 def spec_of(key: str) -> Spec:
     """The run that a key names: a stored one, or one that a chapter computes live."""
-    for store in (Store(locations.cache() / "runs"), Store(locations.published())):
-        if key in store.keys() and (record := store.get(key)):  # noqa: SIM118
-            return stored_spec(record.spec)
+    if record := newest(key):
+        return stored_spec(record.spec)
     for chapter in filter(has_plan, notebooks.chapters(locations.book())):
         for run in make_plan(chapter, {}, {}).runs():
             if run.spec.live and run.spec.key == key:

@@ -1,7 +1,6 @@
 """What a chapter needs inside its kernel: its parameters as they were set, and its runs."""
 
 import os
-import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -22,7 +21,7 @@ from tfpaper.runs.record import Record
 from tfpaper.runs.spec import Spec
 from tfpaper.runs.stored import StoredRuns
 
-PAPERMILLS_CELL = re.compile(r"# Parameters(\n(\w+ = .+|[ \])}].*))+")
+PAPERMILLS_HEADING = "# Parameters\n"
 
 
 def is_plain_build() -> bool:
@@ -41,22 +40,22 @@ def show_figures_inline() -> None:
         select_figure_formats(shell, {"png"})
 
 
+def _assigned(source: str) -> set[str]:
+    with suppress(SyntaxError):
+        return set(assignments(source))
+    return set()
+
+
 def _parameter_names(executed: Iterable[str]) -> tuple[set[str], set[str]]:
-    """The names set by the last parameters cell to run, and by any that papermill put after it."""
-    in_cell: set[str] = set()
-    injected: set[str] = set()
-    previous_was_cell = False
+    """The names set by the last parameters cell to run, and by papermill's cell right after it."""
+    in_cell, injected, before = set[str](), set[str](), set[str]()
     for source in executed:
-        names: set[str] = set()
-        with suppress(SyntaxError):
-            names = set(assignments(source))
-        from_papermill = PAPERMILLS_CELL.fullmatch(source.rstrip()) and names != in_cell
-        if previous_was_cell and from_papermill:
-            injected, previous_was_cell = names, False
-            continue
-        previous_was_cell = {"profile", "device"} <= names
-        if previous_was_cell:
+        names = _assigned(source)
+        if source.startswith(PAPERMILLS_HEADING) and before is in_cell and names != in_cell:
+            injected = names
+        elif {"profile", "device"} <= names:  # every chapter has these two
             in_cell, injected = names, set()
+        before = names
     return in_cell, injected
 
 
@@ -83,6 +82,7 @@ def gather(plan: Plan, notify: Callable[[str], None]) -> Runs:
     """A plan's runs: computed live, found in a store, or trained one after another."""
     planned = list(plan.runs())
     required = [run.spec for run in planned if not run.optional]
+    asked_for = {spec.key for spec in required}
     stored = StoredRuns(notify, cache=not plan.as_published, published=plan.profile == "paper")
     if not plan.as_published:
         wanted = queue.missing([spec for spec in required if not spec.live], stored)
@@ -94,8 +94,9 @@ def gather(plan: Plan, notify: Callable[[str], None]) -> Runs:
 
     def find(spec: Spec) -> Record | None:
         if spec.live:
-            return Loop(spec, Inputs(), gpus.devices_for(spec, plan.device)[0]).advance()
-        return stored.find(spec)
+            device = gpus.devices_for(spec, plan.device)[0]
+            return Loop(spec, Inputs(), device, stored=False).advance()
+        return stored.find(spec) if spec.key in asked_for else stored.find_optional(spec)
 
     found = {spec.key: find(spec) for spec in queue.in_order(run.spec for run in planned)}
     pairs = [(run, found[run.spec.key]) for run in planned]

@@ -1,75 +1,88 @@
-"""Pairs of fingerprints that are said to give the same results, and what follows from them."""
+"""A book's history: the code that it has had, and the edits that are said to change no result."""
 
-import hashlib
 import json
 from collections.abc import Iterable
-from datetime import datetime
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock
 
 from tfpaper import locations
 from tfpaper._engine import files
 from tfpaper.runs import sources
-from tfpaper.runs.record import Record
-from tfpaper.runs.spec import Spec
+from tfpaper.runs.spec import Spec, digest
 
-FILE = "accepted.json"
-Pair = tuple[str, str]
+FILE, HAD = "accepted.json", "had.json"
+
+
+class Pair(NamedTuple):
+    """Runs of one kind that the `old` code made are good for the `new`, and not the reverse."""
+
+    old: str
+    new: str
+    kind: str = ""  # in a file of version 0.2, a pair holds for every kind
 
 
 def read(folder: Path) -> list[Pair]:
     """The pairs that are noted in a folder."""
-    return files.read_json(folder / FILE, lambda rows: [(str(old), str(new)) for old, new in rows])
+    return files.read_json(folder / FILE, lambda rows: [Pair(*map(str, row)) for row in rows])
 
 
-def note(folder: Path, pair: Pair, locks: Path) -> None:
-    """Add a pair to a folder's file, which has one on each line."""
-    with FileLock(locks / FILE):
-        lines = ",\n".join(map(json.dumps, dict.fromkeys([*read(folder), pair])))
-        files.replace(folder / FILE, f"[\n{lines}\n]\n")
+def _append(path: Path, row: Iterable[str]) -> None:
+    """Add a row to a file that has one on each line."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(locations.cache() / "locks" / path.name):
+        rows = dict.fromkeys(map(json.dumps, [*files.read_json(path, list), list(row)]))
+        files.replace(path, "[\n" + ",\n".join(rows) + "\n]\n")
 
 
-def equivalents(fingerprint: str, pairs: Iterable[Pair]) -> set[str]:
-    """All that a chain of pairs leads to. A pair with no reader's part holds beside any."""
-    links = [link for old, new in pairs for link in ((old, new), (new, old))]
-    found, waiting = set(), [fingerprint]
-    while waiting:
-        if (current := waiting.pop()) not in found:
-            found.add(current)
-            ours, plus, theirs = current.partition("+")
-            waiting += [end for start, end in links if start == current]
-            waiting += [end + plus + theirs for start, end in links if start == ours]
-    return found
+class History:
+    """What is known of the code behind a book's runs. Its own part of the cache is no other's."""
 
+    def __init__(self, *, cache: bool) -> None:
+        self.uses_cache = cache
+        self._published = read(locations.installed_records()) + read(locations.published())
+        self._pairs: dict[tuple[str, ...], list[Pair]] = {}
 
-def whole_library() -> str:
-    """A fingerprint of all of the library that a reader's recipe might import."""
-    paths = (file for part in ("pca", "sparse") for file in (locations.PACKAGE / part).glob("*.py"))
-    names = [f"tfpaper.{file.parent.name}.{file.stem}" for file in paths if file.stem[0] != "_"]
-    return sources.fingerprint(*names, "tfpaper.images")
+    def _folder(self, plugins: Iterable[str]) -> Path:
+        """Two projects may each have a mine.py, and use the same book."""
+        places = [locations.book(), *sorted(set(sources.homes(*plugins).values()))]
+        return locations.cache() / "books" / digest([str(x.resolve()) for x in places])[:16]
 
+    def pairs(self, spec: Spec) -> list[Pair]:
+        """Those that hold for a run."""
+        if (group := (spec.kind, *spec.plugins)) not in self._pairs:
+            own = {self._folder(()), self._folder(spec.plugins)} if self.uses_cache else set()
+            every = self._published + [pair for folder in own for pair in read(folder)]
+            self._pairs[group] = [pair for pair in every if pair.kind in ("", spec.kind)]
+        return self._pairs[group]
 
-def holds_from_0_1(record: Record, spec: Spec, pairs: list[Pair]) -> bool:
-    """Whether a run of a reader's code, in a record of version 0.1, is still today's.
+    def heirs(self, spec: Spec, fingerprint: str) -> set[str]:
+        """All code for which a run is good. A pair with no reader's part holds beside any."""
+        pairs, found, waiting = self.pairs(spec), set(), [fingerprint]
+        while waiting:
+            if (current := waiting.pop()) not in found:
+                found.add(current)
+                ours, plus, theirs = current.partition("+")
+                waiting += [pair.new for pair in pairs if pair.old == current]
+                waiting += [pair.new + plus + theirs for pair in pairs if pair.old == ours]
+        return found
 
-    Such a record has one fingerprint for the whole package, and a hash of the recipe's file if
-    that is the reader's. It has none for other files, so those must be older than the record.
-    """
-    if record.provenance.get("versions", {}).get("tfpaper") != "0.1.0":
-        return False
-    package, _, recipe_hash = record.provenance["source"].partition("+")
-    closure = sources.closure(*spec.modules)
-    if recipe_hash:
-        hashed = {spec.recipe_name[0]}
-        content = closure[spec.recipe_name[0]].path.read_bytes()
-        if hashlib.sha256(content).hexdigest()[:16] != recipe_hash:
-            return False
-        ours, unhashed = whole_library(), [name for name in closure if not sources.in_library(name)]
-    else:
-        hashed = set(spec.plugins)  # their hash is in the key
-        ours = sources.fingerprint(spec.recipe_name[0])
-        unhashed = [name for name in closure if not name.startswith("tfpaper.")]
-    made = datetime.fromisoformat(record.provenance["date"]).timestamp() + 1
-    older = all(closure[name].path.stat().st_mtime < made for name in set(unhashed) - hashed)
-    return older and ours in equivalents(package, pairs)
+    def accept(self, spec: Spec, old: str, new: str, *, published: bool) -> None:
+        """Note a pair: with the book, or in its part of the cache."""
+        folder = locations.published() if published else self._folder(spec.plugins)
+        _append(folder / FILE, pair := Pair(old, new, spec.kind))
+        self._published += [pair] if published else []
+        self._pairs.clear()
+
+    def had(self, spec: Spec) -> list[str]:
+        """The code with which this book has trained runs of a kind, the oldest first."""
+        rows = files.read_json(self._folder(spec.plugins) / HAD, list)
+        return [fingerprint for kind, fingerprint in rows if kind == spec.kind]
+
+    def has(self, spec: Spec, fingerprint: str) -> None:
+        """Note that this is the book's code now. A cache that is read-only goes without."""
+        if fingerprint not in self.had(spec):
+            with suppress(OSError):
+                _append(self._folder(spec.plugins) / HAD, (spec.kind, fingerprint))

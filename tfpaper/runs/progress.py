@@ -47,6 +47,13 @@ class Progress:
             self.held.add(spec.key)
             self.say(f"{spec.key} is in the hands of another command")
 
+    def unbroken(self, spec: Spec) -> None:
+        """A checkpoint would miss part of this run's state."""
+        self.say(
+            f"{spec.key} keeps state that a checkpoint misses, such as a count of steps in a plain "
+            "attribute. So it trains in one go, and starts again if it is stopped."
+        )
+
     def found(self, spec: Spec, record: Record) -> None:
         """Part or all of a run was already done."""
         with self.lock:

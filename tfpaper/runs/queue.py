@@ -24,13 +24,26 @@ def in_order(specs: Iterable[Spec]) -> list[Spec]:
 
 
 def missing(specs: Iterable[Spec], stored: StoredRuns, *, fresh: bool = False) -> list[Spec]:
-    """The runs that must train. Their data are read now, so that a fault shows before any does."""
-    wanted: list[Spec] = []
-    for spec in in_order(specs):
-        if fresh or spec.needs in wanted or not stored.find(spec, wait=False):
+    """The runs that must train, with any that they start from.
+
+    Their code and data are read now, so that a fault shows before any training does.
+    """
+    wanted: dict[str, Spec] = {}
+
+    def look_for(spec: Spec, *, fresh: bool) -> None:
+        if spec.key in wanted:
+            return
+        restarted = spec.needs is not None and spec.needs.key in wanted
+        if fresh or restarted or not stored.find(spec, wait=False):
+            if spec.needs:
+                look_for(spec.needs, fresh=False)
+            stored.fingerprint(spec)
             stored.data(spec)
-            wanted.append(spec)
-    return wanted
+            wanted[spec.key] = spec
+
+    for spec in in_order(specs):
+        look_for(spec, fresh=fresh)
+    return list(wanted.values())
 
 
 def train(
@@ -55,6 +68,9 @@ def train(
             record = worker(
                 Slice(spec, stored.fingerprint(spec), run.inputs, record, seconds, device)
             )
+            if record.provenance.get("resumes") is False and record.status == "running":
+                progress.unbroken(spec)
+                continue
             run.save(record)
             progress.trained(spec, record)
             size = sum(array.nbytes for array in record.weights.values())

@@ -24,6 +24,7 @@ class Inputs:
     fingerprint: str | None = None
     weights: Arrays = field(default_factory=dict)
     provenance: dict[str, Any] = field(default_factory=dict)  # of the run behind those weights
+    optimiser: Arrays = field(default_factory=dict)  # the state in which that run left its own
 
 
 class Recipe(ABC, Generic[S]):
@@ -56,6 +57,11 @@ class Recipe(ABC, Generic[S]):
         return {}
 
     @classmethod
+    def for_short_run(cls, short: S) -> "Recipe[S]":
+        """The recipe of a spec's `short` run. It needs no data set, and ends alike on any CPU."""
+        return cls(short, Inputs(), "cpu")
+
+    @classmethod
     def trained_model(cls, spec: S, weights: Arrays) -> Any:
         """What `tfpaper.load` returns for a finished run."""
         return weights
@@ -74,6 +80,10 @@ class Recipe(ABC, Generic[S]):
 
     def recall(self, arrays: Arrays) -> None:
         """Before a replay, take from a record's arrays the `choices` that its machine made."""
+
+    def optimisers(self) -> dict[str, Any]:
+        """Where a checkpoint looks for torch's optimisers and schedulers: in the attributes."""
+        return vars(self)
 
     @abstractmethod
     def step(self, t: int) -> SupportsFloat:

@@ -6,11 +6,13 @@ import math
 import os
 from dataclasses import dataclass, field
 from itertools import count, takewhile
+from operator import methodcaller
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic_core import to_json
 from safetensors import numpy as safetensors
 
 from tfpaper.errors import DamagedError, TfpaperError
@@ -37,6 +39,7 @@ class Record:
     provenance: dict[str, Any] = field(default_factory=dict)
     arrays: Arrays = field(default_factory=dict, repr=False)
     weights: Arrays = field(default_factory=dict, repr=False)
+    optimiser: Arrays = field(default_factory=dict, repr=False)  # for a run that starts from it
 
     @property
     def key(self) -> str:
@@ -63,7 +66,7 @@ class Record:
     def as_json(self) -> dict[str, Any]:
         """All but the arrays, with null for NaN and infinity."""
         body = {name: value for name, value in vars(self).items() if name not in _ARRAY_FIELDS}
-        return {name: strict_json(value) for name, value in body.items()}
+        return dict(strict_json(body))
 
 
 def by_rank(metrics: dict[str, float], name: str) -> list[float]:
@@ -72,18 +75,12 @@ def by_rank(metrics: dict[str, float], name: str) -> list[float]:
     return [metrics[numbered] for numbered in names]
 
 
-_ARRAY_FIELDS = ("arrays", "weights")
+_ARRAY_FIELDS = ("arrays", "weights", "optimiser")
 
 
 def strict_json(value: Any) -> Any:
     """A copy that any JSON reader accepts: NumPy's types made plain, and null for NaN."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {name: strict_json(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [strict_json(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    return json.loads(to_json(value, inf_nan_mode="null", fallback=methodcaller("tolist")))
 
 
 def _with_nan(value: Any) -> Any:
@@ -136,6 +133,6 @@ def read(folder: Path) -> Record:
         raise DamagedError(f"{folder}: {Path(error.filename).name} is missing") from error
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise DamagedError(f"{folder}: record.json is not a record ({error})") from error
-    if record.key != folder.name:
+    if record.key != folder.name.partition("@")[0]:
         raise DamagedError(f"{folder} holds another run, {record.key}")
     return record

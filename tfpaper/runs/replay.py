@@ -3,8 +3,9 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from tfpaper.runs import machine
-from tfpaper.runs.recipe import Inputs, Recipe, recipe_of
+from tfpaper.runs import reads
+from tfpaper.runs.pins import pinned, seed_globals
+from tfpaper.runs.recipe import Inputs, recipe_of
 from tfpaper.runs.record import Record
 from tfpaper.runs.spec import Spec
 
@@ -32,39 +33,62 @@ def _numbered(label: str, values: Sequence[float | None]) -> dict[str, float]:
     return {f"{label} {i}": value for i, value in enumerate(values, 1) if value is not None}
 
 
-def _without_data(record: Record, spec: Spec, recipe_type: type[Recipe]) -> list[str]:
-    now = recipe_type.reference_outputs(spec)
-    unsure = {index for index, value in enumerate(now) if value is None}
-    stored = [None if index in unsure else value for index, value in enumerate(record.probe)]
-    label = "reference output"
-    found = differences(_numbered(label, stored), _numbered(label, now), LOSS_TOLERANCE)
-    ends = recipe_type.tiny_run_ends(spec)
-    before = record.provenance.get("long_probe", recipe_type.tiny_run_ends_in_0_1)
-    compared = {name: before[name] for name in ends if name in before}
-    return found + differences(compared, ends, LONG_TOLERANCE, slack=0)
+class TinyChecks:
+    """The checks on tiny models. Each is computed once for all runs of one kind and variant."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, tuple[Sequence[float | None], dict[str, float], dict[str, float]]]
+        self._known = {}
+
+    def differences(self, record: Record, spec: Spec) -> list[str]:
+        """How today's tiny models disagree with those that a record holds."""
+        if (variant := (spec.short or spec).key) not in self._known:
+            kind = recipe_of(spec)
+            with pinned(spec):
+                outputs, ends = kind.reference_outputs(spec), kind.tiny_run_ends(spec)
+            self._known[variant] = outputs, ends, kind.tiny_run_ends_in_0_1
+        now, ends, stand_ins = self._known[variant]
+        unsure = {index for index, value in enumerate(now) if value is None}
+        stored = [None if index in unsure else value for index, value in enumerate(record.probe)]
+        label = "reference output"
+        found = differences(_numbered(label, stored), _numbered(label, now), LOSS_TOLERANCE)
+        before = record.provenance.get("long_probe", stand_ins)
+        compared = {name: before[name] for name in ends if name in before}
+        return found + differences(compared, ends, LONG_TOLERANCE, slack=0)
 
 
-def replay(record: Record, spec: Spec, inputs: Inputs | None) -> list[str]:
+def replay(
+    record: Record,
+    spec: Spec,
+    inputs: Inputs | None,
+    tiny: TinyChecks | None = None,
+    *,
+    final_metrics: bool = True,
+) -> list[str]:
     """How today's code disagrees with a record. With no `inputs`, it checks tiny models."""
     import torch
 
     if inputs is not None and inputs.fingerprint != record.provenance["data"]:
         return ["it was made from other data or weights than those at hand"]
-    with machine.repeatable():
-        recipe_type = recipe_of(spec)
-        if (found := _without_data(record, spec, recipe_type)) or inputs is None:
-            return found
-        recipe, stored = recipe_type(spec, inputs, "cpu"), record.first_losses[: spec.replayed]
-        recipe.recall(record.arrays)
-        torch.manual_seed(0)
-        losses = [float(recipe.step(t)) for t in range(len(stored))]
+    if (found := (tiny or TinyChecks()).differences(record, spec)) or inputs is None:
+        return found
+    recipe_type, stored, losses = recipe_of(spec), record.first_losses[: spec.replayed], []
+    with pinned(spec) as opened:
+        (recipe := recipe_type(spec, inputs, "cpu")).recall(record.arrays)
+        for t in range(len(stored)):
+            seed_globals(spec, spec.earlier_steps + t)
+            losses.append(float(recipe.step(t)))
         unused = torch.Generator().manual_seed(torch.initial_seed()).get_state()
         if record.provenance["device"] != "cpu" and not torch.get_rng_state().equal(unused):
             stored = []  # the steps drew numbers, as dropout does, and each device has its own
         found = differences(
             _numbered("loss", stored), _numbered("loss", losses), LOSS_TOLERANCE, spec.slack
         )
-        if found or record.status != "finished" or not record.weights:
-            return found
-        recipe.load(record.weights)
-        return differences(record.metrics, recipe.evaluate()[0], METRIC_TOLERANCE, spec.slack)
+        if not found and final_metrics and record.status == "finished" and record.weights:
+            recipe.load(record.weights)
+            seed_globals(spec, "evaluate")
+            found = differences(record.metrics, recipe.evaluate()[0], METRIC_TOLERANCE, spec.slack)
+    # A record of an earlier version lists no reads, so it must have none.
+    known = record.provenance.get("reads")
+    unknown = reads.so_far(spec, None if known is None else opened).keys() - (known or {}).keys()
+    return found + [f"its record says nothing of {reads.shown(x)}" for x in sorted(unknown)]

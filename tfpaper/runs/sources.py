@@ -2,8 +2,11 @@
 
 import ast
 import hashlib
+import os
+import runpy
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,27 +16,43 @@ from importlib.util import cache_from_source, find_spec, resolve_name
 from itertools import accumulate
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import psutil
 
 import tfpaper
 from tfpaper import book, locations
 from tfpaper.errors import ParameterError, TfpaperError
+from tfpaper.runs import watching
 from tfpaper.runs.normal_form import code_digest
 
 BOOK = "tfpaper.book."
 LIBRARY = ("arrays", "catalogue", "estimators", "images", "pca", "sparse", "streams")
+# A run's record gives their versions. They are too large to follow, even if a parameter names one.
+FOUNDATIONS = {"numpy", "pydantic", "scipy", "sklearn", "torch", "torchvision"}
 
-_in_memory: dict[str, str] = {}  # the digest of each module, as this process imported it
+_in_memory: dict[str, str] = {}  # the `state` of each module, as this process imported it
+
+
+class MissingCodeError(ParameterError):
+    """A module that a run needs is not on this machine."""
 
 
 @dataclass(frozen=True)
 class Source:
-    """A module's file, the digest of its code, and the names that it imports."""
+    """What can be read from a module's file."""
 
     path: Path
     digest: str
     imports: tuple[str, ...]
+    computed_imports: tuple[str, ...]  # its strings, if it imports by name
+    variables: tuple[str, ...]  # its strings, if it reads the environment
+    constants: dict[str, Any]  # the names that it sets once, to a literal
+
+    @property
+    def state(self) -> str:
+        """All that importing it now would depend on, but for the files that it opens."""
+        return repr([self.digest, *map(os.environ.get, self.variables)])
 
 
 def _imported_names(tree: ast.Module, package: str) -> Iterator[str]:
@@ -47,13 +66,36 @@ def _imported_names(tree: ast.Module, package: str) -> Iterator[str]:
                 yield from (f"{base}.{alias.name}" for alias in node.names)
 
 
+def _constants(tree: ast.Module) -> Iterator[tuple[str, Any]]:
+    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
+    times = Counter(name.id for name in names if isinstance(name.ctx, ast.Store))
+    for node in tree.body:
+        match node:
+            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
+                with suppress(ValueError, TypeError):
+                    # What starts empty is there to be filled.
+                    if value and times[name] == 1 and ast.literal_eval(value) not in ([], {}):
+                        yield name, ast.literal_eval(value)
+
+
 @cache
 def _parsed(path: Path, content: bytes, package: str) -> Source:
     try:
         tree = ast.parse(content, path)
     except (SyntaxError, ValueError) as error:
         raise ParameterError(f"cannot import {path}: {error}") from error
-    return Source(path, code_digest(tree), tuple(_imported_names(tree, package)))
+    nodes = list(ast.walk(tree))
+    used = {getattr(node, "attr", None) or getattr(node, "id", None) for node in nodes}
+    texts = (node.value for node in nodes if isinstance(node, ast.Constant))
+    words = tuple(x for x in texts if isinstance(x, str) and x.replace(".", "_").isidentifier())
+    return Source(
+        path,
+        code_digest(tree),
+        tuple(_imported_names(tree, package)),
+        words if used & {"import_module", "__import__"} else (),
+        words if used & {"environ", "getenv"} else (),
+        dict(_constants(tree)),
+    )
 
 
 def read(name: str, path: Path) -> Source:
@@ -91,11 +133,27 @@ def locate(name: str) -> Path | None:
     return next(filter(Path.is_file, files), None)
 
 
-def _is_foreign(name: str, path: Path) -> bool:
-    """Whether a module is Python's, or that of another installed package."""
+def _is_basic(name: str) -> bool:
+    """Whether a module is Python's, or part of one of the `FOUNDATIONS`."""
     top = name.partition(".")[0]
-    installed = bool({"site-packages", "dist-packages"} & set(path.parts))
-    return top != "tfpaper" and (installed or top in sys.stdlib_module_names)
+    return top in FOUNDATIONS or top in sys.stdlib_module_names
+
+
+def home(name: str, path: Path) -> Path:
+    """The folder from which a module is imported. For one of the book, the folder that it is in."""
+    depth = name.count(".") + (path.stem == "__init__")
+    return path.parent if name.startswith(BOOK) else path.parents[depth]
+
+
+def homes(*roots: str) -> dict[str, Path]:
+    """The `home` of each of some modules that a run cannot do without."""
+    found = {}
+    for name in (name for name in roots if not _is_basic(name) and not in_library(name)):
+        if path := locate(name):
+            found[name] = home(name, path)
+        elif not name.startswith("tfpaper.") and name not in sys.modules:
+            raise MissingCodeError(f"there is no module {name} here or among those installed")
+    return found
 
 
 def _through_parent(name: str) -> list[str]:
@@ -108,16 +166,50 @@ def _through_parent(name: str) -> list[str]:
 
 
 def closure(*roots: str) -> dict[str, Source]:
-    """Some modules, and all that they import from the library, the book and the reader's files."""
+    """Some modules, and all that they import from the library, the book and the files beside them.
+
+    The packages of the `roots` are followed even if they are installed.
+    """
     found, seen, waiting = {}, {""}, list(roots)
+    packages, near = {name.partition(".")[0] for name in roots}, homes(*roots)
+    folders = {locations.caller(), *near.values()}
     while waiting:
-        if (name := waiting.pop()) in seen:
+        if (name := waiting.pop()) in seen or _is_basic(name):
             continue
         seen.add(name)
         waiting += _through_parent(name)
-        if (path := locate(name)) and not _is_foreign(name, path):
+        if not (path := locate(name)):
+            continue
+        if name.partition(".")[0] in {"tfpaper", *packages} or (
+            home(name, path) in folders and not watching.installed(path)
+        ):
             found[name] = read(name, path)
             waiting += found[name].imports
+    return found
+
+
+def _file_of(name: str) -> Path | None:
+    file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
+    return Path(file).absolute() if isinstance(file, str) and file.endswith(".py") else None
+
+
+def loaded(*roots: str) -> dict[str, Source]:
+    """The `closure`, with the reader's further modules that it has loaded, wherever they lie."""
+    found = closure(*roots)
+    waiting = [source for name, source in found.items() if not in_library(name)]
+    while waiting:
+        source = waiting.pop()
+        names = [*source.imports, *source.computed_imports]
+        names += [name.rpartition(".")[0] for name in source.imports]
+        code = {x.absolute() for x in watching.opened.get(source.path, ()) if x.suffix == ".py"}
+        if unnamed := code - {known.path for known in found.values()}:
+            names += [name for name in list(sys.modules) if _file_of(name) in unnamed]
+        for name in names:
+            if name in found or name.startswith("tfpaper.") or _is_basic(name):
+                continue
+            if (path := _file_of(name)) and path.is_file() and watching.is_readers(path):
+                found[name] = read(name, path)
+                waiting.append(found[name])
     return found
 
 
@@ -134,44 +226,70 @@ def fingerprint(*roots: str) -> str:
 
 
 def _outdated(name: str, source: Source) -> bool:
-    """Whether this process holds a module, and it may differ from its file."""
+    """Whether this process holds a module, and importing it again might give another."""
     if name not in sys.modules:
         return False
+    files = watching.opened.get(source.path, {})
+    if any(watching.digest(path) != then for path, then in list(files.items())):
+        return True
+    if not source.path.samefile(sys.modules[name].__file__ or source.path):
+        return True
     if name in _in_memory:
-        return _in_memory[name] != source.digest
+        return _in_memory[name] != source.state
     # Someone else imported it, at some time since. A process's start is known only roughly.
     since = tfpaper.IMPORTED if name.startswith("tfpaper.") else psutil.Process().create_time() - 2
-    elsewhere = not source.path.samefile(sys.modules[name].__file__ or source.path)
-    return elsewhere or since < source.path.stat().st_mtime <= time.time()
+    paths = (locations.caller() / path for path in (source.path, *files))
+    return any(since < path.stat().st_mtime <= time.time() for path in paths if path.exists())
+
+
+def _see_what_it_opened(name: str, source: Source) -> None:
+    """Execute a module once more, if the reader imported it while nothing was watching."""
+    unseen = name in sys.modules and name not in _in_memory and source.path not in watching.opened
+    if unseen and not name.startswith("tfpaper."):
+        with suppress(Exception), watching.watched():
+            runpy.run_path(str(source.path), run_name=name)
 
 
 def imported(name: str) -> ModuleType:
     """A module as its files are now. After an edit, `import` would give the earlier version."""
     book.__path__[:] = locations.modules()
-    sources = closure(name)
+    if not name.startswith("tfpaper."):
+        for folder in homes(name).values():
+            watching.named |= {folder / (top := name.partition(".")[0]), folder / f"{top}.py"}
+    sources = loaded(name)
+    for module, source in sources.items():
+        _see_what_it_opened(module, source)
     outdated = [module for module, source in sources.items() if _outdated(module, source)]
     if edited := next(filter(in_library, outdated), None):
         raise TfpaperError(
             f"{sources[edited].path} was edited after this process imported it. "
             "Restart the kernel or the worker, or give the command again."
         )
-    for module in outdated:  # Python trusts its compiled copy within the second of an edit
-        with suppress(OSError):
-            Path(cache_from_source(str(sources[module].path))).unlink()
     if outdated:
         _forget({module for module in (*_in_memory, *sources) if not in_library(module)})
-    if name not in sys.modules:
+    if new := name not in sys.modules:
         invalidate_caches()
-    _in_memory.update({module: source.digest for module, source in sources.items()})
     try:
-        return import_module(name)
+        with watching.watched():
+            found = import_module(name)
     except Exception as error:
         raise ParameterError(f"cannot import {locate(name) or name}: {error!r}") from error
+    finally:
+        for module, source in (sources | loaded(name) if new else sources).items():
+            if module in sys.modules:
+                _in_memory.setdefault(module, source.state)
+    return found
 
 
 def _forget(names: set[str]) -> None:
     for name in names:
         _in_memory.pop(name, None)
+        if path := _file_of(name):
+            watching.opened.pop(path, None)
+            with suppress(OSError):  # Python trusts its compiled copy within the second of an edit
+                compiled = Path(cache_from_source(str(path)))
+                if compiled.stat().st_mtime < path.stat().st_mtime + 2:
+                    compiled.unlink()
         parent, _, child = name.rpartition(".")
         if sys.modules.pop(name, None) and parent in sys.modules:
             vars(sys.modules[parent]).pop(child, None)

@@ -73,7 +73,12 @@ class Spec(BaseModel):
     @property
     def training_steps(self) -> int | None:
         """The optimiser's steps behind each result, which a step of the run need not be one of."""
-        return self.total_steps
+        return self.earlier_steps + self.total_steps
+
+    @property
+    def earlier_steps(self) -> int:
+        """The steps behind the weights that it starts from. It counts on from there."""
+        return 0
 
     @property
     def replayed(self) -> int:
@@ -123,7 +128,7 @@ class Spec(BaseModel):
     @property
     def live(self) -> bool:
         """Whether a chapter computes this run on the spot, with no record kept."""
-        return not self.always_recorded and self.dataset is None and self.brief
+        return self.brief and not (self.always_recorded or self.dataset or self.needs)
 
     @property
     def recipe_name(self) -> tuple[str, str]:
@@ -133,7 +138,7 @@ class Spec(BaseModel):
 
     @property
     def import_paths(self) -> tuple[str, ...]:
-        """The fields that may name a user's code. A field `code` then holds their files' hash."""
+        """The fields that may name a user's code."""
         return ()
 
     @property
@@ -142,10 +147,13 @@ class Spec(BaseModel):
         return plugins.modules(*self.import_paths) + (self.needs.plugins if self.needs else [])
 
     @property
-    def reachable(self) -> bool:
-        """Whether a plan could still ask for this run, whose key may hold the hash of a file."""
-        same_files = plugins.fingerprint(*self.import_paths) == getattr(self, "code", "")
-        return (same_files or not self.import_paths) and (not self.needs or self.needs.reachable)
+    def short(self) -> "Spec | None":
+        """A tiny run of the same kind and variant, with none of a user's code, if there is one.
+
+        `tfpaper accept` compares it from start to end. Runs that have the same one must also have
+        the same `reference_outputs` and `tiny_run_ends`, which are then checked once for all.
+        """
+        return None
 
     @property
     def modules(self) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """A folder of records, in which a record is either whole or absent."""
 
+import os
 import shutil
 import time
 from pathlib import Path
@@ -9,33 +10,46 @@ from tfpaper.runs.record import Record, read, write
 
 
 class Store:
-    """Records by key. Writers of one key must take turns: `StoredRuns` sees to that."""
+    """Records by name. Writers of one name must take turns: `StoredRuns` sees to that.
+
+    A name is a run's key or, where its versions lie side by side, `KEY@VERSION`.
+    """
 
     def __init__(self, root: Path) -> None:
         self.root = root
 
+    def names(self, key: str = "") -> list[str]:
+        """The names of all records here, or of one run's."""
+        try:
+            with os.scandir(self.root) as listed:
+                entries = [entry.name for entry in listed if key in entry.name and entry.is_dir()]
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        # A writer may have died between its two renames.
+        found = {name[1:-4] if name.endswith(".old") else name for name in entries}
+        return sorted(x for x in found if x[:1] != "." and key in ("", x.partition("@")[0]))
+
     def keys(self) -> list[str]:
-        """The keys of all records here."""
-        folders = self.root.glob("[!.]*")
-        return sorted(folder.name for folder in folders if folder.is_dir())
+        """The keys of all runs here."""
+        return sorted({name.partition("@")[0] for name in self.names()})
 
-    def _paths(self, key: str) -> tuple[Path, Path, Path]:
-        return self.root / key, self.root / f".{key}.new", self.root / f".{key}.old"
+    def _paths(self, name: str) -> tuple[Path, Path, Path]:
+        return self.root / name, self.root / f".{name}.new", self.root / f".{name}.old"
 
-    def __contains__(self, key: str) -> bool:
-        path, _, old = self._paths(key)
+    def __contains__(self, name: str) -> bool:
+        path, _, old = self._paths(name)
         return path.exists() or old.exists()
 
-    def get(self, key: str) -> Record | None:
+    def get(self, name: str) -> Record | None:
         """The record, or None. A damaged one raises `DamagedError`."""
-        path, _, old = self._paths(key)
+        path, _, old = self._paths(name)
         if not path.exists() and old.exists():  # a writer died between its two renames
             old.rename(path)
         return read(path) if path.exists() else None
 
-    def put(self, record: Record) -> None:
+    def put(self, record: Record, name: str = "") -> None:
         """Store a record. If that fails, the one it would have replaced is still there."""
-        path, new, old = self._paths(record.key)
+        path, new, old = self._paths(name or record.key)
         shutil.rmtree(new, ignore_errors=True)
         try:
             new.mkdir(parents=True)
@@ -52,15 +66,15 @@ class Store:
             ) from error
         shutil.rmtree(old, ignore_errors=True)
 
-    def remove(self, key: str) -> None:
+    def remove(self, name: str) -> None:
         """Delete a record, if there is one."""
-        path, new, old = self._paths(key)
+        path, new, old = self._paths(name)
         for leftover in (new, old):
             shutil.rmtree(leftover, ignore_errors=True)
         if path.exists():
             shutil.rmtree(path.rename(new))
 
-    def set_aside(self, key: str, folder: Path) -> Path:
+    def set_aside(self, name: str, folder: Path) -> Path:
         """Move a record out of the store, and return where it went."""
         folder.mkdir(parents=True, exist_ok=True)
-        return Path(shutil.move(self.root / key, folder / f"{key}.{time.time_ns()}"))
+        return Path(shutil.move(self.root / name, folder / f"{name}.{time.time_ns()}"))

@@ -1,22 +1,16 @@
-"""Recipes for torch models, and the saving of whatever optimisers any recipe holds."""
+"""Recipes for torch models."""
 
-import json
 from abc import abstractmethod
-from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
-from torch.optim.lr_scheduler import LRScheduler
 
-from tfpaper.errors import ParameterError, TfpaperError
+from tfpaper.errors import ParameterError
 from tfpaper.runs.recipe import Inputs, Recipe, S
 from tfpaper.runs.record import Arrays
 from tfpaper.streams import stream
-
-KEPT = "kept/"  # the start of the names under which a checkpoint holds optimisers
 
 
 def seed_torch(seed: int, name: str, index: int = 0) -> None:
@@ -40,51 +34,6 @@ def copies(tensors: dict[str, Tensor]) -> Arrays:
 def tensors(arrays: Arrays) -> dict[str, Tensor]:
     """The reverse of `copies`."""
     return {name: torch.tensor(array) for name, array in arrays.items()}
-
-
-def _optimisers(recipe: Recipe) -> Iterator[tuple[str, Optimizer | LRScheduler]]:
-    for name, value in vars(recipe).items():
-        if isinstance(value, Optimizer | LRScheduler):
-            yield KEPT + name, value
-
-
-def _packed(value: Any, name: str, arrays: Arrays) -> Any:
-    """A state as JSON, with its tensors put among the `arrays`."""
-    if isinstance(value, Tensor):
-        arrays |= copies({name: value})
-        return {"tensor": name}
-    if isinstance(value, dict):
-        return {"items": [[k, _packed(v, f"{name}/{k}", arrays)] for k, v in value.items()]}
-    if isinstance(value, list | tuple):
-        return [_packed(item, f"{name}/{index}", arrays) for index, item in enumerate(value)]
-    if isinstance(value, bool | int | float | str | None):
-        return value
-    raise TfpaperError(f"cannot save {name.removeprefix(KEPT)}, which is a {type(value).__name__}")
-
-
-def _unpacked(value: Any, arrays: Arrays) -> Any:
-    if isinstance(value, dict) and "tensor" in value:
-        return torch.tensor(arrays[value["tensor"]])
-    if isinstance(value, dict):
-        return {key: _unpacked(item, arrays) for key, item in value["items"]}
-    return [_unpacked(item, arrays) for item in value] if isinstance(value, list) else value
-
-
-def checkpoint(recipe: Recipe) -> Arrays:
-    """A recipe's own state, with that of each optimiser and scheduler among its attributes."""
-    arrays = dict(recipe.state())
-    for name, optimiser in _optimisers(recipe):
-        outline = json.dumps(_packed(optimiser.state_dict(), name, arrays))
-        arrays[name] = np.frombuffer(outline.encode(), np.uint8)
-    return arrays
-
-
-def resume(recipe: Recipe, arrays: Arrays) -> None:
-    """Continue from a `checkpoint`."""
-    recipe.load({name: array for name, array in arrays.items() if not name.startswith(KEPT)})
-    for name, optimiser in _optimisers(recipe):
-        if name in arrays:
-            optimiser.load_state_dict(_unpacked(json.loads(arrays[name].tobytes()), arrays))
 
 
 class TorchRecipe(Recipe[S]):
@@ -138,15 +87,21 @@ class TorchRecipe(Recipe[S]):
 
 
 class TrainerRecipe(Recipe[S]):
-    """A run whose state is that of a trainer, which has a `model`, `moments` and `load`."""
+    """A run whose state is that of a trainer: its `model`, its `optimiser` and any `momenta`."""
 
     trainer: Any
+
+    def optimisers(self) -> dict[str, Any]:
+        return vars(self) | {"optimiser": self.trainer.optimiser}
 
     def weights(self) -> Arrays:
         return copies(self.trainer.model.state_dict())
 
     def state(self) -> Arrays:
-        return self.weights() | copies(self.trainer.moments())
+        return self.weights() | copies(getattr(self.trainer, "momenta", {}))
 
     def load(self, state: Arrays) -> None:
-        self.trainer.load(tensors(state))
+        weights, momenta = tensors(state), getattr(self.trainer, "momenta", {})
+        for name in momenta.keys() & weights.keys():
+            momenta[name].copy_(weights.pop(name))
+        self.trainer.model.load_state_dict(weights)

@@ -9,22 +9,25 @@ import multiprocessing
 import os
 import signal
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
 from tfpaper.errors import OUT_OF_MEMORY, ShortOfMemoryError, TfpaperError, out_of_memory
 from tfpaper.runs import gpus
 from tfpaper.runs.loop import Loop
+from tfpaper.runs.progress import duration
 from tfpaper.runs.recipe import Inputs
 from tfpaper.runs.record import Record
 from tfpaper.runs.spec import Spec
 
 WAIT_FOR_WORKERS_SECONDS = 600
+POLL_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -131,6 +134,18 @@ def cluster(
     except (OSError, ValueError) as error:
         raise TfpaperError(f"no Dask scheduler answers at {address}: {error}") from error
 
+    waiting = threading.Lock()  # one thread waits for all
+
+    def wait_for_a_worker(lack: str) -> None:
+        with waiting:
+            deadline = time.monotonic() + WAIT_FOR_WORKERS_SECONDS
+            if not client.nthreads():
+                notify(f"{lack} Waiting {duration(WAIT_FOR_WORKERS_SECONDS)} for one to join.")
+            while not client.nthreads():
+                if time.monotonic() > deadline:
+                    raise TfpaperError(f"{lack} The same command goes on from any checkpoints.")
+                time.sleep(0.2)
+
     def worker(slot: int, work: Slice) -> Record:
         try:
             present = sorted(client.nthreads())
@@ -140,6 +155,11 @@ def cluster(
                 workers=[present[slot % len(present)]] if present else None,
                 allow_other_workers=bool(present),
             )
+            while not future.done():
+                with suppress(TimeoutError):
+                    future.exception(timeout=POLL_SECONDS)
+                if not future.done():
+                    wait_for_a_worker(f"All workers of the Dask scheduler at {address} have gone.")
             record: Record = future.result()
         except KilledWorker as error:
             raise TfpaperError(f"{work.spec.key} killed each worker that tried it") from error
@@ -154,10 +174,5 @@ def cluster(
 
     with client, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")  # checkpoints travel by design
-        if not client.nthreads():
-            notify(f"Waiting for a worker to join {address}.")
-            try:
-                client.wait_for_workers(1, timeout=WAIT_FOR_WORKERS_SECONDS)
-            except TimeoutError as error:
-                raise TfpaperError(f"the Dask scheduler at {address} has no worker") from error
+        wait_for_a_worker(f"The Dask scheduler at {address} has no worker.")
         yield [partial(worker, slot) for slot in range(jobs or len(client.nthreads()))]

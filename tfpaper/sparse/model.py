@@ -1,7 +1,7 @@
 """Model (2.2) and its gradients (C.1) and (C.2), computed through the blocks of W."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from inspect import ismethod
 from typing import Any, cast
@@ -14,6 +14,8 @@ from tfpaper.arrays import Numbers, whole
 from tfpaper.errors import ParameterError
 from tfpaper.sparse import inputs
 from tfpaper.sparse.data import encodings
+
+Objective = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]  # as `logistic_loss`
 
 
 def logistic_loss(f: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
@@ -114,9 +116,15 @@ class Wrapped(Model):
         with self._evaluating():
             return cast(Any, self.module).attention(self.batch(X))
 
-    def _gradients(self, X: Tensor, y: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        free = {name: w for name, w in self.module.named_parameters() if w.requires_grad}
-        loss, _ = logistic_loss(self._forward(X), y)
+    @property
+    def free(self) -> dict[str, Tensor]:
+        """The parameters that a step moves, by name."""
+        return {name: w for name, w in self.module.named_parameters() if w.requires_grad}
+
+    def _gradients(
+        self, X: Tensor, y: Tensor, objective: Objective = logistic_loss
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        loss, free = objective(self._forward(X), y)[0], self.free
         found = torch.autograd.grad(loss, list(free.values()), materialize_grads=True)
         return loss.detach(), dict(zip(free, found, strict=True))
 
@@ -174,11 +182,13 @@ class Transformer(Model):
     def _outputs(self, X: Tensor) -> Tensor:
         return (self._attention(X).sum(2) * self._values(X)).sum(1)
 
-    def _gradients(self, X: Tensor, y: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+    def _gradients(
+        self, X: Tensor, y: Tensor, objective: Objective = logistic_loss
+    ) -> tuple[Tensor, dict[str, Tensor]]:
         P, rows = self.P, X.reshape(-1, self.d)
         A = self._attention(X).mT  # (n, query, key), contiguous
         u, received = self._values(X), A.sum(1)  # (n, key) each
-        loss, slope = logistic_loss((received * u).sum(1), y)
+        loss, slope = objective((received * u).sum(1), y)
 
         received *= slope[:, None]
         dv = torch.cat([received.flatten() @ rows, P @ received.sum(0)])  # (C.1)

@@ -1,6 +1,7 @@
 """Gradient descent: full-batch (2.3, 2.4), by minibatches, and online (3.1, 3.2)."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +9,7 @@ from torch import Tensor, nn
 from tfpaper.arrays import Numbers, moved
 from tfpaper.errors import ParameterError
 from tfpaper.sparse import inputs
-from tfpaper.sparse.model import Model, as_model
+from tfpaper.sparse.model import Model, Transformer, Wrapped, as_model, logistic_loss
 from tfpaper.streams import stream
 
 
@@ -29,6 +30,47 @@ def descend(model: Model | nn.Module, X: Numbers, y: Numbers, eta: float) -> Ten
     if not abs(eta) <= torch.finfo(X.dtype).max:
         raise ParameterError(f"eta must be a finite number that fits {X.dtype}, not {eta}")
     return model.step(X, inputs.labels(y, X), float(eta))
+
+
+class Trainer:
+    """The transformer or a module, with a loss or an optimiser in place of the paper's.
+
+    Args:
+        model: The paper's model, whose gradients stay those of (C.1) and (C.2), or any module.
+        eta: The step size.
+        loss: `loss(outputs, labels)` gives one number, from two tensors of shape `(n,)`.
+        optimiser: `optimiser(parameters, eta)` makes a torch optimiser.
+    """
+
+    def __init__(
+        self,
+        model: Transformer | Wrapped | nn.Module,
+        eta: float,
+        *,
+        loss: Callable[[Tensor, Tensor], Tensor] | None = None,
+        optimiser: Callable[[list[Tensor], float], torch.optim.Optimizer] = torch.optim.SGD,
+    ) -> None:
+        self.model, self.loss = Wrapped(model) if isinstance(model, nn.Module) else model, loss
+        self.free = self.model.free if isinstance(self.model, Wrapped) else self.model.weights
+        self.optimiser = optimiser(list(self.free.values()), eta)
+        if not isinstance(self.optimiser, torch.optim.Optimizer):
+            raise ParameterError("optimiser(parameters, eta) must return a torch optimiser")
+
+    def _objective(self, f: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        if self.loss is None:
+            return logistic_loss(f, y)
+        value = self.loss(f := f if f.requires_grad else f.requires_grad_(), y)
+        if not isinstance(value, Tensor) or value.numel() != 1 or not value.requires_grad:
+            raise ParameterError("a loss must be one number, computed by torch from the outputs")
+        return value, torch.autograd.grad(value, f, retain_graph=True)[0]
+
+    def step(self, X: Tensor, y: Tensor) -> Tensor:
+        """Take one step on tensors that fit the model, and return the loss before it."""
+        loss, gradients = self.model._gradients(X, y, self._objective)
+        for name, gradient in gradients.items():
+            self.free[name].grad = gradient
+        self.optimiser.step()
+        return loss.detach()
 
 
 class Minibatches:

@@ -10,13 +10,15 @@ from tfpaper import locations, plans
 from tfpaper._engine.commands import notify, training
 from tfpaper.errors import MissingDataError, ParameterError, TfpaperError
 from tfpaper.plans import notebooks
+from tfpaper.runs import short_runs
 from tfpaper.runs.record import Record
 from tfpaper.runs.replay import replay
 from tfpaper.runs.spec import Spec
 from tfpaper.runs.store import Store
-from tfpaper.runs.stored import StoredRuns, with_weights
+from tfpaper.runs.stored import StoredRuns, weights_hash, with_weights
 
 PUBLISHED_BYTES = 20e6
+NAMED_UNUSED = 3
 
 
 def publish_runs() -> None:
@@ -27,25 +29,33 @@ def publish_runs() -> None:
     stored, book = StoredRuns(notify), StoredRuns(notify, cache=False)
     store, published = book.published, set()
     used = sum(path.stat().st_size for path in store.root.rglob("*") if path.is_file())
-    for spec in {run.spec.key: run.spec for run in runs}.values():
+    specs = {run.spec.key: run.spec for run in runs}
+    starts = {spec.needs.key for spec in specs.values() if spec.needs and spec.trains}
+    for spec in specs.values():
         if not book.find(spec):
             if not (run := stored.find(spec)):
                 continue
-            run = run if spec.publish_weights else replace(run, weights={})
-            used += sum(array.nbytes for array in (*run.weights.values(), *run.arrays.values()))
+            if spec.key not in starts:
+                run = replace(run, optimiser={})
+                run = run if spec.publish_weights else replace(run, weights={})
+            used += sum(x.nbytes for x in (run.weights | run.arrays | run.optimiser).values())
             if used > PUBLISHED_BYTES:
                 raise TfpaperError(f"{spec.key} would take the published records over 20 MB")
             store.put(run)
+            today = book.fingerprint(spec)
             if not book.same_code(run, spec):  # it was accepted in the cache alone
-                book.accept(store, run.provenance["source"], book.fingerprint(spec))
+                book.history.accept(spec, run.provenance["source"], today, published=True)
+            if (short := spec.short) and not short_runs.noted(short, [today], cache=False):
+                short_runs.note(short, today, short_runs.tiny(short), published=True)
             click.echo(f"published {spec.key}")
         published.add(spec.key)
     needed = {run.spec.key for run in runs if not run.optional and not run.spec.live}
     click.echo(
         f"{len(needed & published)} of the book's {len(needed)} recorded runs are published."
     )
-    for key in sorted(set(store.keys()) - {run.spec.key for run in runs}):
-        click.echo(f"No chapter uses {key}.")
+    if unused := sorted(set(store.keys()) - specs.keys()):
+        more = f" and {len(unused) - NAMED_UNUSED} more" * (len(unused) > NAMED_UNUSED)
+        click.echo(f"No chapter uses {', '.join(unused[:NAMED_UNUSED])}{more} in {store.root}.")
 
 
 def opened(store: Store, key: str) -> tuple[Record, Spec]:
@@ -55,11 +65,18 @@ def opened(store: Store, key: str) -> tuple[Record, Spec]:
     return record, plans.stored_spec(record.spec)
 
 
-def replayed(stored: StoredRuns, store: Store, record: Record, spec: Spec) -> tuple[str, str]:
+def source_of(stored: StoredRuns, record: Record, spec: Spec) -> Record | None:
+    """The record whose weights a run was made from, or else any of the run that it needs."""
+    if not spec.needs:
+        return None
+    found = [x for store in stored.stores for x in stored.versions(store, spec.needs.key).values()]
+    wanted = record.provenance["data"].partition("+")[2]
+    return next((x for x in found if weights_hash(x, spec) == wanted), found[-1] if found else None)
+
+
+def replayed(stored: StoredRuns, record: Record, spec: Spec) -> tuple[str, str]:
     """Replay a record: whether it passed, failed or was skipped, and what was checked or why."""
-    source = None
-    if spec.needs:
-        source = store.get(spec.needs.key) or stored.published.get(spec.needs.key)
+    source = source_of(stored, record, spec)
     checked = "checksum, first losses" + (", final metrics" if record.weights else "")
     inputs, outcome = None, ("passed", checked)
     try:
@@ -72,7 +89,7 @@ def replayed(stored: StoredRuns, store: Store, record: Record, spec: Spec) -> tu
             return "failed", "it was made from other data than those at hand"
     except MissingDataError as error:
         outcome = "skipped", str(error)
-    differences = replay(record, spec, inputs)
+    differences = replay(record, spec, inputs, stored.tiny)
     return ("failed", "; ".join(differences[:3])) if differences else outcome
 
 
@@ -82,7 +99,7 @@ def verify(*, allow_skips: bool) -> None:
     for key in (keys := book.published.keys()):
         try:
             record, spec = opened(book.published, key)
-            outcome, detail = replayed(book, book.published, record, spec)
+            outcome, detail = replayed(book, record, spec)
             if outcome != "failed" and (why := book.objection(record, spec)):
                 outcome, detail = "failed", why
         except TfpaperError as error:
@@ -112,7 +129,7 @@ def verify_in_full(name: str, device: str) -> None:
         )
     before, spec = opened(store, matches[0])
     training.train([spec], stored, training.Options(fresh=True, jobs=1), device)
-    after = stored.runs.get(spec.key)
+    after = stored.usable(stored.runs, spec)
     assert after is not None
     agree = before.status == after.status
     click.echo(f"status: {before.status}, now {after.status}")

@@ -83,7 +83,7 @@ def train(specs: list[Spec], stored: StoredRuns, options: Options, device: str) 
     wanted = queue.missing(specs, stored, fresh=options.fresh)
     cost = progress.duration(sum(spec.seconds for spec in wanted))
     plan = f"{len(wanted)} to train (about {cost} on one core)" if wanted else "none to train"
-    notify(f"{len(specs) - len(wanted)} stored, {plan}.")
+    notify(f"{len(set(specs) - set(wanted))} stored, {plan}.")
     if not wanted:
         return
     if not options.scheduler and device == "auto" and (why := gpus.survey()[1]):
@@ -132,9 +132,8 @@ def _state(spec: Spec, stored: StoredRuns, options: Options) -> tuple[str, float
     """What would become of a run, and the seconds that it would cost. It changes nothing."""
     if spec.live:
         return LIVE, spec.seconds
-    for store in [] if options.fresh else stored.stores:
-        if stored.usable(store, spec):
-            return "stored in the cache" if store is stored.runs else "stored with the book", 0
+    if not options.fresh and (found := stored.where(spec)):
+        return "stored in the cache" if found is stored.runs else "stored with the book", 0
     if options.as_published:
         return "not yet run", 0
     if checkpoint := stored.usable(stored.checkpoints, spec):
