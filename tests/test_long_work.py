@@ -17,8 +17,9 @@ from conftest import cli, finish, gone, results, start, tiny_pca, wait_for
 from distributed import Client, LocalCluster
 
 from tfpaper import plans
+from tfpaper.errors import TfpaperError
 from tfpaper.report import kernel
-from tfpaper.runs import machine, progress, queue
+from tfpaper.runs import machine, progress, queue, workers
 from tfpaper.runs.record import Record
 from tfpaper.runs.stored import StoredRuns
 
@@ -65,8 +66,8 @@ def test_however_long_a_run_is_it_is_saved_well_within_each_minute(tmp_path):
     stored = StoredRuns(print, published=False)
 
     def worker(work):
-        saved = stored.checkpoints.get(spec.key)
-        assert (saved.step if saved else 0) == len(asked)
+        saved = [stored.checkpoints.get(name).step for name in stored.checkpoints.names()]
+        assert saved == [len(asked)] * bool(asked)
         asked.append(work.seconds)
         status = "running" if len(asked) < 20 else "finished"
         return Record(spec.described(), status, len(asked), provenance={"seconds": 1})
@@ -144,6 +145,22 @@ def test_a_scheduler_that_goes_away(reference, tmp_path):
         cluster.sync(cluster.scheduler.close)
         output = finish(process, 1)
     assert "went away" in output.splitlines()[-1] and "Traceback" not in output
+
+
+def test_a_command_whose_workers_have_all_gone_says_so_and_stops(monkeypatch):
+    monkeypatch.setattr(workers, "WAIT_FOR_WORKERS_SECONDS", 1)
+    monkeypatch.setattr(workers, "POLL_SECONDS", 0.1)
+    options = {"n_workers": 1, "processes": False, "dashboard_address": None, "protocol": "tcp"}
+    spec, said = next(plans.make_plan("pca/eigenvalues", {}, {}).runs()).spec, []
+    with (
+        LocalCluster(host="127.0.0.1", **options) as cluster,
+        workers.cluster(cluster.scheduler_address, None, said.append) as (worker,),
+    ):
+        cluster.scale(0)
+        wait_for(lambda: not cluster.scheduler.workers)
+        with pytest.raises(TfpaperError, match="All workers .* have gone. The same command"):
+            worker(workers.Slice(spec, "", None, None, 1, "cpu"))
+    assert "Waiting" in said[0]
 
 
 def test_a_scheduler_that_is_not_there(tmp_path):

@@ -293,11 +293,12 @@ def test_what_is_damaged_is_named_set_aside_and_retrained(kind, tmp_path):
     cli("--book", book, "train")
     expected = results(cache)
     (key,) = expected
+    (name,) = Store(cache / "runs").names(key)
     if kind == "checkpoints":
         (cache / "runs").rename(cache / kind)
-    (cache / kind / key / "weights.safetensors").write_bytes(b"oops")
+    (cache / kind / name / "weights.safetensors").write_bytes(b"oops")
     output = cli("--book", book, "train").output
-    assert f"Damaged: {cache / kind / key}" in output and results(cache) == expected
+    assert f"Damaged: {cache / kind / name}" in output and results(cache) == expected
     assert [p.read_bytes() for p in cache.glob("set-aside/*/weights.*")] == [b"oops"]
 
 
@@ -306,8 +307,8 @@ def test_a_run_on_images_follows_its_model(real_data, tmp_path):
     book = make_book(tmp_path / "copy", "pca/real-data", steps=3, n_test=8, **small)
     assert "2 to train" in cli("--book", book, "train", "--jobs", 1).output
     stored = StoredRuns(print)
-    source = stored.runs.get(next(key for key in sorted(results(stored.cache)) if "super" in key))
-    stored.runs.put(replace(source, weights={k: 2 * w for k, w in source.weights.items()}))
+    source = stored.runs.get(name := next(x for x in stored.runs.names() if "super" in x))
+    stored.runs.put(replace(source, weights={k: 2 * w for k, w in source.weights.items()}), name)
     output = cli("--book", book, "train", "--jobs", 1).output
     assert "other weights" in output and "1 stored, 1 to train" in output
 

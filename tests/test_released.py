@@ -7,18 +7,17 @@ import shutil
 import subprocess
 import sys
 import tarfile
-import time
 from pathlib import Path
 
 import pytest
-from conftest import ROOT, cli, edit
+from conftest import ROOT, cli, edit, results
 from test_experiments import guides_book
 
 import tfpaper
 from tfpaper._engine.commands import records
 from tfpaper.runs.store import Store
 
-FORMAT_1, RELEASE = "17b60d6", "1ea5c68"
+FORMAT_1, RELEASES = "17b60d6", {"1ea5c68": "0.1.0", "45ded8d": "0.2.0"}
 SMALL = {"panels": "dimension", "dims": 4, "layers": 1, "width": 8, "n_test": 8, "steps": 4}
 
 
@@ -30,7 +29,7 @@ def checkout(commit, folder):
     return folder / "old"
 
 
-@pytest.mark.parametrize("commit", [FORMAT_1, RELEASE])
+@pytest.mark.parametrize("commit", [FORMAT_1, *RELEASES])
 def test_its_published_records_open_whole(commit, tmp_path):
     store = Store(checkout(commit, tmp_path) / "book/records")
     assert store.keys()
@@ -40,36 +39,60 @@ def test_its_published_records_open_whole(commit, tmp_path):
         assert spec.key == key and record.as_json().items() <= stored.items()
 
 
-def test_runs_that_it_stored_are_used_until_their_code_is_edited(tmp_path, monkeypatch, capsys):
-    old = checkout(RELEASE, tmp_path)
-    book = guides_book(old / "book/guide/extending.md")
-    Path("sizes.py").write_text("SCALE = 1")
-    Path("mine.py").write_text("import sizes\ndef f(rng, *n): return sizes.SCALE * rng.random(n)")
-    calls = f"""
+OLD_USE = f"""
+import tfpaper
+from tfpaper import plans
 tables = [
     tfpaper.results("pca/eigenvalues", seeds=0, **{SMALL}),
-    tfpaper.results("pca/eigenvalues", seeds=0, distribution="mine:f", **{SMALL}),
     tfpaper.results("sparse/selection", steps=5, seeds=0),
-    tfpaper.results("line", seeds=0),
+    tfpaper.results("sparse/transfer", panels="transfer", steps=5, samples=5, seeds=0),
 ]"""
+OWN_CODE = f"""
+own = [
+    tfpaper.results("pca/eigenvalues", seeds=0, distribution="mine:f", **{SMALL}),
+    tfpaper.results("line", seeds=0),
+]
+pathlib.Path("own.json").write_text(json.dumps([table.key[0] for table in own]))"""
+HALFWAY = f"""
+from tfpaper.runs.loop import Loop
+from tfpaper.runs.recipe import Inputs
+from tfpaper.runs.stored import StoredRuns
+spec = next(plans.make_plan("pca/eigenvalues", {SMALL} | {{"seeds": 1}}, {{}}).runs()).spec
+StoredRuns(print).checkpoints.put(Loop(spec, Inputs(), "cpu").advance(seconds=0))"""
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_runs_that_it_stored_stay_in_use(release, tmp_path, monkeypatch, capsys):
+    old, latest = checkout(release, tmp_path), release == [*RELEASES][-1]
+    book = guides_book(old / "book/guide/extending.md")
+    Path("mine.py").write_text("def f(rng, *n): return rng.random(n)")
+    chapters = ["book/pca/eigenvalues", "book/sparse/selection", "book/sparse/transfer"]
     toc = json.loads((book / "_toc.yml").read_text())
-    toc["chapters"] += [{"file": "book/pca/eigenvalues"}, {"file": "book/sparse/selection"}]
+    toc["chapters"] += [{"file": chapter} for chapter in chapters]
     (book / "_toc.yml").write_text(json.dumps(toc))
     monkeypatch.setenv("TFPAPER_BOOK", str(book))
-    code = f"import tfpaper; assert tfpaper.__version__ == '0.1.0'{calls}"
-    earlier = shutil.copytree(book, Path("earlier-book").absolute())
-    for chapter in ("book/pca/eigenvalues.ipynb", "book/sparse/selection.ipynb"):
-        shutil.copy(old / chapter, earlier / chapter)
+    earlier = Path("earlier-book").absolute()
+    shutil.copytree(old / "book", earlier / "book", ignore=shutil.ignore_patterns("records"))
+    for file in ("_toc.yml", "book/line.ipynb", "book/line_plan.py"):
+        shutil.copy(book / file, earlier / file)
+    code = f"import json, pathlib{OLD_USE}{OWN_CODE}{HALFWAY * latest}"
+    code += f"\nassert tfpaper.__version__ == {RELEASES[release]!r} and 'old' in tfpaper.__file__"
     environment = os.environ | {"PYTHONPATH": str(old), "TFPAPER_BOOK": str(earlier)}
     subprocess.run([sys.executable, "-c", code], env=environment, check=True)
+    before = results(tmp_path / "cache")
 
-    exec(calls, names := {"tfpaper": tfpaper})
-    assert re.findall(r"(\w+) to train", capsys.readouterr().err) == ["none"] * 4
+    exec(OLD_USE, names := {})
+    assert re.findall(r"(\w+) to train", capsys.readouterr().err) == ["none"] * 3
     assert all(tfpaper.load(table.key[0]) is not None for table in names["tables"])
+    own = json.loads(Path("own.json").read_text())
+    assert set(tfpaper.curves(own).key) == set(own) and results(tmp_path / "cache") == before
+    if not latest:
+        return
 
-    time.sleep(1)  # a record's date has whole seconds
-    edit(Path("sizes.py"), "1", "2")
+    assert not tfpaper.curves(own).stale.any() and all(tfpaper.load(key) for key in own)
     edit(book / "book/line_plan.py", "3 * x", "4 * x")
-    exec(calls, names)
-    assert re.findall(r"(\w+) to train", capsys.readouterr().err) == ["none", "1", "none", "2"]
-    assert "Traceback" not in cli("accept").output
+    assert tfpaper.curves(own[1]).stale.all() and "Traceback" not in cli("accept").output
+    resumed = tfpaper.results("pca/eigenvalues", seeds=1, **SMALL)
+    assert "resumes from step 1" in capsys.readouterr().err
+    monkeypatch.setenv("TFPAPER_CACHE", str(tmp_path / "empty"))
+    assert resumed.equals(tfpaper.results("pca/eigenvalues", seeds=1, **SMALL))

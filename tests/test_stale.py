@@ -109,7 +109,7 @@ def test_comments_docstrings_and_layout_make_nothing_stale(line):
 
 
 @pytest.mark.parametrize("flags", [[], ["--fresh"]])
-def test_a_checkpoint_of_other_code_is_not_resumed(flags, line, tmp_path):
+def test_a_checkpoint_of_other_code_waits_for_that_code(flags, line):
     loop, record = Loop(the_spec(), Inputs(), "cpu"), None
     for _ in range(70):
         record = loop.advance(record, seconds=0)
@@ -117,7 +117,9 @@ def test_a_checkpoint_of_other_code_is_not_resumed(flags, line, tmp_path):
     edit(line / "far.py", "1.0", "0.5")
     assert "resumes" not in cli("train", *flags).output
     assert tfpaper.results("line").error[0] == pytest.approx(by_hand(0.5))
-    assert len(list(tmp_path.glob("cache/set-aside/*"))) == 1
+    edit(line / "far.py", "0.5", "1.0")
+    assert "resumes from step 70" in cli("train", *flags).output
+    assert tfpaper.results("line").error[0] == pytest.approx(by_hand(1))
 
 
 def test_accept_keeps_runs_through_a_chain_of_edits_and_refuses_a_mismatch(line, tmp_path):
@@ -129,18 +131,16 @@ def test_accept_keeps_runs_through_a_chain_of_edits_and_refuses_a_mismatch(line,
     assert len(acceptance.read(line / "records")) == 2 and cli("verify").exit_code == 0
     edit(line / "line_plan.py", "3 * x", "4 * x")
     result = cli("accept")
-    assert result.exit_code == 1 and "loss 1 was" in result.output
+    assert result.exit_code == 1 and "error was" in result.output
     assert "would train" in cli("train", "--dry-run").output
 
 
 def test_accept_leaves_the_runs_of_an_earlier_edit_unless_they_are_named(line):
     earlier = tfpaper.results("line", seeds=1).key[0]
-    stored = StoredRuns(print).runs
-    (record := stored.get(earlier)).provenance["date"] = "2020-01-01T00:00:00+00:00"
-    stored.put(record)
-    edit(line / "far.py", "1.0", "0.5")
+    record = plans.newest(earlier)
+    edit(line / "far.py", "FAR", "IDLE = 0\nFAR")
     later = tfpaper.results("line").key[0]
-    edit(line / "far.py", "FAR", "UNUSED = 0\nFAR")
+    edit(line / "far.py", "IDLE", "UNUSED")
     for _ in range(2):
         assert record.provenance["source"] in cli("accept").output
     assert tfpaper.load(later)

@@ -4,7 +4,11 @@ import io
 from pathlib import Path
 
 import pandas as pd
+import pytest
 from conftest import cli
+
+import tfpaper
+from tfpaper._engine import experiments, files
 
 SHORT = "-p", "steps", 3, "-p", "seeds", 0, "--jobs", 1
 
@@ -43,3 +47,33 @@ def test_only_a_table_that_a_sweep_wrote_is_written_over():
     result = cli(*words, 0.3)
     assert result.exit_code == 2 and "would be overwritten" in result.output
     assert "to train" not in result.output and Path("notes.csv").read_text() == "my notes"
+
+
+def test_a_sweep_has_only_the_runs_that_it_asks_for_whatever_else_is_stored():
+    small = "-p", "panels", "dimension", "-p", "dims", 4, "-p", "width", 8, "-p", "n_test", 8
+    for _ in range(2):
+        table = swept("pca/eigenvalues", *small, "--vary", "rate", "0.001,0.01")
+        assert table.rate.tolist() == [0.001, 0.01] and set(table.panel) == {"dimension"}
+    one = swept("pca/eigenvalues", *small, "--vary", "batch_size", 64)  # a reading has 0.001 too
+    assert one.rate.tolist() == [0.005]
+
+
+def test_a_grid_beyond_the_limit_is_refused_before_any_point_is_planned(monkeypatch):
+    monkeypatch.setattr(experiments, "_plan", pytest.fail)
+    grid = "--vary", "seeds", "0-9999", "--vary", "steps", "1-10000", "--dry-run"
+    result = cli("sweep", "sparse/selection", *grid)
+    assert result.exit_code == 2 and "at most 10,000 points" in result.output
+    with pytest.raises(ValueError, match="at most 10,000 points"):
+        tfpaper.sweep("sparse/selection", vary={"steps": range(1, 10**12)})
+
+
+def test_a_file_that_cannot_be_written_whole_stays_as_it_was(monkeypatch):
+    def half(path, content):
+        path.write_text(content[:2].decode())
+        raise OSError("the disk is full")
+
+    Path("t.csv").write_text("earlier")
+    monkeypatch.setattr(Path, "write_bytes", half)
+    with pytest.raises(OSError, match="full"):
+        files.replace(Path("t.csv"), b"later")
+    assert [path.read_text() for path in Path().iterdir()] == ["earlier"]

@@ -1,4 +1,4 @@
-"""What a run depends on beside its fingerprint: files, variables and patched constants."""
+"""What a run depends on beside its fingerprint: files, variables and patches."""
 
 import os
 import sys
@@ -36,8 +36,9 @@ def so_far(spec: Spec, only: Collection[Path] | None = None) -> dict[str, str]:
     Of the files that it opened, `only` picks some.
     """
     homes, found = sources.homes(*spec.modules), {}
-    counted = {source.path for source in sources.closure(*spec.modules).values()}
-    for source in sources.loaded(*spec.modules).values():
+    closure = sources.closure(*spec.modules)
+    counted = {source.path for source in closure.values()}
+    for source in sources.loaded(closure).values():
         files = {source.path: source.digest[:16]}
         for path, then in list(watching.opened.get(source.path, {}).items()):
             if only is None or path in only:
@@ -64,13 +65,18 @@ def shown(name: str) -> str:
 
 
 def patched(spec: Spec) -> dict[str, str]:
-    """The constants of a run's code that have another value in this process than in their files."""
+    """The constants and functions of a run's code that this process has replaced with others."""
     found = {}
-    for module, source in sources.loaded(*spec.modules).items():
+    for module, source in sources.loaded(sources.closure(*spec.modules)).items():
         live = getattr(sys.modules.get(module), "__dict__", {})
         for name, value in source.constants.items():
             if name in live and not (type(live[name]) is type(value) and live[name] == value):
                 found[f"{module}.{name}"] = digest(repr(live[name]))[:16]
+        for name in live.keys() & source.functions:
+            code = getattr(live[name], "__code__", None)
+            if not code or (code.co_name, Path(code.co_filename).name) != (name, source.path.name):
+                what = (code.co_code, code.co_consts, code.co_names) if code else live[name]
+                found[f"{module}.{name}"] = digest(repr(what))[:16]
     return found
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from tfpaper.runs import reads
 from tfpaper.runs.pins import pinned, seed_globals
-from tfpaper.runs.recipe import Inputs, recipe_of
+from tfpaper.runs.recipe import Inputs, Recipe, recipe_of
 from tfpaper.runs.record import Record
 from tfpaper.runs.spec import Spec
 
@@ -38,12 +38,18 @@ class TinyChecks:
 
     def __init__(self) -> None:
         self._known: dict[str, tuple[Sequence[float | None], dict[str, float], dict[str, float]]]
-        self._known = {}
+        self._known, self._recipes = {}, dict[tuple[str, str], type[Recipe]]()
+
+    def recipe_of(self, spec: Spec) -> type[Recipe]:
+        """A run's recipe, looked up once."""
+        if spec.recipe_name not in self._recipes:
+            self._recipes[spec.recipe_name] = recipe_of(spec)
+        return self._recipes[spec.recipe_name]
 
     def differences(self, record: Record, spec: Spec) -> list[str]:
         """How today's tiny models disagree with those that a record holds."""
         if (variant := (spec.short or spec).key) not in self._known:
-            kind = recipe_of(spec)
+            kind = self.recipe_of(spec)
             with pinned(spec):
                 outputs, ends = kind.reference_outputs(spec), kind.tiny_run_ends(spec)
             self._known[variant] = outputs, ends, kind.tiny_run_ends_in_0_1
@@ -70,9 +76,10 @@ def replay(
 
     if inputs is not None and inputs.fingerprint != record.provenance["data"]:
         return ["it was made from other data or weights than those at hand"]
-    if (found := (tiny or TinyChecks()).differences(record, spec)) or inputs is None:
+    tiny = tiny or TinyChecks()
+    if (found := tiny.differences(record, spec)) or inputs is None:
         return found
-    recipe_type, stored, losses = recipe_of(spec), record.first_losses[: spec.replayed], []
+    recipe_type, stored, losses = tiny.recipe_of(spec), record.first_losses[: spec.replayed], []
     with pinned(spec) as opened:
         (recipe := recipe_type(spec, inputs, "cpu")).recall(record.arrays)
         for t in range(len(stored)):

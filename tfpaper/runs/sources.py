@@ -48,6 +48,7 @@ class Source:
     computed_imports: tuple[str, ...]  # its strings, if it imports by name
     variables: tuple[str, ...]  # its strings, if it reads the environment
     constants: dict[str, Any]  # the names that it sets once, to a literal
+    functions: tuple[str, ...]  # those that it defines with no decorator
 
     @property
     def state(self) -> str:
@@ -95,6 +96,7 @@ def _parsed(path: Path, content: bytes, package: str) -> Source:
         words if used & {"import_module", "__import__"} else (),
         words if used & {"environ", "getenv"} else (),
         dict(_constants(tree)),
+        tuple(x.name for x in tree.body if isinstance(x, ast.FunctionDef) and not x.decorator_list),
     )
 
 
@@ -109,11 +111,11 @@ def in_library(name: str) -> bool:
     return name.startswith("tfpaper.") and name.split(".")[1] in LIBRARY
 
 
-def locate(name: str) -> Path | None:
+def locate(name: str, books: list[str] | None = None) -> Path | None:
     """The Python file of a module outside the engine, found without importing anything."""
     top, *inner = name.split(".")
     if name.startswith(BOOK):
-        folders, inner = locations.modules(), inner[1:]
+        folders, inner = books or locations.modules(), inner[1:]
     elif top == "tfpaper":
         folders = [str(locations.PACKAGE)] if in_library(name) else []
     else:
@@ -148,7 +150,7 @@ def home(name: str, path: Path) -> Path:
 def homes(*roots: str) -> dict[str, Path]:
     """The `home` of each of some modules that a run cannot do without."""
     found = {}
-    for name in (name for name in roots if not _is_basic(name) and not in_library(name)):
+    for name in dict.fromkeys(x for x in roots if not _is_basic(x) and not in_library(x)):
         if path := locate(name):
             found[name] = home(name, path)
         elif not name.startswith("tfpaper.") and name not in sys.modules:
@@ -156,11 +158,10 @@ def homes(*roots: str) -> dict[str, Path]:
     return found
 
 
-def _through_parent(name: str) -> list[str]:
-    """What a dotted name takes from its parent. The library's packages only pass names on."""
+def _through_parent(name: str, path: Path | None) -> list[str]:
+    """What a name takes from its parent at `path`. The library's packages only pass names on."""
     parent, _, last = name.rpartition(".")
-    path = locate(parent) if in_library(parent) and last != "*" else None
-    if path and path.stem == "__init__":
+    if path and path.stem == "__init__" and in_library(parent) and last != "*":
         return [passed for passed in read(parent, path).imports if passed.endswith(f".{last}")]
     return [parent]
 
@@ -172,13 +173,19 @@ def closure(*roots: str) -> dict[str, Source]:
     """
     found, seen, waiting = {}, {""}, list(roots)
     packages, near = {name.partition(".")[0] for name in roots}, homes(*roots)
-    folders = {locations.caller(), *near.values()}
+    folders, books = {locations.caller(), *near.values()}, locations.modules()
+
+    @cache
+    def place(name: str) -> Path | None:
+        above = place(name.rpartition(".")[0]) if "." in name else None
+        return locate(name, books) if name and (not above or above.stem == "__init__") else None
+
     while waiting:
         if (name := waiting.pop()) in seen or _is_basic(name):
             continue
         seen.add(name)
-        waiting += _through_parent(name)
-        if not (path := locate(name)):
+        waiting += _through_parent(name, place(name.rpartition(".")[0]))
+        if not (path := place(name)):
             continue
         if name.partition(".")[0] in {"tfpaper", *packages} or (
             home(name, path) in folders and not watching.installed(path)
@@ -193,16 +200,16 @@ def _file_of(name: str) -> Path | None:
     return Path(file).absolute() if isinstance(file, str) and file.endswith(".py") else None
 
 
-def loaded(*roots: str) -> dict[str, Source]:
-    """The `closure`, with the reader's further modules that it has loaded, wherever they lie."""
-    found = closure(*roots)
+def loaded(followed: dict[str, Source]) -> dict[str, Source]:
+    """A `closure`, with the reader's further modules that it has loaded, wherever they lie."""
+    found = dict(followed)
     waiting = [source for name, source in found.items() if not in_library(name)]
     while waiting:
         source = waiting.pop()
         names = [*source.imports, *source.computed_imports]
         names += [name.rpartition(".")[0] for name in source.imports]
         code = {x.absolute() for x in watching.opened.get(source.path, ()) if x.suffix == ".py"}
-        if unnamed := code - {known.path for known in found.values()}:
+        if unnamed := code - {other.path for other in found.values()}:
             names += [name for name in list(sys.modules) if _file_of(name) in unnamed]
         for name in names:
             if name in found or name.startswith("tfpaper.") or _is_basic(name):
@@ -256,7 +263,7 @@ def imported(name: str) -> ModuleType:
     if not name.startswith("tfpaper."):
         for folder in homes(name).values():
             watching.named |= {folder / (top := name.partition(".")[0]), folder / f"{top}.py"}
-    sources = loaded(name)
+    sources = loaded(closure(name))
     for module, source in sources.items():
         _see_what_it_opened(module, source)
     outdated = [module for module, source in sources.items() if _outdated(module, source)]
@@ -275,7 +282,7 @@ def imported(name: str) -> ModuleType:
     except Exception as error:
         raise ParameterError(f"cannot import {locate(name) or name}: {error!r}") from error
     finally:
-        for module, source in (sources | loaded(name) if new else sources).items():
+        for module, source in (loaded(sources) if new else sources).items():
             if module in sys.modules:
                 _in_memory.setdefault(module, source.state)
     return found

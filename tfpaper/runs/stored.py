@@ -57,6 +57,7 @@ class StoredRuns:
         self.history, self.tiny = History(cache=cache), TinyChecks()
         self._data: dict[str, Inputs] = {}
         self._fingerprints: dict[tuple[str, ...], str] = {}
+        self._patched: dict[tuple[str, ...], dict[str, str]] = {}
         self._replays: dict[str, str | None] = {}  # by the name of a version
         self._made: dict[str, str] = {}  # the version of each run that this command has trained
         self._said: set[str] = set()
@@ -101,7 +102,9 @@ class StoredRuns:
         return self._replays[version]
 
     def _replayed(self, record: Record, spec: Spec) -> str | None:
-        then, now = record.provenance.get("patched", {}), reads.patched(spec)
+        if spec.modules not in self._patched:
+            self._patched[spec.modules] = reads.patched(spec)
+        then, now = record.provenance.get("patched", {}), self._patched[spec.modules]
         if other := sorted(then.items() ^ now.items()):
             return f"it was made with another value of {other[0][0]}"
         inputs, cost = None, record.provenance["seconds"] / record.step * spec.replayed

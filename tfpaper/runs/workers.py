@@ -85,20 +85,33 @@ def _follow_parent() -> None:
 
 
 @contextmanager
+def pools(count: int, size: int) -> Iterator[list[ProcessPoolExecutor]]:
+    """Pools of child processes that exit with this one."""
+    others = set(multiprocessing.active_children())
+    usual = os.environ.get("PYTHONSAFEPATH", "")
+    os.environ["PYTHONSAFEPATH"] = "1"  # lest a new process import a stray random.py as it starts
+    spawn = multiprocessing.get_context("spawn")
+    made = [ProcessPoolExecutor(size, spawn, _follow_parent) for _ in range(count)]
+    try:
+        yield made
+    finally:
+        os.environ["PYTHONSAFEPATH"] = usual
+        for child in set(multiprocessing.active_children()) - others:
+            child.kill()
+        for pool in made:
+            pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
 def local(jobs: int) -> Iterator[list[Worker]]:
     """One worker in this process, or several in child processes that exit with it."""
     if jobs == 1:
         yield [compute]
         return
-    others = set(multiprocessing.active_children())
-    usual = os.environ.get("PYTHONSAFEPATH", "")
-    os.environ["PYTHONSAFEPATH"] = "1"  # lest a new process import a stray random.py as it starts
-    spawn = multiprocessing.get_context("spawn")
-    pools = [ProcessPoolExecutor(1, spawn, _follow_parent) for _ in range(jobs)]
 
     def worker(slot: int, work: Slice) -> Record:
         try:
-            return pools[slot].submit(compute, work, slot).result()
+            return own[slot].submit(compute, work, slot).result()
         except ShortOfMemoryError as error:
             raise ShortOfMemoryError(f"{error} Or take fewer than {jobs} --jobs.") from error
         except BrokenProcessPool as error:
@@ -107,14 +120,8 @@ def local(jobs: int) -> Iterator[list[Worker]]:
                 "The same command resumes from the last checkpoint; try fewer --jobs."
             ) from error
 
-    try:
+    with pools(jobs, 1) as own:
         yield [partial(worker, slot) for slot in range(jobs)]
-    finally:
-        os.environ["PYTHONSAFEPATH"] = usual
-        for child in set(multiprocessing.active_children()) - others:
-            child.kill()
-        for pool in pools:
-            pool.shutdown(cancel_futures=True)
 
 
 @contextmanager

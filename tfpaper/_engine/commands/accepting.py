@@ -9,7 +9,7 @@ import click
 
 from tfpaper import locations, plans
 from tfpaper._engine.commands import notify, training
-from tfpaper._engine.commands.records import replayed, source_of
+from tfpaper._engine.commands.records import Replayer, replaying, source_of
 from tfpaper.errors import MissingDataError, ParameterError, TfpaperError
 from tfpaper.plans import notebooks
 from tfpaper.runs import acceptance, reads, short_runs
@@ -119,13 +119,13 @@ def _faults(trials: list[Trial]) -> list[str]:
     return [f"{key}, from start to end: {'; '.join(x[:3])}" for key, x in found.items() if x]
 
 
-def _accept(runs: list[Run], old: str, stored: StoredRuns, comparer: _Comparer) -> bool:
+def _accept(runs: list[Run], old: str, comparer: _Comparer, replay_all: Replayer) -> bool:
     """Check the runs that the `old` code stands for, and accept all or none."""
-    spec, outcomes = runs[0].spec, Counter[str]()
+    spec, stored, outcomes = runs[0].spec, comparer.stored, Counter[str]()
     code = {heir for x in {run.source for run in runs} for heir in stored.history.heirs(spec, x)}
     faults = _faults(trials := list(comparer.trials(runs, code)))
-    for run in [] if faults else runs:
-        outcome, detail = replayed(stored, run.record, run.spec)
+    replays = replay_all([] if faults else [(run.record, run.spec) for run in runs])
+    for run, (outcome, detail) in zip(runs, replays, strict=False):
         outcomes[outcome] += 1
         if outcome == "failed":
             faults.append(f"{run.spec.key}: {detail}")
@@ -200,27 +200,28 @@ def _accept_live(stored: StoredRuns, comparer: _Comparer) -> Iterator[bool]:
             yield _settle(what, spec, old, trials, faults, stored, published=True)
 
 
+def _stale(runs: list[Run], stored: StoredRuns) -> list[Run]:
+    """Those of which their store has no version that is good for today's code."""
+    current = {(run.store, run.spec) for run in runs if stored.same_code(run.record, run.spec)}
+    return [run for run in runs if (run.store, run.spec) not in current]
+
+
 def accept(named: Collection[str]) -> None:
     """Accept the runs of this book's code before the last edit, or of the `named` fingerprints."""
-    stored, outcomes, left = StoredRuns(notify), [], set()
+    stored, outcomes = StoredRuns(notify), []
     groups, comparer = list(_groups(stored)), _Comparer(stored)
     if unknown := set(named) - {run.source for runs in groups for run in runs}:
         raise ParameterError(f"no stored run has the fingerprint {min(unknown)}")
-    for runs in groups:
-        current = {(run.store, run.spec) for run in runs if stored.same_code(run.record, run.spec)}
-        if not (stale := [run for run in runs if (run.store, run.spec) not in current]):
-            continue
-        spec, sources = runs[0].spec, {run.source for run in stale}
-        chosen = sources & set(named) if named else _earlier_code(stale, stored)
-        for old in sorted({_last_heir(source, spec, stored) for source in chosen}):
-            covered = [
-                run
-                for run in stale
-                if old in stored.history.heirs(spec, run.source)
-                and not stored.same_code(run.record, run.spec)
-            ]
-            outcomes += [_accept(covered, old, stored, comparer)] if covered else []
-        left |= {run.source for run in stale if not stored.same_code(run.record, run.spec)}
+    waiting = list(filter(None, (_stale(runs, stored) for runs in groups)))
+    with replaying(stored, [run.spec for stale in waiting for run in stale]) as replay_all:
+        for stale in waiting:
+            spec, sources = stale[0].spec, {run.source for run in stale}
+            chosen = sources & set(named) if named else _earlier_code(stale, stored)
+            for old in sorted({_last_heir(source, spec, stored) for source in chosen}):
+                led_there = {x for x in sources if old in stored.history.heirs(spec, x)}
+                if covered := [run for run in _stale(stale, stored) if run.source in led_there]:
+                    outcomes.append(_accept(covered, old, comparer, replay_all))
+    left = {run.source for stale in waiting for run in _stale(stale, stored)}
     outcomes += [] if named else _accept_live(stored, comparer)
     if not all(outcomes):
         raise TfpaperError(

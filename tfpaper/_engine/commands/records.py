@@ -2,7 +2,10 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache, partial
 
 import click
 
@@ -10,7 +13,7 @@ from tfpaper import locations, plans
 from tfpaper._engine.commands import notify, training
 from tfpaper.errors import MissingDataError, ParameterError, TfpaperError
 from tfpaper.plans import notebooks
-from tfpaper.runs import short_runs
+from tfpaper.runs import short_runs, workers
 from tfpaper.runs.record import Record
 from tfpaper.runs.replay import replay
 from tfpaper.runs.spec import Spec
@@ -19,6 +22,9 @@ from tfpaper.runs.stored import StoredRuns, weights_hash, with_weights
 
 PUBLISHED_BYTES = 20e6
 NAMED_UNUSED = 3
+MANY_RUNS = 20  # fewer are replayed before new processes would have started
+Outcome = tuple[str, str]  # passed, failed or skipped, and what was checked or why
+Replayer = Callable[[list[tuple[Record, Spec]]], Iterator[Outcome]]
 
 
 def publish_runs() -> None:
@@ -74,8 +80,7 @@ def source_of(stored: StoredRuns, record: Record, spec: Spec) -> Record | None:
     return next((x for x in found if weights_hash(x, spec) == wanted), found[-1] if found else None)
 
 
-def replayed(stored: StoredRuns, record: Record, spec: Spec) -> tuple[str, str]:
-    """Replay a record: whether it passed, failed or was skipped, and what was checked or why."""
+def _replayed(stored: StoredRuns, record: Record, spec: Spec) -> Outcome:
     source = source_of(stored, record, spec)
     checked = "checksum, first losses" + (", final metrics" if record.weights else "")
     inputs, outcome = None, ("passed", checked)
@@ -93,19 +98,53 @@ def replayed(stored: StoredRuns, record: Record, spec: Spec) -> tuple[str, str]:
     return ("failed", "; ".join(differences[:3])) if differences else outcome
 
 
+def _guarded(stored: StoredRuns, run: tuple[Record, Spec]) -> Outcome:
+    try:
+        return _replayed(stored, *run)
+    except TfpaperError as error:
+        return "failed", str(error)
+
+
+@cache
+def _stores_of_a_worker(uses_cache: bool) -> StoredRuns:
+    return StoredRuns(lambda _: None, cache=uses_cache)
+
+
+def _in_a_worker(uses_cache: bool, run: tuple[Record, Spec]) -> Outcome:
+    return _guarded(_stores_of_a_worker(uses_cache), run)
+
+
+@contextmanager
+def replaying(stored: StoredRuns, specs: list[Spec]) -> Iterator[Replayer]:
+    """A function that replays records of these runs: on all cores, if they are many."""
+    if len(specs) < MANY_RUNS or (jobs := training.jobs_for(specs, None)) == 1:
+        yield lambda runs: map(partial(_guarded, stored), runs)
+        return
+    with workers.pools(1, jobs) as (pool,):
+        yield lambda runs: pool.map(partial(_in_a_worker, stored.uses_cache), runs)
+
+
 def verify(*, allow_skips: bool) -> None:
     """Check each published record's checksum, first losses and, given weights, final metrics."""
     book, counts = StoredRuns(notify, cache=False), Counter[str]()
+    runs = []
+
+    def report(key: str, outcome: str, detail: str) -> None:
+        counts[outcome] += 1
+        click.echo(f"{outcome:8}{key}: {detail}")
+
     for key in (keys := book.published.keys()):
         try:
             record, spec = opened(book.published, key)
-            outcome, detail = replayed(book, record, spec)
-            if outcome != "failed" and (why := book.objection(record, spec)):
-                outcome, detail = "failed", why
+            runs.append((record, spec, book.objection(record, spec)))
         except TfpaperError as error:
-            outcome, detail = "failed", str(error)
-        counts[outcome] += 1
-        click.echo(f"{outcome:8}{key}: {detail}")
+            report(key, "failed", str(error))
+    with replaying(book, [spec for _, spec, _ in runs]) as replay_all:
+        outcomes = replay_all([(record, spec) for record, spec, _ in runs])
+        for (record, _, stale), outcome in zip(runs, outcomes, strict=True):
+            report(
+                record.key, *(("failed", stale) if stale and outcome[0] != "failed" else outcome)
+            )
     totals = (f"{counts[outcome]} {outcome}" for outcome in ("passed", "failed", "skipped"))
     click.echo(f"verify: {', '.join(totals)}")
     if not keys:

@@ -104,17 +104,18 @@ def _crews(
     on_gpu = [spec for spec in specs if gpus.devices_for(spec, device) != ["cpu"]]
     needed = {spec.needs.key for spec in on_gpu if spec.needs}
     first = [spec for spec in specs if spec in on_gpu or spec.key in needed]
-    jobs = _jobs(specs, options.jobs)
+    jobs = jobs_for(specs, options.jobs)
     if not on_gpu or (fit := _fit_on_gpus(on_gpu, device)) >= jobs:
         yield specs, workers.local(jobs)
         return
     notify(f"The GPU's memory allows {fit} of these runs at once.")
     yield first, workers.local(fit)
     if rest := [spec for spec in specs if spec not in first]:
-        yield rest, workers.local(_jobs(rest, options.jobs))
+        yield rest, workers.local(jobs_for(rest, options.jobs))
 
 
-def _jobs(specs: list[Spec], asked: int | None) -> int:
+def jobs_for(specs: list[Spec], asked: int | None) -> int:
+    """How many of these runs to compute at once."""
     fit = max(1, int(machine.memory() // (PROCESS_BYTES + max(spec.memory for spec in specs))))
     if fit < (jobs := min(asked or machine.cores(), len(specs))):
         notify(f"Memory allows {fit} of these runs at once.")
