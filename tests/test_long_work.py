@@ -158,7 +158,7 @@ def test_a_command_whose_workers_have_all_gone_says_so_and_stops(monkeypatch):
     ):
         cluster.scale(0)
         wait_for(lambda: not cluster.scheduler.workers)
-        with pytest.raises(TfpaperError, match="All workers .* have gone. The same command"):
+        with pytest.raises(TfpaperError, match=r"All workers .* have gone. The same command"):
             worker(workers.Slice(spec, "", None, None, 1, "cpu"))
     assert "Waiting" in said[0]
 

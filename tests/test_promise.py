@@ -96,7 +96,8 @@ def test_what_a_reader_s_code_reads_is_part_of_its_runs(way, monkeypatch, capsys
     provide(1)
     first = error(seeds="0-1")
     provide(2)
-    assert first != (second := error(seeds=1)) == from_nothing(lambda: error(seeds=1))
+    second = error(seeds=1)
+    assert first != second == from_nothing(lambda: error(seeds=1))
     capsys.readouterr()
     for value, expected in ((1, first), (2, second)):
         provide(value)

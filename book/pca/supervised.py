@@ -142,9 +142,9 @@ class Supervised(Spec):
 
     @property
     def short(self) -> Self:
-        built_in = {"labels_over_D": self.labels_over_D, "train_size": 8 * bool(self.train_size)}
-        built_in |= {} if ":" in self.distribution else {"distribution": self.distribution}
-        return self.tiny(**SHORT_RUN, **built_in)
+        kept = {"labels_over_D": self.labels_over_D, "train_size": 8 * bool(self.train_size)}
+        distribution = "gaussian" if ":" in self.distribution else self.distribution
+        return self.tiny(**SHORT_RUN, **kept, distribution=distribution)
 
     def checked(self, *, split_width: bool = True) -> Self:
         """Refuse a k above the rank, and a width that the heads must share but cannot."""

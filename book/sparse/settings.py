@@ -46,4 +46,4 @@ class Descending(Plan):
                 f"start has {name} = {getattr(start, name, None)}, and a run here has "
                 f"{getattr(spec, name)}. Give a key for each run, or ask for fewer runs."
             )
-        return type(spec)(**spec.model_dump() | {"start": start.model_dump()})
+        return spec.model_validate(spec.model_dump() | {"start": start.model_dump()})

@@ -35,7 +35,7 @@ def so_far(spec: Spec, only: Collection[Path] | None = None) -> dict[str, str]:
 
     Of the files that it opened, `only` picks some.
     """
-    homes, found = sources.homes(*spec.modules), {}
+    homes, found = sources.homes(*spec.modules), dict[str, str]()
     closure = sources.closure(*spec.modules)
     counted = {source.path for source in closure.values()}
     for source in sources.loaded(closure).values():

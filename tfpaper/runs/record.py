@@ -133,6 +133,6 @@ def read(folder: Path) -> Record:
         raise DamagedError(f"{folder}: {Path(error.filename).name} is missing") from error
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise DamagedError(f"{folder}: record.json is not a record ({error})") from error
-    if record.key != folder.name.partition("@")[0]:
+    if record.key != folder.name.strip(".").removesuffix(".old").partition("@")[0]:
         raise DamagedError(f"{folder} holds another run, {record.key}")
     return record

@@ -3,9 +3,10 @@
 import os
 import shutil
 import time
+from contextlib import suppress
 from pathlib import Path
 
-from tfpaper.errors import TfpaperError
+from tfpaper.errors import DamagedError, TfpaperError
 from tfpaper.runs.record import Record, read, write
 
 
@@ -25,7 +26,6 @@ class Store:
                 entries = [entry.name for entry in listed if key in entry.name and entry.is_dir()]
         except (FileNotFoundError, NotADirectoryError):
             return []
-        # A writer may have died between its two renames.
         found = {name[1:-4] if name.endswith(".old") else name for name in entries}
         return sorted(x for x in found if x[:1] != "." and key in ("", x.partition("@")[0]))
 
@@ -43,9 +43,11 @@ class Store:
     def get(self, name: str) -> Record | None:
         """The record, or None. A damaged one raises `DamagedError`."""
         path, _, old = self._paths(name)
-        if not path.exists() and old.exists():  # a writer died between its two renames
-            old.rename(path)
-        return read(path) if path.exists() else None
+        with suppress(DamagedError):  # a writer may be replacing it just now
+            if path.exists():
+                return read(path)
+        # That writer may be between its two renames, or have died there.
+        return next((read(folder) for folder in (path, old) if folder.exists()), None)
 
     def put(self, record: Record, name: str = "") -> None:
         """Store a record. If that fails, the one it would have replaced is still there."""

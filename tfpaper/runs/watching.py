@@ -19,7 +19,8 @@ from tfpaper.runs.normal_form import code_digest
 ABSENT = "absent"
 LARGE_BYTES = 1e6  # a larger file is hashed again only when its size or its times change
 ENGINE = tuple(str(locations.PACKAGE / part) for part in ("runs", "plans", "report", "_engine"))
-NOT_THEIRS = locations.PACKAGE, Path(sysconfig.get_path("stdlib")).parent, "/proc", "/sys", "/dev"
+NOT_THEIRS = [locations.PACKAGE, Path(sysconfig.get_path("stdlib")).parent]
+NOT_THEIRS += map(Path, ("/proc", "/sys", "/dev"))
 
 named: set[Path] = set()  # the packages that parameters name, which are the reader's anywhere
 #: By the file of the code that opened them: paths as they were given, with their digests then.

@@ -165,8 +165,7 @@ def _earlier_code(stale: list[Run], stored: StoredRuns) -> set[str]:
     """That of the published runs, and the last with which this book trained before today's."""
     history, spec = stored.history, stale[0].spec
     today, had = stored.fingerprint(spec), history.had(spec)
-    before = had[: had.index(today)] if today in had else had
-    own = [x for x in before if any(x in history.heirs(spec, run.source) for run in stale)][-1:]
+    own = (had[: had.index(today)] if today in had else had)[-1:]
     own += [run.source for run in stale if run.store is stored.published]
     # Code that was accepted for other code has been this book's too.
     ends = {end for pair in history.pairs(spec) for end in (pair.old, pair.new)}
