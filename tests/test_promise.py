@@ -603,6 +603,16 @@ def test_publish_names_only_a_few_of_the_runs_that_no_chapter_uses(copies, capsy
     assert "and 7 more" in said
 
 
+def test_a_page_finds_the_table_that_its_command_read(tmp_path, monkeypatch, capsys):
+    sampler("np.loadtxt('table.csv')")
+    Path("table.csv").write_text("2")
+    first = error()
+    monkeypatch.setenv("_TFPAPER_CALLER", str(tmp_path))  # a kernel works in its chapter's folder
+    monkeypatch.chdir(ROOT / "book/pca")
+    sources._forget({"mine"}), capsys.readouterr()
+    assert error() == first and not trained(capsys)
+
+
 def test_a_large_file_is_hashed_by_its_content():
     Path("large").write_bytes(bytes(2 * 10**6))
     first = watching.digest(Path("large"))

@@ -109,6 +109,18 @@ def test_stopping_after_every_step_changes_nothing(chapter, given, tmp_path):
     while (record := store.get(spec.key)) is None or record.status == "running":
         store.put(Loop(spec, Inputs(), "cpu").advance(record, seconds=0))
     np.testing.assert_equal(*(vars(replace(one, provenance={})) for one in (record, trained(spec))))
+    assert record.provenance["resumes"] and not record.provenance["reads"]
+
+
+def test_strict_json_keeps_each_number_and_has_null_for_what_is_not_finite():
+    exact = [0.1 + 0.2, 1e22, 5e-324, 2.0, 2**70, True]
+    given = {
+        "exact": tuple(exact),
+        "numpy": [np.float32(0.5), np.array([1, np.inf])],
+        "x": math.nan,
+    }
+    plain = {"exact": exact, "numpy": [0.5, [1.0, None]], "x": None}
+    assert repr(record_format.strict_json(given)) == repr(plain)
 
 
 def test_curves_are_bounded_and_average_the_losses_between_marks():
@@ -154,6 +166,15 @@ def test_verify_passes_and_a_full_retraining_agrees(published):
     store.put(replace(record, metrics=record.metrics | {"error": 10 * record.metrics["error"]}))
     result = cli("verify", "--full", record.key)
     assert result.exit_code == 1 and "DIFFERS" in result.output
+
+
+def test_many_records_are_verified_side_by_side(published, monkeypatch):
+    store, record = published
+    store.put(replace(other := trained(), metrics=other.metrics | {"test_loss": 9}))
+    monkeypatch.setattr(records, "MANY_RUNS", 2)
+    monkeypatch.setattr(machine, "cores", lambda: 2)
+    output = cli("verify").output
+    assert f"passed  {record.key}" in output and f"failed  {other.key}: test_loss was 9" in output
 
 
 def test_verify_fails_on_a_changed_final_metric(published):

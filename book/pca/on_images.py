@@ -1,6 +1,6 @@
 """A trained PCA model, tested on blocks of real images."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import PositiveFloat
@@ -51,6 +51,10 @@ class OnImages(Spec):
     def slack(self) -> float:
         return self.source.slack
 
+    @property
+    def short(self) -> Self:
+        return self.model_copy(update={"seed": 0, "source": self.source.short, "images": "mnist"})
+
     def remarks(self, provenance: dict[str, Any]) -> list[str]:
         return self.source.remarks(provenance)
 
@@ -79,6 +83,14 @@ class OnImagesRecipe(Recipe[OnImages]):
     def read_inputs(cls, spec: OnImages) -> Inputs:
         found = images.mnist(spec.images)
         return Inputs({"pixels": found.pixels}, found.fingerprint)
+
+    @classmethod
+    def for_short_run(cls, short: OnImages) -> Self:
+        """An untrained model on random pixels."""
+        pixels = stream(0, "probe").integers(256, size=(40, 9), dtype=np.uint8)
+        recipe = cls(short, Inputs({"pixels": pixels}), "cpu")
+        recipe.source = cls.source_recipe.for_short_run(short.source)
+        return recipe
 
     @classmethod
     def reference_outputs(cls, spec: OnImages) -> list[float | None]:

@@ -77,6 +77,7 @@ def test_it_trains_resumes_evaluates_and_replays(case):
     assert replay(whole, spec, inputs) == []
     resumed = Loop(spec, inputs, DEVICE).advance(seconds=0)
     if resumed.status == "running":
+        assert resumed.provenance["resumes"]
         resumed = Loop(spec, inputs, DEVICE).advance(resumed)
     np.testing.assert_equal(*(vars(replace(one, provenance={})) for one in (resumed, whole)))
 

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -35,10 +36,11 @@ def numbers(record: Record) -> Numbers:
 
 
 def tiny(short: Spec) -> Numbers:
-    """What today's code gives for a spec's `short` run."""
-    with pinned(short):
+    """What today's code gives for a spec's `short` run: nothing, if it cannot be that small."""
+    with suppress(Exception), pinned(short):
         train(recipe_of(short).for_short_run(short), record := Record(short.described()))
-    return numbers(record)
+        return numbers(record)
+    return {}
 
 
 def again(stored: Record, spec: Spec, inputs: Inputs) -> Numbers:
@@ -59,21 +61,21 @@ def _read(folder: Path) -> dict[str, dict[str, float | None]]:
     return files.read_json(folder / FILE, dict)
 
 
-def noted(spec: Spec, fingerprints: Iterable[str], *, cache: bool = True) -> Numbers | None:
+def noted(name: str, fingerprints: Iterable[str], *, cache: bool = True) -> Numbers | None:
     """What a run gave under any of this code: on this machine if possible, or else as published."""
     folders = [locations.cache()] * cache + [locations.published(), locations.installed_records()]
     for entries in map(_read, folders):
-        for name in (f"{spec.key} {fingerprint}" for fingerprint in sorted(fingerprints)):
-            if name in entries:
-                return {k: math.nan if x is None else x for k, x in entries[name].items()}
+        for fingerprint in sorted(fingerprints):
+            if found := entries.get(f"{name} {fingerprint}"):
+                return {k: math.nan if x is None else x for k, x in found.items()}
     return None
 
 
-def note(spec: Spec, fingerprint: str, found: Numbers, *, published: bool) -> None:
+def note(name: str, fingerprint: str, found: Numbers, *, published: bool) -> None:
     """Keep a run's numbers: with the book, in place of earlier code's, or in the cache."""
     folder = locations.published() if published else locations.cache()
     with FileLock(locations.cache() / "locks" / FILE):
-        entries = {k: v for k, v in _read(folder).items() if not (published and spec.key in k)}
-        entries[f"{spec.key} {fingerprint}"] = strict_json(found)
-        lines = (f"{json.dumps(name)}: {json.dumps(entries[name])}" for name in sorted(entries))
+        entries = {k: v for k, v in _read(folder).items() if not (published and name in k)}
+        entries[f"{name} {fingerprint}"] = strict_json(found)
+        lines = (f"{json.dumps(k)}: {json.dumps(entries[k])}" for k in sorted(entries))
         files.replace(folder / FILE, "{\n" + ",\n".join(lines) + "\n}\n")

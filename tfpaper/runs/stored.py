@@ -238,8 +238,8 @@ class StoredRuns:
         if record.status != "running":
             self._made[spec.key] = name
             short, usual = spec.short, not (spec.plugins or record.provenance.get("patched"))
-            if short and usual and not short_runs.noted(short, [today]):
-                short_runs.note(short, today, short_runs.tiny(short), published=False)
+            if short and usual and not short_runs.noted(short.key, [today]):
+                short_runs.note(short.key, today, short_runs.tiny(short), published=False)
         return name
 
 

@@ -16,7 +16,7 @@ from tfpaper.runs import acceptance, reads, short_runs
 from tfpaper.runs.recipe import Inputs
 from tfpaper.runs.record import Record
 from tfpaper.runs.short_runs import Numbers
-from tfpaper.runs.spec import Spec
+from tfpaper.runs.spec import Spec, digest
 from tfpaper.runs.store import Store
 from tfpaper.runs.stored import StoredRuns, with_weights
 
@@ -76,7 +76,7 @@ def _inputs(run: Run, stored: StoredRuns) -> Inputs:
 class Trial(NamedTuple):
     """A short run: what it gave before the edit, if that is known, and what it gives now."""
 
-    spec: Spec
+    name: str
     before: Numbers | None
     now: Numbers
 
@@ -91,7 +91,7 @@ class _Comparer:
         """A tiny run, beside what it gave under some earlier `code`."""
         if short.key not in self.now:
             self.now[short.key] = short_runs.tiny(short)
-        return Trial(short, short_runs.noted(short, code), self.now[short.key])
+        return Trial(short.key, short_runs.noted(short.key, code), self.now[short.key])
 
     def trials(self, runs: list[Run], code: Collection[str]) -> Iterator[Trial]:
         """The tiny runs that stand for some runs and, where none does, the cheapest of those."""
@@ -101,10 +101,11 @@ class _Comparer:
                 yield trial
             uncovered += [run for run in alike if not (trial and trial.before) or run.spec.plugins]
         for run in _cheapest(uncovered, self.stored):
-            if (key := run.spec.key) not in self.now:
-                self.now[key] = short_runs.again(run.record, run.spec, _inputs(run, self.stored))
-            before = short_runs.noted(run.spec, code) or short_runs.numbers(run.record)
-            yield Trial(run.spec, before, self.now[key])
+            read = run.record.provenance.get("reads")
+            if (name := run.spec.key + (f"@{digest(read)[:8]}" if read else "")) not in self.now:
+                self.now[name] = short_runs.again(run.record, run.spec, _inputs(run, self.stored))
+            before = short_runs.noted(name, code) or short_runs.numbers(run.record)
+            yield Trial(name, before, self.now[name])
 
 
 def _by_short(runs: list[Run]) -> dict[Spec | None, list[Run]]:
@@ -115,7 +116,7 @@ def _by_short(runs: list[Run]) -> dict[Spec | None, list[Run]]:
 
 
 def _faults(trials: list[Trial]) -> list[str]:
-    found = {x.spec.key: short_runs.compared(x.before, x.now) for x in trials if x.before}
+    found = {x.name: short_runs.compared(x.before, x.now) for x in trials if x.before}
     return [f"{key}, from start to end: {'; '.join(x[:3])}" for key, x in found.items() if x]
 
 
@@ -155,8 +156,8 @@ def _settle(
     if not faults:
         stored.history.accept(spec, old, today, published=published)
         for trial in trials:
-            short_runs.note(trial.spec, today, trial.now, published=published)
-        whole = ", ".join(trial.spec.key for trial in trials if trial.before)
+            short_runs.note(trial.name, today, trial.now, published=published)
+        whole = ", ".join(trial.name for trial in trials if trial.before)
         click.echo(f"    compared from start to end: {whole or 'none, for lack of a short run'}")
     return not faults
 
@@ -241,5 +242,5 @@ def _note_on_this_machine(groups: list[list[Run]], stored: StoredRuns, comparer:
     for runs in groups:
         today = stored.fingerprint(runs[0].spec)
         current = [run for run in runs if stored.same_code(run.record, run.spec)]
-        for trial, _, now in comparer.trials(current, [today]):
-            short_runs.note(trial, today, now, published=False)
+        for name, _, now in comparer.trials(current, [today]):
+            short_runs.note(name, today, now, published=False)

@@ -51,8 +51,8 @@ def publish_runs() -> None:
             today = book.fingerprint(spec)
             if not book.same_code(run, spec):  # it was accepted in the cache alone
                 book.history.accept(spec, run.provenance["source"], today, published=True)
-            if (short := spec.short) and not short_runs.noted(short, [today], cache=False):
-                short_runs.note(short, today, short_runs.tiny(short), published=True)
+            if (short := spec.short) and not short_runs.noted(short.key, [today], cache=False):
+                short_runs.note(short.key, today, short_runs.tiny(short), published=True)
             click.echo(f"published {spec.key}")
         published.add(spec.key)
     needed = {run.spec.key for run in runs if not run.optional and not run.spec.live}
