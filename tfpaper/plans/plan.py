@@ -16,7 +16,7 @@ from tfpaper.runs.spec import Spec
 class Planned:
     """A run, with the labels by which its chapter picks it out.
 
-    An optional run is shown if it is stored, but is never trained unasked or missed. The labels
+    An optional run is shown if published, but is never trained unasked or missed. The labels
     of a `spare` one name it in a table of results only if the plan gives it no others.
     """
 
@@ -43,7 +43,7 @@ class Plan:
     """Subclasses declare each parameter's pydantic type. The defaults are in the notebook alone."""
 
     quick: ClassVar[dict[str, Any]] = {}  # what the quick profile puts in place of the defaults
-    more_seeds: ClassVar[tuple[int, ...]] = ()  # shown too where stored, unless `seeds` is set
+    more_seeds: ClassVar[tuple[int, ...]] = ()  # shown too if published, unless `seeds` is set
 
     profile: Literal["paper", "quick"]
     device: Literal["auto", "cpu", "cuda", "mps"]
