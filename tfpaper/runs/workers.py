@@ -9,22 +9,25 @@ import multiprocessing
 import os
 import signal
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
 from tfpaper.errors import OUT_OF_MEMORY, ShortOfMemoryError, TfpaperError, out_of_memory
 from tfpaper.runs import gpus
 from tfpaper.runs.loop import Loop
+from tfpaper.runs.progress import duration
 from tfpaper.runs.recipe import Inputs
 from tfpaper.runs.record import Record
 from tfpaper.runs.spec import Spec
 
 WAIT_FOR_WORKERS_SECONDS = 600
+POLL_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -82,20 +85,33 @@ def _follow_parent() -> None:
 
 
 @contextmanager
+def pools(count: int, size: int) -> Iterator[list[ProcessPoolExecutor]]:
+    """Pools of child processes that exit with this one."""
+    others = set(multiprocessing.active_children())
+    usual = os.environ.get("PYTHONSAFEPATH", "")
+    os.environ["PYTHONSAFEPATH"] = "1"  # lest a new process import a stray random.py as it starts
+    spawn = multiprocessing.get_context("spawn")
+    made = [ProcessPoolExecutor(size, spawn, _follow_parent) for _ in range(count)]
+    try:
+        yield made
+    finally:
+        os.environ["PYTHONSAFEPATH"] = usual
+        for child in set(multiprocessing.active_children()) - others:
+            child.kill()
+        for pool in made:
+            pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
 def local(jobs: int) -> Iterator[list[Worker]]:
     """One worker in this process, or several in child processes that exit with it."""
     if jobs == 1:
         yield [compute]
         return
-    others = set(multiprocessing.active_children())
-    usual = os.environ.get("PYTHONSAFEPATH", "")
-    os.environ["PYTHONSAFEPATH"] = "1"  # lest a new process import a stray random.py as it starts
-    spawn = multiprocessing.get_context("spawn")
-    pools = [ProcessPoolExecutor(1, spawn, _follow_parent) for _ in range(jobs)]
 
     def worker(slot: int, work: Slice) -> Record:
         try:
-            return pools[slot].submit(compute, work, slot).result()
+            return own[slot].submit(compute, work, slot).result()
         except ShortOfMemoryError as error:
             raise ShortOfMemoryError(f"{error} Or take fewer than {jobs} --jobs.") from error
         except BrokenProcessPool as error:
@@ -104,14 +120,8 @@ def local(jobs: int) -> Iterator[list[Worker]]:
                 "The same command resumes from the last checkpoint; try fewer --jobs."
             ) from error
 
-    try:
+    with pools(jobs, 1) as own:
         yield [partial(worker, slot) for slot in range(jobs)]
-    finally:
-        os.environ["PYTHONSAFEPATH"] = usual
-        for child in set(multiprocessing.active_children()) - others:
-            child.kill()
-        for pool in pools:
-            pool.shutdown(cancel_futures=True)
 
 
 @contextmanager
@@ -131,6 +141,18 @@ def cluster(
     except (OSError, ValueError) as error:
         raise TfpaperError(f"no Dask scheduler answers at {address}: {error}") from error
 
+    waiting = threading.Lock()  # one thread waits for all
+
+    def wait_for_a_worker(lack: str) -> None:
+        with waiting:
+            deadline = time.monotonic() + WAIT_FOR_WORKERS_SECONDS
+            if not client.nthreads():
+                notify(f"{lack} Waiting {duration(WAIT_FOR_WORKERS_SECONDS)} for one to join.")
+            while not client.nthreads():
+                if time.monotonic() > deadline:
+                    raise TfpaperError(f"{lack} The same command goes on from any checkpoints.")
+                time.sleep(0.2)
+
     def worker(slot: int, work: Slice) -> Record:
         try:
             present = sorted(client.nthreads())
@@ -140,6 +162,11 @@ def cluster(
                 workers=[present[slot % len(present)]] if present else None,
                 allow_other_workers=bool(present),
             )
+            while not future.done():
+                with suppress(TimeoutError):
+                    future.exception(timeout=POLL_SECONDS)
+                if not future.done():
+                    wait_for_a_worker(f"All workers of the Dask scheduler at {address} have gone.")
             record: Record = future.result()
         except KilledWorker as error:
             raise TfpaperError(f"{work.spec.key} killed each worker that tried it") from error
@@ -154,10 +181,5 @@ def cluster(
 
     with client, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")  # checkpoints travel by design
-        if not client.nthreads():
-            notify(f"Waiting for a worker to join {address}.")
-            try:
-                client.wait_for_workers(1, timeout=WAIT_FOR_WORKERS_SECONDS)
-            except TimeoutError as error:
-                raise TfpaperError(f"the Dask scheduler at {address} has no worker") from error
+        wait_for_a_worker(f"The Dask scheduler at {address} has no worker.")
         yield [partial(worker, slot) for slot in range(jobs or len(client.nthreads()))]

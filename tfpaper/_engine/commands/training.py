@@ -83,7 +83,7 @@ def train(specs: list[Spec], stored: StoredRuns, options: Options, device: str) 
     wanted = queue.missing(specs, stored, fresh=options.fresh)
     cost = progress.duration(sum(spec.seconds for spec in wanted))
     plan = f"{len(wanted)} to train (about {cost} on one core)" if wanted else "none to train"
-    notify(f"{len(specs) - len(wanted)} stored, {plan}.")
+    notify(f"{len(set(specs) - set(wanted))} stored, {plan}.")
     if not wanted:
         return
     if not options.scheduler and device == "auto" and (why := gpus.survey()[1]):
@@ -104,17 +104,18 @@ def _crews(
     on_gpu = [spec for spec in specs if gpus.devices_for(spec, device) != ["cpu"]]
     needed = {spec.needs.key for spec in on_gpu if spec.needs}
     first = [spec for spec in specs if spec in on_gpu or spec.key in needed]
-    jobs = _jobs(specs, options.jobs)
+    jobs = jobs_for(specs, options.jobs)
     if not on_gpu or (fit := _fit_on_gpus(on_gpu, device)) >= jobs:
         yield specs, workers.local(jobs)
         return
     notify(f"The GPU's memory allows {fit} of these runs at once.")
     yield first, workers.local(fit)
     if rest := [spec for spec in specs if spec not in first]:
-        yield rest, workers.local(_jobs(rest, options.jobs))
+        yield rest, workers.local(jobs_for(rest, options.jobs))
 
 
-def _jobs(specs: list[Spec], asked: int | None) -> int:
+def jobs_for(specs: list[Spec], asked: int | None) -> int:
+    """How many of these runs to compute at once."""
     fit = max(1, int(machine.memory() // (PROCESS_BYTES + max(spec.memory for spec in specs))))
     if fit < (jobs := min(asked or machine.cores(), len(specs))):
         notify(f"Memory allows {fit} of these runs at once.")
@@ -132,9 +133,8 @@ def _state(spec: Spec, stored: StoredRuns, options: Options) -> tuple[str, float
     """What would become of a run, and the seconds that it would cost. It changes nothing."""
     if spec.live:
         return LIVE, spec.seconds
-    for store in [] if options.fresh else stored.stores:
-        if stored.usable(store, spec):
-            return "stored in the cache" if store is stored.runs else "stored with the book", 0
+    if not options.fresh and (found := stored.where(spec)):
+        return "stored in the cache" if found is stored.runs else "stored with the book", 0
     if options.as_published:
         return "not yet run", 0
     if checkpoint := stored.usable(stored.checkpoints, spec):
