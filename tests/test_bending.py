@@ -216,8 +216,8 @@ def test_a_sweep_its_curves_and_a_metric_of_one_s_own():
 def test_training_goes_on_from_a_stored_run_on_new_batches():
     first = tfpaper.results("pca/eigenvalues", steps=20, **SMALL).iloc[0]
     second = tfpaper.results("pca/eigenvalues", steps=3, start=first.key, **SMALL).iloc[0]
-    trainer = pca.Trainer(model := tfpaper.load(first.key), first.rate)
-    for t in range(20, 23):
+    trainer = pca.Trainer(model := pca.Transformer(10, 4, 1, layers=1, width=8, seed=0), first.rate)
+    for t in range(23):
         X = pca.gaussian(tfpaper.streams.stream(0, "train", t), 64, 10, 4)
         trainer.step(X, pca.eigenvalues(X, 1))
     torch.testing.assert_close(tfpaper.load(second.key).state_dict(), model.state_dict())

@@ -168,7 +168,7 @@ def test_the_guides_experiment_works_in_a_copied_book():
     assert (
         "Descent finds the slope." in row.text and row.select_one(".verdict").text == "reproduced"
     )
-    colab = "https://colab.research.google.com/github/an/example/blob/main/book/line.ipynb"
+    colab = "https://colab.research.google.com/github/an/example/blob/main/colab/book/line.ipynb"
     assert colab in (site / "line.html").read_text()
     assert "the longer step gets closer" in (site / "line.html").read_text()
 

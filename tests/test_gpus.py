@@ -110,12 +110,12 @@ def test_workers_are_spread_over_the_gpus_and_go_where_they_are_sent(monkeypatch
     monkeypatch.setattr(workers.Loop, "advance", lambda self, *_: Record({"on": self.device}))
     spec = specs("pca/eigenvalues")[0]
 
-    def used(device, slot):
+    def used(device, slot, seats=()):
         work = workers.Slice(spec, StoredRuns(print).fingerprint(spec), None, Record({}), 1, device)
-        return workers.compute(work, slot).spec["on"]
+        return workers.compute(work, slot, seats).spec["on"]
 
     assert [used("auto", slot) for slot in range(3)] == ["cuda:0", "cuda:1", "cuda:0"]
-    assert used("cpu", 0) == "cpu"
+    assert used("auto", 0, ["cuda:1"]) == "cuda:1" and used("cpu", 0, ["cuda:1"]) == "cpu"
 
 
 def test_live_runs_stay_on_the_cpu_unless_a_gpu_is_asked_for(monkeypatch):
@@ -125,16 +125,15 @@ def test_live_runs_stay_on_the_cpu_unless_a_gpu_is_asked_for(monkeypatch):
     assert {record.provenance["device"] for record in runs.records} == {"cpu"}
 
 
-@pytest.mark.parametrize(("free", "jobs"), [(80e9, [16]), (4e9, [3, 16])])
+@pytest.mark.parametrize(("free", "jobs"), [(80000, [16]), (3800, [3, 16])])
 def test_the_default_jobs_use_the_cores_as_far_as_the_gpu_s_memory_allows(free, jobs, monkeypatch):
-    pretend_gpus(monkeypatch, (9, 0))
-    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free, 80e9))
+    pretend_driver(monkeypatch, "200, Default", f"{free}, Default")
     monkeypatch.setattr(machine, "cores", lambda: 16)
     monkeypatch.setattr(machine, "memory", lambda: 128e9)
-    monkeypatch.setattr(workers, "local", lambda count: count)
+    monkeypatch.setattr(workers, "local", lambda count, seats=(): (count, seats))
     wanted = specs("pca/eigenvalues") + specs("sparse/against-the-lasso")
     crews = list(training._crews(wanted, training.Options(), "auto"))
-    assert [count for _, count in crews] == jobs
+    assert [count for _, (count, _) in crews] == jobs and crews[0][1][1] == jobs[0] * ["cuda:1"]
     assert sum(len(share) for share, _ in crews) == len(wanted)
 
 

@@ -18,7 +18,6 @@ from test_experiments import guides_book
 
 import tfpaper
 from tfpaper import plans
-from tfpaper._engine import experiments
 from tfpaper._engine.commands import records
 from tfpaper.runs import queue, sources, watching
 from tfpaper.runs.loop import Loop
@@ -393,9 +392,9 @@ def test_one_more_epoch_takes_up_the_batches_where_they_were():
 def test_stored_numbers_are_read_by_key_whatever_became_of_their_code(capsys):
     sampler("1")
     first = row(distribution="mine:draw")
-    assert experiments.metrics(first.key).stale.tolist() == [False]
+    assert tfpaper.metrics(first.key).stale.tolist() == [False]
     sampler("2")
-    found = experiments.metrics([first.key]).iloc[0]
+    found = tfpaper.metrics([first.key]).iloc[0]
     assert found.stale and found.error == first.error and tfpaper.curves(first.key).stale.all()
     Path("mine.py").unlink()
     forget_own_modules(), capsys.readouterr()

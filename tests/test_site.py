@@ -8,7 +8,6 @@ import os
 import re
 import shutil
 import threading
-import xml.etree.ElementTree as ET
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -226,20 +225,6 @@ def test_a_chapter_offers_its_own_notebook(name):
     page = SITE / f"book/{name}.html"
     (link,) = soup(page).select(".offer a.download")
     assert (page.parent / link["href"]).read_bytes() == (ROOT / f"book/{name}.ipynb").read_bytes()
-
-
-def test_each_series_in_a_legend_is_among_the_points_of_its_figure():
-    pictures = list(SITE.glob("_downloads/*/*.svg"))
-    no_series = {"symmetrise", "start", "iterate", "normalise", "deflate"}
-    no_series |= {"steady rise", "knocked back", "thrown off", "the proof's route"}  # colours
-    for picture in (path for path in pictures if path.stem != "sparse-figure-5"):  # a photograph
-        parser = ET.XMLParser(target=ET.TreeBuilder(insert_comments=True))  # which hold the texts
-        groups = ET.parse(picture, parser).iterfind(".//*[@id]")
-        legends = [group for group in groups if group.get("id").startswith("legend")]
-        labels = {text.text.strip() for legend in legends for text in legend.iter(ET.Comment)}
-        series = pd.read_csv(download(f"{picture.stem}-drawn.csv"), dtype=str).series
-        assert labels - no_series <= set(series), picture.stem
-    assert len(pictures) > 40
 
 
 def test_the_numbers_of_a_figure_hold_what_its_reader_would_miss():

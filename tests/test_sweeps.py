@@ -1,6 +1,7 @@
 """A sweep's rows say which point of the grid they belong to, and its file is never a stranger's."""
 
 import io
+import os
 from pathlib import Path
 
 import pandas as pd
@@ -32,6 +33,12 @@ def test_lists_can_be_varied():
     table = swept("sparse/selection", "--vary", "D", "[6,4],[8,5]", "--csv", "-")
     assert table["run.D"].tolist() == [6, 4, 8, 5] and not Path("-").exists()
     assert table["D"].tolist() == ["(6, 4)", "(6, 4)", "(8, 5)", "(8, 5)"]
+
+
+def test_standard_output_has_no_blank_rows_on_windows(monkeypatch):
+    monkeypatch.setattr(os, "linesep", "\r\n")  # there, the stream itself makes \r\n of each \n
+    written = cli("sweep", "sparse/selection", *SHORT, "--vary", "eta", 0.1).stdout_bytes
+    assert written.count(b"\n") == 3 and b"\r" not in written
 
 
 def test_the_device_cannot_be_varied():

@@ -5,9 +5,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tfpaper._engine.experiments import curves, held_out, load, results, sweep
+    from tfpaper._engine.experiments import curves, held_out, load, metrics, results, sweep
 
-__all__ = ["curves", "held_out", "load", "results", "sweep"]
+__all__ = ["curves", "held_out", "load", "metrics", "results", "sweep"]
 __version__ = "0.2.0"
 IMPORTED = time.time()  # a file that is newer may differ from its module in this process
 

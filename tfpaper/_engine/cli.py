@@ -209,7 +209,7 @@ def sweep(
     if options.dry_run:
         return
     if csv == "-":
-        table.to_csv(sys.stdout, index=False)
+        table.to_csv(sys.stdout, index=False, lineterminator="\n")  # the stream adds any \r
     else:
         output.write_file(Path(csv), table.to_csv(index=False).encode())
 
@@ -244,8 +244,8 @@ def verify(full: str | None, no_skip: bool, device: str) -> None:
 def accept(fingerprints: list[str]) -> None:
     """Keep the stored runs after an edit that changes no result.
 
-    It replays their first steps, and refuses on a mismatch. For the rest it takes your word.
-    Runs from before an earlier edit are accepted only if you name their fingerprints.
+    It compares a short run of each kind from start to end, replays the first steps of all, and
+    refuses on a mismatch. Runs of older code, or another book's, need their fingerprints named.
     """
     from tfpaper._engine.commands import accepting
 

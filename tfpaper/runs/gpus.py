@@ -121,8 +121,3 @@ def seats(choice: str, run_bytes: float, jobs: int) -> list[str]:
     order = sorted(room, key=lambda device: -room[device])
     dealt = [device for turn in range(1, jobs + 1) for device in order if room[device] >= turn]
     return dealt[:jobs] or order[:1]
-
-
-def free_bytes(device: str) -> int:
-    """How much of a GPU's memory nobody is using."""
-    return int(_backend(device).mem_get_info(device)[0])

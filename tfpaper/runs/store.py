@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tfpaper.errors import DamagedError, TfpaperError
+from tfpaper.runs import folders
 from tfpaper.runs.record import Record, read, write
 
 
@@ -33,16 +34,13 @@ class Store:
         """The keys of all runs here."""
         return sorted({name.partition("@")[0] for name in self.names()})
 
-    def _paths(self, name: str) -> tuple[Path, Path, Path]:
-        return self.root / name, self.root / f".{name}.new", self.root / f".{name}.old"
-
     def __contains__(self, name: str) -> bool:
-        path, _, old = self._paths(name)
+        _, old = folders.beside(path := self.root / name)
         return path.exists() or old.exists()
 
     def get(self, name: str) -> Record | None:
         """The record, or None. A damaged one raises `DamagedError`."""
-        path, _, old = self._paths(name)
+        _, old = folders.beside(path := self.root / name)
         with suppress(DamagedError):  # a writer may be replacing it just now
             if path.exists():
                 return read(path)
@@ -51,26 +49,19 @@ class Store:
 
     def put(self, record: Record, name: str = "") -> None:
         """Store a record. If that fails, the one it would have replaced is still there."""
-        path, new, old = self._paths(name or record.key)
-        shutil.rmtree(new, ignore_errors=True)
+        path = self.root / (name or record.key)
         try:
-            new.mkdir(parents=True)
-            write(record, new)
-            if path.exists():
-                shutil.rmtree(old, ignore_errors=True)
-                path.rename(old)
-            new.rename(path)
+            with folders.replacing(path) as new:
+                write(record, new)
         except OSError as error:
-            shutil.rmtree(new, ignore_errors=True)
             raise TfpaperError(
                 f"cannot write {path}: {error.strerror}. What was stored before is intact, "
                 "and the same command will continue from there. TFPAPER_CACHE moves the cache."
             ) from error
-        shutil.rmtree(old, ignore_errors=True)
 
     def remove(self, name: str) -> None:
         """Delete a record, if there is one."""
-        path, new, old = self._paths(name)
+        new, old = folders.beside(path := self.root / name)
         for leftover in (new, old):
             shutil.rmtree(leftover, ignore_errors=True)
         if path.exists():

@@ -11,7 +11,7 @@ import signal
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
@@ -48,10 +48,11 @@ _loops: dict[str, Loop] = {}  # the run in hand, so that its data are made once
 _one_at_a_time = threading.Lock()  # thread limits are set for the whole process
 
 
-def compute(work: Slice, slot: int = 0) -> Record:
-    """Compute a slice in this process. `slot` spreads workers over the GPUs."""
+def compute(work: Slice, slot: int = 0, seats: Sequence[str] = ()) -> Record:
+    """Compute a slice in this process. `slot` spreads workers over `seats`, or else all GPUs."""
     with _one_at_a_time:
         key, devices = work.spec.key, gpus.devices_for(work.spec, work.device)
+        devices = list(seats) if seats and devices != ["cpu"] else devices
         device, loop = devices[slot % len(devices)], _loops.get(key)
         if not (loop and work.record and (loop.source, loop.device) == (work.fingerprint, device)):
             _loops.clear()
@@ -103,16 +104,21 @@ def pools(count: int, size: int) -> Iterator[list[ProcessPoolExecutor]]:
 
 
 @contextmanager
-def local(jobs: int) -> Iterator[list[Worker]]:
-    """One worker in this process, or several in child processes that exit with it."""
-    if jobs == 1:
+def local(jobs: int, seats: Sequence[str] = ()) -> Iterator[list[Worker]]:
+    """One worker in this process, or several in child processes that exit with it.
+
+    Those with `seats` on GPUs are always children, since a process holds its GPU until it ends.
+    """
+    if jobs == 1 and not seats:
         yield [compute]
         return
 
     def worker(slot: int, work: Slice) -> Record:
         try:
-            return own[slot].submit(compute, work, slot).result()
+            return own[slot].submit(compute, work, slot, seats).result()
         except ShortOfMemoryError as error:
+            if jobs == 1:
+                raise
             raise ShortOfMemoryError(f"{error} Or take fewer than {jobs} --jobs.") from error
         except BrokenProcessPool as error:
             raise TfpaperError(

@@ -18,7 +18,6 @@ from tfpaper.runs.stored import StoredRuns
 
 LIVE = "computed live"
 PROCESS_BYTES = 6e8  # an interpreter with torch loaded
-CONTEXT_BYTES = 1e9  # what we allow on a GPU for each process, before its first array
 
 
 @dataclass(frozen=True)
@@ -105,11 +104,12 @@ def _crews(
     needed = {spec.needs.key for spec in on_gpu if spec.needs}
     first = [spec for spec in specs if spec in on_gpu or spec.key in needed]
     jobs = jobs_for(specs, options.jobs)
-    if not on_gpu or (fit := _fit_on_gpus(on_gpu, device)) >= jobs:
-        yield specs, workers.local(jobs)
+    seats = gpus.seats(device, max(spec.memory for spec in on_gpu), jobs) if on_gpu else []
+    if not on_gpu or len(seats) == jobs:
+        yield specs, workers.local(jobs, seats)
         return
-    notify(f"The GPU's memory allows {fit} of these runs at once.")
-    yield first, workers.local(fit)
+    notify(f"The GPUs have room for {len(seats)} of these runs at once.")
+    yield first, workers.local(len(seats), seats)
     if rest := [spec for spec in specs if spec not in first]:
         yield rest, workers.local(jobs_for(rest, options.jobs))
 
@@ -120,13 +120,6 @@ def jobs_for(specs: list[Spec], asked: int | None) -> int:
     if fit < (jobs := min(asked or machine.cores(), len(specs))):
         notify(f"Memory allows {fit} of these runs at once.")
     return min(jobs, fit)
-
-
-def _fit_on_gpus(specs: list[Spec], device: str) -> int:
-    """How many runs fit at once. Workers are dealt out in turn, so the fullest GPU decides."""
-    devices, each = gpus.devices(device), CONTEXT_BYTES + max(spec.memory for spec in specs)
-    free = machine.memory() if device == "mps" else min(map(gpus.free_bytes, devices))
-    return max(1, int(free // each)) * len(devices)
 
 
 def _state(spec: Spec, stored: StoredRuns, options: Options) -> tuple[str, float]:
