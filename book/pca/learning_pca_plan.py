@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal
 from tfpaper.markdown import listing, number
 from tfpaper.plans.parameters import Count, Positive, Seeds, Several, whole
 from tfpaper.plans.plan import Plan, Planned
-from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
+from tfpaper.report.claims import Finding, claim, graded, not_tested, summary, weighed
 from tfpaper.report.controls import altered, scores_of, stopped_at
+from tfpaper.report.estimates import estimate
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
 
@@ -130,7 +131,7 @@ def B1(
             "minutes": minutes,
         },
         rows=[f"vector {rank}" for rank in range(1, 5)],
-        gauges=[Gauge("|cos|", cosines.mean(0), "≥", enough)],
+        gauges=[estimate("|cos| of the worst vector", cosines, "≥", enough)],
     )
     if failed := [ratio for ratio, lowest in by_ratio(runs).items() if lowest < FAILS]:
         return found.noting(f"it fails where eigenvalues fall by a ratio of {listing(failed)}")

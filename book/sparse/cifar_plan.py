@@ -16,8 +16,9 @@ from tfpaper.errors import ParameterError
 from tfpaper.markdown import number
 from tfpaper.plans.parameters import Count, Positive, Seeds, Several, whole
 from tfpaper.plans.plan import Planned
-from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
+from tfpaper.report.claims import Finding, claim, graded, not_tested, summary, weighed
 from tfpaper.report.controls import altered, swapped
+from tfpaper.report.estimates import estimate
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
 
@@ -104,7 +105,7 @@ def S8(runs: Runs, *, gap: float = 0.03, partly: float = 0.1) -> Finding:
     return weighed(
         lambda lag: graded(round(lag.max(), 9) <= gap, round(lag.max(), 9) <= partly),
         clean - own,
-        text=f"Test accuracy is {number(own.mean())}. Logistic regression reaches "
+        text=f"Test accuracy is {number(own.mean())}, where logistic regression reaches "
         f"{number(clean.mean())} on the clean images, and {number(noisy.mean())} on the grids.",
         measured={
             **summary("test_accuracy", own),
@@ -113,7 +114,11 @@ def S8(runs: Runs, *, gap: float = 0.03, partly: float = 0.1) -> Finding:
             "largest_gap": round((clean - own).mean(0).max(), 9),
         },
         rows=_positions(runs),
-        gauges=[Gauge("gap in accuracy", (clean - own).mean(0).round(9), "≤", gap, partly)],
+        gauges=[
+            estimate(
+                "accuracy lost against the clean images", (clean - own).round(9), "≤", gap, partly
+            )
+        ],
     )
 
 
@@ -146,6 +151,7 @@ def S9(runs: Runs, *, times: float = 2) -> Finding:
         return graded(favoured.min() == 1 and lead.min() >= times, favoured.min() == 1)
 
     (favoured, lead), shares = contrast(maps.mean(0)), maps[:, :, 0].mean(2)
+    by_seed = np.array([contrast(S) for S in maps])
     return weighed(
         grade,
         maps,
@@ -159,8 +165,8 @@ def S9(runs: Runs, *, times: float = 2) -> Finding:
         },
         rows=_positions(runs),
         gauges=[
-            Gauge("share of queries", favoured, "≥", 1),
-            Gauge("times the next row", lead, "≥", times),
+            estimate("image's attention over that of the next patch", by_seed[:, 1], "≥", times),
+            estimate("share of queries that favour the image", by_seed[:, 0], "≥", 1),
         ],
     )
 
@@ -195,16 +201,17 @@ def S11(runs: Runs, *, alike: float = 0.9) -> Finding:
         return graded(change.max() < 0 and rho.min() >= alike, bool(both_fall.all()))
 
     own, clean = (table.mean(0) for table in tables)
-    (change, rho), level = trends(own, clean), own[:, -1] / clean[:, -1]
+    rho, level = trends(own, clean)[1], own[:, -1] / clean[:, -1]
+    by_seed = np.array([trends(*pair) for pair in zip(*tables, strict=True)])
     return weighed(
         grade,
         *tables,
-        text=f"The two curves have a rank correlation of at least {number(rho.min())}. The "
+        text=f"The two curves have a rank correlation of at least {number(rho.min())}, and the "
         f"transformer's loss ends at {number(level.mean())} of the other.",
         measured={"spearman": rho, "last_loss": own[:, -1], "as_a_share_of_the_clean_one": level},
         rows=_positions(runs),
         gauges=[
-            Gauge("largest change", change, "<", 0),
-            Gauge("rank correlation", rho, "≥", alike),
+            estimate("rank correlation of the two curves", by_seed[:, 1], "≥", alike),
+            estimate("largest change between ten-epoch losses", by_seed[:, 0], "<", 0),
         ],
     )

@@ -10,8 +10,9 @@ from tfpaper.arrays import Array
 from tfpaper.markdown import number
 from tfpaper.plans.parameters import Count, Positive, Seeds, Several, whole
 from tfpaper.plans.plan import Planned
-from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
+from tfpaper.report.claims import Finding, claim, graded, not_tested, summary, weighed
 from tfpaper.report.controls import altered, stopped_at
+from tfpaper.report.estimates import estimate
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
 
@@ -75,14 +76,14 @@ def S6(runs: Runs, *, most_loss: float = 0.01, least_cosine: float = 0.99) -> Fi
         grade,
         tables["train_loss"],
         tables["cosine"],
-        text=f"The training loss ends at {number(max(measured['train_loss']))} or less. "
-        "Accuracy on new examples, which the paper does not report, is "
+        text=f"The training loss ends at {number(max(measured['train_loss']))} or less, and "
+        "accuracy on new examples, which the paper does not report, is "
         f"{number(np.mean(measured['test_accuracy']))}.",
         measured=measured,
         rows=[f"j* = {position}" for position in runs.by("j_star")],
         gauges=[
-            Gauge("loss", measured["train_loss"], "<", most_loss),
-            Gauge("cosine", measured["cosine"], "≥", least_cosine),
+            estimate("final loss", tables["train_loss"], "<", most_loss),
+            estimate("cosine of v₁ with v*", tables["cosine"], "≥", least_cosine),
         ],
     )
 
@@ -119,7 +120,7 @@ def S7(runs: Runs, *, enough: float = 0.5, times: float = 2) -> Finding:
         f"attention gives {number(1 / D)}.",
         measured={**summary("attention", shares), "largest_row": largest, "uniform": 1 / D},
         rows=[f"j* = {position}" for position in runs.by("j_star")],
-        gauges=[Gauge("attention", shares.mean(0), "≥", enough, times / D)],
+        gauges=[estimate("right group's share of attention", shares, "≥", enough, times / D)],
     )
 
 
@@ -160,7 +161,15 @@ def S10(runs: Runs, *, fall: float = 0.05, low: float = 0.01) -> Finding:
             "largest_ratio": ratio,
         },
         rows=[f"j* = {position}" for position in runs.by("j_star")],
-        gauges=[Gauge("largest ratio", ratio, "≤", 1 - fall, 1)],
+        gauges=[
+            estimate(
+                "largest ratio of a ten-epoch loss to the one before",
+                np.array([*map(worst, blocks)]),
+                "≤",
+                1 - fall,
+                1,
+            )
+        ],
     )
     if not above.any():
         return found

@@ -13,8 +13,9 @@ from tfpaper.arrays import Array
 from tfpaper.markdown import number
 from tfpaper.plans.parameters import Count, Each, Positive, Seeds, whole
 from tfpaper.plans.plan import Planned
-from tfpaper.report.claims import Finding, Gauge, claim, graded, not_tested, summary, weighed
+from tfpaper.report.claims import Finding, claim, graded, not_tested, summary, weighed
 from tfpaper.report.controls import stopped_at
+from tfpaper.report.estimates import estimate
 from tfpaper.report.results import Runs
 
 from .descent import Selection
@@ -94,8 +95,14 @@ def S1(runs: Runs, *, limit: float = 0.15) -> Finding:
         },
         rows=runs.named("setting"),
         gauges=[
-            Gauge("loss", late.mean(0), "<", limit),
-            Gauge("change since step 300", (late - early).mean(0), "<", 0),
+            estimate("loss at step 400", late, "<", limit, rows=runs.named("setting")),
+            estimate(
+                "change in the loss since step 300",
+                late - early,
+                "<",
+                0,
+                rows=runs.named("setting"),
+            ),
         ],
     )
 
@@ -122,8 +129,8 @@ def S2(runs: Runs, *, at_first: float = 0.95, at_last: float = 0.99) -> Finding:
         measured={"cosine_at_40": early.mean(0), **summary("cosine", late)},
         rows=runs.named("setting"),
         gauges=[
-            Gauge("cosine at step 40", early.mean(0), "≥", at_first),
-            Gauge("final cosine", late.mean(0), "≥", at_last),
+            estimate("cosine at step 40", early, "≥", at_first, rows=runs.named("setting")),
+            estimate("final cosine", late, "≥", at_last, rows=runs.named("setting")),
         ],
     )
 
@@ -144,7 +151,16 @@ def S3(runs: Runs, *, enough: float = 10, partly: float = 3) -> Finding:
         text=f"At the end v₁ is at least {number(ratios.mean(0).min())} times as long as v₂.",
         measured={**summary("norm_ratio", ratios), "lowest_run": ratios.min()},
         rows=runs.named("setting"),
-        gauges=[Gauge("ratio of lengths", ratios.mean(0), "≥", enough, partly)],
+        gauges=[
+            estimate(
+                "length of v₁ over that of v₂",
+                ratios,
+                "≥",
+                enough,
+                partly,
+                rows=runs.named("setting"),
+            )
+        ],
     )
 
 
@@ -162,8 +178,18 @@ def S4(runs: Runs, *, enough: float = 0.9, partly: float = 0.5) -> Finding:
     return weighed(
         lambda share: graded(share.min() >= enough, share.min() >= partly),
         shares,
-        text=f"Group {runs.spec.j_star} gets {number(shares.mean(0).min())} or more of attention.",
+        text=f"The right group gets {number(shares.mean(0).min())} or more of the attention, "
+        f"where an even share is at most {number(max(uniform))}.",
         measured={**summary("attention", shares), "uniform": uniform},
         rows=runs.named("setting"),
-        gauges=[Gauge("attention", shares.mean(0), "≥", enough, partly)],
+        gauges=[
+            estimate(
+                "right group's share of attention",
+                shares,
+                "≥",
+                enough,
+                partly,
+                rows=runs.named("setting"),
+            )
+        ],
     )

@@ -1,6 +1,7 @@
-"""Figure 3 and Theorem 3.2: their parameters, their runs, and claims S5 and ST7."""
+"""Figure 3 and Theorem 3.2: their parameters, their runs, and claims S5, B11 and ST7."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product
 from typing import Annotated, Literal, get_args
 
@@ -11,8 +12,8 @@ from tfpaper.markdown import number
 from tfpaper.plans.parameters import Count, Each, NonNegative, Positive, Seeds, Several, real, whole
 from tfpaper.plans.plan import Planned
 from tfpaper.report.claims import (
+    Control,
     Finding,
-    Gauge,
     checked,
     claim,
     graded,
@@ -21,13 +22,19 @@ from tfpaper.report.claims import (
     summary,
     weighed,
 )
-from tfpaper.report.controls import swapped
+from tfpaper.report.controls import altered, swapped
+from tfpaper.report.estimates import estimate
 from tfpaper.report.results import Runs
 
 from .descent import Selection
+from .few_examples import LEARNERS, FewExamples
 from .new_task import Transfer
 from .sample_size import Learner, SampleSize
 from .settings import Descending
+
+HALVINGS = range(6, -1, -1)  # of the new examples, after each of which the learners are scored
+FEW = 3  # halvings, which give the count at which they are compared
+LINES = {"d = D": (1, 1), "D alone": (0, 1), "d alone": (1, 0)}  # which of d and D grow
 
 
 class TransferPlan(Descending):
@@ -49,7 +56,7 @@ class TransferPlan(Descending):
     margin: NonNegative
     new_eta: Positive
     samples: Count
-    panels: Several[Literal["transfer", "sample-size"]]
+    panels: Several[Literal["transfer", "few-examples", "sample-size"]]
     sizes: Several[Annotated[int, whole(2, 64)]]
     size_seeds: Count
     target: Annotated[float, real(0, 0.4)]
@@ -64,19 +71,37 @@ class TransferPlan(Descending):
     def runs(self) -> Iterator[Planned]:
         if "transfer" in self.panels:
             yield from self._transfer()
+        if "few-examples" in self.panels:
+            yield from self._few_examples()
         if "sample-size" in self.panels:
-            for learner, seed in product(get_args(Learner), self.seeds[: self.size_seeds]):
+            yield from self._sample_size()
+
+    def _few_examples(self) -> Iterator[Planned]:
+        names = "j_star", "sigma", "eta", "steps", "new_sigma", "margin", "n_test"
+        common = {name: getattr(self, name) for name in names}
+        common["new_j_star"] = self.new_j_star or self.j_star
+        counts = tuple(dict.fromkeys(max(1, self.samples >> times) for times in HALVINGS))
+        for (n, d, D), seed in product(self.settings, self.seeds):
+            spec = FewExamples(seed=seed, n=n, d=d, D=D, counts=counts, **common)
+            yield Planned(spec, {"setting": f"n = {n}, d = {d}, D = {D}", "panel": "few-examples"})
+
+    def _sample_size(self) -> Iterator[Planned]:
+        """All learners at d = D. The two that the theorem compares also let one size grow alone."""
+        sizes = sorted(self.sizes)
+        for line, learner, seed in product(LINES, get_args(Learner), self.seeds[: self.size_seeds]):
+            if line == "d = D" or learner in ("pretrained", "logistic"):
+                d, D = (sizes if grows else sizes[:1] * len(sizes) for grows in LINES[line])
                 spec = SampleSize(
                     seed=seed,
                     learner=learner,
-                    sizes=tuple((size, size) for size in sorted(self.sizes)),
+                    sizes=tuple(zip(d, D, strict=True)),
                     sigma=self.new_sigma,
                     margin=self.margin,
                     target=self.target,
                     limit=self.limit,
                     n_test=self.n_test,
                 )
-                yield Planned(spec, {"panel": "sample-size", "learner": learner})
+                yield Planned(spec, {"panel": "sample-size", "learner": learner, "line": line})
 
     def _transfer(self) -> Iterator[Planned]:
         common = {name: getattr(self, name) for name in ("j_star", "sigma", "eta", "n_test")}
@@ -99,27 +124,100 @@ class TransferPlan(Descending):
             yield Planned(spec, {"setting": setting, "panel": "transfer", "start": start})
 
 
+def _tuned_rival(learner: str) -> Control:
+    """A tuned learner's final accuracy in place of the pretrained model's."""
+
+    def control(runs: Runs) -> list[Runs]:
+        rivals = [
+            (
+                replace(run, labels=run.labels | {"start": "pretrained W"}),
+                replace(record, metrics={"test_accuracy": record.metrics[learner]}),
+            )
+            for run, record in runs.where(panel="few-examples").finished()
+        ]
+        return [runs.where(start="W = 0") + Runs(rivals)]
+
+    return control
+
+
 @claim(
     "Figure 3",
     "sparse-figure-3",
     "After pretraining, test accuracy on a new task reaches 1.",
     "the final test accuracy is at least {enough} (partly: at least {partly})",
     success=True,
-    controls={"no pretraining": swapped("start", "pretrained W", "W = 0")},
+    controls={
+        "no pretraining, at the paper's step": swapped("start", "pretrained W", "W = 0"),
+        "no pretraining with a tuned step": _tuned_rival("no pretraining"),
+        "logistic regression": _tuned_rival("logistic regression"),
+    },
 )
 def S5(runs: Runs, *, enough: float = 0.99, partly: float = 0.95) -> Finding:
-    own, control = (
-        runs.where(start=start).by_seed("test_accuracy", "setting")
-        for start in ("pretrained W", "W = 0")
-    )
+    pretrained, from_zero = (runs.where(start=start) for start in ("pretrained W", "W = 0"))
+    if not (pretrained and from_zero):
+        return not_tested("they leave out the runs that it needs")
+    own, rows = pretrained.by_seed("test_accuracy", "setting"), pretrained.named("setting")
+    accuracy = estimate("accuracy on the new task", own, "≥", enough, partly, rows=rows)
     return weighed(
-        lambda accuracy: graded(accuracy.min() >= enough, accuracy.min() >= partly),
+        lambda found: graded(found.min() >= enough, found.min() >= partly),
         own,
-        text=f"After {runs.spec.n:,} examples the accuracy is {number(own.mean(0).min())} or more. "
-        f"Without pretraining it is at most {number(control.mean(0).max())}.",
-        measured={**summary("test_accuracy", own), "from_zero": control.mean(0)},
-        rows=runs.named("setting"),
-        gauges=[Gauge("accuracy", own.mean(0), "≥", enough, partly)],
+        text=f"After {from_zero.spec.n:,} examples the accuracy is "
+        f"{number(own.mean(0).min())} or more.",
+        measured=summary("test_accuracy", own)
+        | {"from_zero": from_zero.by_seed("test_accuracy", "setting").mean(0)},
+        rows=rows,
+        gauges=[accuracy],
+    )
+
+
+def accuracies(few: Runs) -> pd.DataFrame:
+    """One row per run, learner and count of new examples."""
+    return pd.concat(
+        pd.DataFrame(
+            {"run": record.key, "setting": run.labels["setting"], "seed": run.spec.seed}
+            | {
+                "learner": learner,
+                "examples": record.spec["counts"],
+                "accuracy": record.arrays[learner],
+            }
+        )
+        for (run, record), learner in product(few.finished(), LEARNERS)
+    )
+
+
+def _in_the_lead(learner: str) -> Control:
+    return altered(lambda r: {"arrays": r.arrays | {"pretrained": r.arrays[learner]}})
+
+
+@claim(
+    "Beyond the paper",
+    "sparse-few-examples",
+    "Pretraining lets the model learn the new task from fewer examples.",
+    "with an eighth of the examples and every learner tuned, it is more accurate than the model "
+    "with no pretraining and than logistic regression, in each setting (partly: than the first); a "
+    "lead below {margin} is a tie",
+    controls={"no pretraining": _in_the_lead("no pretraining")},
+)
+def B11(few: Runs, *, margin: float = 0.01) -> Finding:
+    if len(counts := few.spec.counts) <= FEW:
+        return not_tested("it needs more new examples")
+    curves = few.by_seed(lambda record: [record.arrays[name] for name in LEARNERS], "setting")
+    linear, lasso, untrained, own = np.moveaxis(curves[..., -1 - FEW], -1, 0)
+    rows = few.named("setting")
+    return weighed(
+        lambda first, second: graded(min(*first, *second) > 0, first.min() > 0),
+        own - untrained,
+        own - linear,
+        text=f"From {counts[-1 - FEW]} examples it scores {own.mean():.3f}, against "
+        f"{untrained.mean():.3f} with no pretraining and {linear.mean():.3f} for logistic "
+        f"regression; the group lasso, with no pretraining, scores {lasso.mean():.3f}.",
+        measured=summary("pretrained", own)
+        | {"no_pretraining": untrained.mean(0), "logistic": linear.mean(0), "lasso": lasso.mean(0)},
+        rows=rows,
+        gauges=[
+            estimate("lead over no pretraining", (own - untrained).mean(1), ">", 0, margin=margin),
+            estimate("lead over logistic regression", own - linear, ">", 0, rows=rows),
+        ],
     )
 
 
@@ -128,7 +226,7 @@ def sample_sizes(runs: Runs) -> pd.DataFrame:
     frames = []
     for run, record in runs.finished():
         d, D = np.array(record.spec["sizes"]).T
-        labels = {"run": record.key, "learner": run.labels["learner"], "seed": run.spec.seed}
+        labels = {"run": record.key, **run.labels, "seed": run.spec.seed}
         frames.append(pd.DataFrame({**labels, "d": d, "D": D, "size": d + D, **record.arrays}))
     return pd.concat(frames, ignore_index=True)
 
@@ -137,30 +235,30 @@ def sample_sizes(runs: Runs) -> pd.DataFrame:
     "Theorem 3.2",
     "sparse-sample-size",
     "After pretraining, the examples needed grow as d + D, where a linear model needs dD.",
-    "at the theorem's step size and d = D, the examples needed grow with an exponent in d + D "
-    "below {between} for the pretrained model, and above {between} for logistic regression",
+    "at the theorem's step size, the examples needed grow with an exponent in d + D below "
+    "{between} for the pretrained model, whether d grows, or D, or both; at d = D the exponent is "
+    "above {between} for logistic regression",
     caveat="these sizes are outside the theorem's regime",
 )
 def ST7(runs: Runs, *, between: float = 1.5) -> Finding:
-    needed = sample_sizes(runs).groupby(["learner", "size"])[["theorem", "tuned"]].median()
-    own, linear = needed.theorem["pretrained"], needed.theorem["logistic"]
+    needed = sample_sizes(runs).groupby(["learner", "line", "size"]).theorem.median()
+    own, linear = needed["pretrained"], needed["logistic", "d = D"]
     reached = linear[np.isfinite(linear)]
     if len(reached) < 2 or not np.isfinite(own).all() or own.min() <= 1:
         return not_tested("it needs two sizes at which both models reach the target")
-    exponents = slope(own.index, own), slope(reached.index, reached)
+    exponents = {line: slope(own[line].index, own[line]) for line in LINES}
+    (both, groups, variables), rival = exponents.values(), slope(reached.index, reached)
     return Finding(
-        checked(exponents[0] < between < exponents[1]),
-        f"The examples needed grow with an exponent of {number(exponents[0])} after "
-        f"pretraining, and of {number(exponents[1])} for logistic regression.",
+        checked(max(exponents.values()) < between < rival),
+        f"The examples needed grow as d + D to the power {both:.2f} after pretraining, and "
+        f"{rival:.2f} for logistic regression.",
         {
-            "pretrained": own.tolist(),
+            "pretrained": own["d = D"].tolist(),
             "logistic": linear.tolist(),
-            "exponent": exponents[0],
-            "logistic_exponent": exponents[1],
+            "exponent": both,
+            "exponent_as_D_alone_grows": groups,
+            "exponent_as_d_alone_grows": variables,
+            "logistic_exponent": rival,
         },
-        rows=[f"d + D = {size}" for size in own.index],
-        gauges=[
-            Gauge("exponent", exponents[0], "<", between),
-            Gauge("for the linear model", exponents[1], ">", between),
-        ],
+        rows=[f"d + D = {size}" for size in linear.index],
     )
