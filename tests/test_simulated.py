@@ -1,18 +1,16 @@
 """The GPU's path on a simulated device, which cannot be taken out of a process again."""
 
 import os
-import re
 import subprocess
 import sys
 
 import nbformat
-import pytest
 from conftest import ROOT
+from simulated.first_steps import first_steps
 
 from tfpaper.plans import notebooks
 
 CHAPTERS = notebooks.chapters(ROOT)
-LIVE = [name for name, path in CHAPTERS.items() if "chapter.device" in path.read_text()]
 
 
 def simulated(*words, **environment):
@@ -29,15 +27,8 @@ def test_the_recipes_on_the_device():
     assert " passed" in simulated(*words, TORCH_ALLOW_TF32_CUBLAS_OVERRIDE="1")
 
 
-@pytest.mark.parametrize("name", LIVE)
-def test_a_chapter_s_own_loops_run_on_the_device(name):
-    """The simulation is slow, so loops are cut to five steps and the page ends with its last."""
-    notebook = nbformat.read(CHAPTERS[name], 4)
-    last = max(i for i, cell in enumerate(notebook.cells) if "chapter.device" in cell.source)
-    del notebook.cells[last + 1 :]
-    for cell in notebook.cells:
-        if "chapter.device" in cell.source:
-            cell.source = re.sub(r"range\((\d\d+|before)\)", "range(5)", cell.source)
+def test_papermill_sends_a_chapter_s_loops_to_the_device():
+    notebook = first_steps(CHAPTERS["sparse/selection"])
     check = "import second_device\nassert second_device._events, 'nothing used the device'"
     notebook.cells.append(nbformat.v4.new_code_cell(check))
     nbformat.write(notebook, "in.ipynb")

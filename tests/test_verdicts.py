@@ -218,6 +218,23 @@ def test_one_idle_model_leaves_a_comparison_standing_and_refutes_a_success():
     assert claims.S3(runs).verdict == "not reproduced"
 
 
+def test_a_setting_has_learned_only_if_its_mean_seed_has():
+    def judged(*losses):
+        runs = made_up(
+            "sparse/selection",
+            lambda r: {"norm_ratio": 99, "train_loss": losses[r.seed]},
+            given={"seeds": "0-2"},
+        )
+        return claims.S3(runs).verdict
+
+    assert judged(0.1, 1, 1) == "not reproduced" and judged(0.1, 0.1, 1) == "reproduced"
+
+
+def test_the_support_is_the_same_in_every_build():
+    seeds = np.array([0.3, -0.1, 0.6])
+    assert (uncertainty.redrawn(seeds) == uncertainty.redrawn(seeds)).all()
+
+
 def test_a_reading_must_span_the_sizes():
     def fill(r):
         return {"cosine": r.D if r.reading == "literal" else -r.D}

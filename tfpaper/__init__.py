@@ -1,4 +1,10 @@
-"""The library behind the tfpaper book: models, data, metrics and recorded runs."""
+"""The library behind the tfpaper book, and the engine that runs its experiments.
+
+- `pca`, `sparse` and `estimators`: the models, data and metrics.
+- `plans`, `runs` and `report`: what an experiment imports, for its parameters, runs and figures.
+- `book`: the experiments, which lie beside their chapters.
+- `_engine`: private. The command line and the site.
+"""
 
 import time
 from importlib import import_module

@@ -54,7 +54,7 @@ def tuned(tried: Runs) -> Runs:
 def on_further_seeds(
     plan: Plan, runs: Iterable[Planned], seeds: Iterable[int]
 ) -> Iterator[Planned]:
-    """Some runs and, unless the reader chose the seeds, the same on these where they are stored."""
+    """Some runs and, unless the reader chose the seeds, the same on these where published."""
     own = plan.each_seed()
     further = [] if "seeds" in plan.given or plan.profile == "quick" else sorted({*seeds} - {*own})
     for run in runs:

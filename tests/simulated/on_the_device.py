@@ -5,7 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import second_device
 import torch
+from first_steps import first_steps
 from second_device import ASYNC_COPY, DEVICE, counting
 
 from tfpaper import locations, plans
@@ -20,6 +22,7 @@ from tfpaper.runs.stored import with_weights
 
 SMALL = {"steps": 4, "n_test": 8}
 LEARNER = SMALL | {"tied_layers": 2, "layers": 1, "seeds": 0}
+LADDER = SMALL | {"n": 9, "ns": 9, "new_samples": 2, "few": 4, "etas": 0.1, "seeds": 0}
 IMAGES = {"train_images": 4, "test_images": 2, "epochs": 2, "grid": 2, "j_star": 1, "batch_size": 4}
 CASES = {  # a chapter, its parameters, and which of its runs
     "eigenvalues": ("pca/eigenvalues", SMALL | {"panels": "dimension"}, 0),
@@ -35,11 +38,8 @@ CASES = {  # a chapter, its parameters, and which of its runs
     "transfer": ("sparse/transfer", {"steps": 2, "samples": 3, "n_test": 8}, 0),
     "CIFAR-10": ("sparse/cifar", IMAGES, 0),
     "logistic": ("sparse/cifar", IMAGES, 2),
-    "deeper": (
-        "sparse/deeper",
-        SMALL | {"n": 9, "ns": 9, "new_samples": 2, "etas": 0.1, "seeds": 0},
-        -3,
-    ),
+    "full blocks": ("sparse/deeper", LADDER, -1),
+    "the paper's model, tuned": ("sparse/deeper", LADDER, 13),
     "blocks": ("sparse/dynamics", {"panels": "blocks", "long_steps": 10, "samples": 8}, 0),
 }
 
@@ -127,3 +127,19 @@ def test_a_run_that_moved_names_both_devices():
     begun = Loop(run.spec, Inputs(), DEVICE).advance(seconds=0)
     record = Loop(run.spec, Inputs(), "cpu").advance(begun)
     assert "cudalike + cpu (Simulated GPU + " in stamps.stamp(plan, Runs([(run, record)]), 0)
+
+
+CHAPTERS = notebooks.chapters(locations.book())
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, path in CHAPTERS.items() if "chapter.device" in path.read_text()]
+)
+def test_a_chapter_s_own_loops_run_on_the_device(name):
+    names, before = {}, second_device._events.total()
+    for cell in first_steps(CHAPTERS[name]).cells:
+        if cell.cell_type == "code":
+            exec(cell.source, names)
+        if "parameters" in cell.metadata.get("tags", []):
+            names.update(device="cuda", profile="quick")
+    assert second_device._events.total() > before

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from sphinx_external_toc.api import FileItem, GlobItem, SiteMap
+from sphinx_external_toc.parsing import MalformedError, parse_toc_data
 
 from tfpaper.errors import ParameterError, TfpaperError
 
@@ -33,29 +35,25 @@ def check_names(given: Iterable[str], known: Collection[str]) -> None:
             raise ParameterError(f"there is no parameter {name!r}.{hint}")
 
 
-def _files(entry: Any, book: Path) -> Iterator[str]:
-    if isinstance(entry, list):
-        for item in entry:
-            yield from _files(item, book)
-    elif isinstance(entry, dict):
-        for name, value in entry.items():
-            if name in ("root", "file"):
-                yield str(value)
-            elif name == "glob":
-                found = sorted(book.glob(f"{str(value).removesuffix('.ipynb')}.ipynb"))
-                shown = (path.relative_to(book).as_posix() for path in found)
-                yield from (file for file in shown if "/." not in file)
-            else:
-                yield from _files(value, book)
+def _files(document: str, contents: SiteMap, book: Path) -> Iterator[str]:
+    """A document, and all that come under it."""
+    yield document
+    for item in (item for tree in contents[document].subtrees for item in tree.items):
+        if isinstance(item, FileItem):
+            yield from _files(item, contents, book)
+        elif isinstance(item, GlobItem):
+            found = sorted(book.glob(f"{item.removesuffix('.ipynb')}.ipynb"))
+            shown = (path.relative_to(book).as_posix() for path in found)
+            yield from (file for file in shown if "/." not in file)
 
 
 def chapters(book: Path) -> dict[str, Path]:
     """The notebooks in a book's table of contents, in order, by names such as "sparse/cifar"."""
     try:
-        toc = yaml.safe_load((book / "_toc.yml").read_bytes())
-    except (OSError, yaml.YAMLError) as error:
+        contents = parse_toc_data(yaml.safe_load((book / "_toc.yml").read_bytes()))
+    except (OSError, yaml.YAMLError, MalformedError) as error:
         raise TfpaperError(f"{book} is not a book: cannot read its _toc.yml ({error})") from error
-    stems = [file.removesuffix(".ipynb") for file in _files(toc, book)]
+    stems = [file.removesuffix(".ipynb") for file in _files(contents.root.docname, contents, book)]
     paths = {stem.removeprefix("book/"): book / f"{stem}.ipynb" for stem in stems}
     return {name: path for name, path in paths.items() if path.is_file()}
 
