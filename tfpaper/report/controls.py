@@ -65,6 +65,8 @@ def swapped(label: str, one: Any, other: Any) -> Control:
     """The runs with two values of a label exchanged, so that a control takes the model's place."""
 
     def swap(labels: dict[str, Any]) -> dict[str, Any]:
-        return labels | {label: {one: other, other: one}.get(labels[label], labels[label])}
+        return {
+            k: {one: other, other: one}.get(v, v) if k == label else v for k, v in labels.items()
+        }
 
     return lambda runs: [Runs([(replace(p, labels=swap(p.labels)), r) for p, r in runs.pairs])]
