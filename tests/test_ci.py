@@ -21,7 +21,7 @@ def ci(*steps, data=("MNIST", "FashionMNIST", "cifar10"), broken=""):
     shutil.copytree(ROOT / ".ci", ".ci", dirs_exist_ok=True)
     for folder in (".venv/bin", *(f"data/{name}" for name in data)):
         Path(folder).mkdir(parents=True, exist_ok=True)
-    for name in ("make", "tfpaper", "pytest", "pdflatex", "browser"):
+    for name in ("make", "python", "tfpaper", "pytest", "pdflatex", "browser"):
         Path(".venv/bin", name).write_text(STAND_IN)
         Path(".venv/bin", name).chmod(0o755)
     Path("calls").write_text("")
@@ -40,7 +40,7 @@ def test_the_workflow_runs_the_steps_of_the_whole_check():
     for step in (*jobs["check"]["strategy"]["matrix"]["step"], "quick"):
         apart |= ci(step)[1]
     assert ci() == (0, apart)
-    assert apart["make test"] == ["FashionMNIST", "MNIST"] and apart["tfpaper build --pdf"] == []
+    assert apart["make test"] == ["FashionMNIST", "MNIST"] and apart["python tests"] == []
     assert "tfpaper verify --no-skip" in apart and "tfpaper data cifar10" not in apart
 
 
@@ -51,7 +51,7 @@ def test_without_the_jpeg_folders_it_fetches_the_archive_and_allows_skips():
 
 @pytest.mark.parametrize(
     "broken",
-    ["make test", "pytest", "tfpaper verify", "tfpaper build --pdf", "tfpaper build --profile"],
+    ["make test", "pytest", "tfpaper verify", "python tests", "tfpaper build --profile"],
 )
 def test_a_failure_of_any_step_fails_the_check(broken):
     assert ci(broken=broken)[0] == 1

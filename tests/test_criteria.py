@@ -44,11 +44,10 @@ def test_learning_pca_fails_on_one_vector_or_on_one_slow_seed(cosines, minutes):
     assert claims.B1(runs).verdict == "not reproduced"
 
 
-def test_one_larger_gain_at_a_later_depth_spoils_p7():
-    cosines = {1: 0, 2: 0.2, 3: 0.21, 4: 0.6, 6: 0.61}
+def test_p7_sets_the_second_layer_against_the_mean_of_the_four_later_ones():
+    cosines = {1: 0, 2: 0.1, 3: 0.11, 4: 0.6, 6: 0.62}
     found = claims.P7(made_up(VECTORS, lambda r: {"cosine": cosines[r.layers]}, **DEPTH))
-    assert found.verdict == "not reproduced"
-    assert found.measured["largest_later_gain"] == pytest.approx([0.39] * 3)
+    assert found.verdict == "not reproduced" and found.gauges[0].value == pytest.approx(-0.03)
 
 
 def test_one_row_out_of_order_spoils_p9():
@@ -66,10 +65,7 @@ def test_p11_compares_each_image_set_with_the_synthetic_data():
 
     found = claims.P11(*made_up("pca/real-data", fill, **IMAGES).by("panel").values())
     assert found.verdict == "partly" and found.measured["factor"] == pytest.approx([1, 1.5, 3])
-    assert [gauge.values for gauge in found.gauges] == [
-        pytest.approx([1.5, 3]),
-        pytest.approx([-0.02, -0.03]),
-    ]
+    assert [gauge.value for gauge in found.gauges] == pytest.approx([3, -0.03])
 
 
 def test_s9_needs_the_image_to_lead_for_every_query():

@@ -181,7 +181,8 @@ def test_a_copy_can_change_what_a_run_does_and_how_a_claim_is_judged():
         """    made_by = "SelectionRecipe"\n""",
         """    made_by = "SelectionRecipe"\n    momentum: float = 0\n""",
     )
-    edit(descent, "        return self._descend(t, *self.batches[t], self.spec.eta)\n", MOMENTUM)
+    step = "return self._descend(t, *self.batches[self.spec.earlier_steps + t], self.spec.eta)"
+    edit(descent, f"        {step}\n", MOMENTUM)
     edit(plan, "    eta: Positive\n", "    eta: Positive\n    momentum: float\n")
     edit(plan, "eta=self.eta,", "eta=self.eta, momentum=self.momentum,")
     edit(plan, "enough: float = 0.9,", "enough: float = 0.9999,")

@@ -189,9 +189,8 @@ def test_an_edited_plugin_is_trained_as_edited(tmp_path):
         return recipe_of(spec)(spec, Inputs(), "cpu").draw(8, "test")[0].std()
 
     before = size(first := planned(1))
-    assert size(planned(7)) == pytest.approx(7 * before)
-    with pytest.raises(ValueError, match="edited since"):
-        size(first)
+    assert planned(7) == first  # a key holds no hash of code
+    assert size(first) == pytest.approx(7 * before)
 
 
 @pytest.mark.parametrize(

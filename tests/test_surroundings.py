@@ -18,13 +18,12 @@ from tfpaper.runs import workers
 CELL = "j_star = 2\nprofile = 'paper'\ndevice = 'auto'"
 PLUGIN = """\
     distribution: str = "own:draw"
-    code: str = plugins.fingerprint("own:draw")
 
     @property
     def import_paths(self):
         return (self.distribution,)
 """
-DRAW = 'plugins.load(self.spec.code, "own:draw")["own:draw"](stream(self.spec.seed, "train", t))'
+DRAW = 'plugins.load("own:draw")["own:draw"](stream(self.spec.seed, "train", t))'
 
 
 def short(output):

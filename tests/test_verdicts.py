@@ -278,10 +278,11 @@ def test_a_published_claim_has_a_short_answer_and_an_experiment_an_estimate(entr
     assert answer.endswith(".") and not re.search(r"\. [A-Z]", answer)
     if entry["verdict"] in ("reproduced", "partly", "not reproduced"):
         assert entry["seeds"] == 1 or entry["support"] >= uncertainty.ENOUGH
+    assert ("provisional" in badge(entry)) == (entry["seeds"] == 1)
     if entry["verdict"].startswith(("holds", "fails")):
         assert found is None
-    elif entry["seeds"] == 1:
-        assert found["low"] is found["high"] is None and "provisional" in badge(entry)
+    elif found["low"] is None:
+        assert entry["seeds"] == 1 and found["high"] is None
     else:
         assert found["low"] <= found["value"] <= found["high"] and found["label"]
 

@@ -98,8 +98,8 @@ def P11(values: Runs, vectors: Runs, *, times: float = 2, drop: float = 0.05) ->
         f"changes by {number(change.min())} at worst.",
         measured={**summary("error", errors), "factor": factors, **summary("cosine", cosines)},
         answer=f"At our scale of the images, the eigenvalue error is {factors[1]:.1f} times as "
-        f"high on MNIST and {factors[2]:.1f} times on Fashion-MNIST; the cosine changes by "
-        f"{number(change.min())} at worst.",
+        f"high on MNIST and {factors[2]:.1f} times on Fashion-MNIST; the cosine loses at most "
+        f"{-change.min():.2f}.",
         rows=["synthetic", *IMAGES],
         gauges=[
             estimate(

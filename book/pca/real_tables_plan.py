@@ -152,7 +152,7 @@ def B2(looped: Runs, scores: pd.DataFrame, *, enough: float = SOLVED) -> Finding
     found = weighed(
         lambda cosine: graded(cosine.min() >= enough, (cosine >= enough).sum() >= 8),
         lowest,
-        text=f"In one pass, a trained block solves at least {worst[0]} of the ten "
+        text=f"In one pass, the worst trained block solves {worst[0]} of the 10 "
         f"tables, and an untrained one at most {max(best[RANDOM][0], best[ONES][0])}.",
         measured={
             "tables_solved_by_the_worst_trained_block": worst,

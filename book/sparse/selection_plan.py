@@ -178,8 +178,8 @@ def S4(runs: Runs, *, enough: float = 0.9, partly: float = 0.5) -> Finding:
     return weighed(
         lambda share: graded(share.min() >= enough, share.min() >= partly),
         shares,
-        text=f"The right group gets {number(shares.mean(0).min())} or more of the attention, "
-        f"where an even share is at most {number(max(uniform))}.",
+        text=f"The label's group {runs.spec.j_star} gets {number(shares.mean(0).min())} or more of "
+        f"the attention, where an even share is at most {number(max(uniform))}.",
         measured={**summary("attention", shares), "uniform": uniform},
         rows=runs.named("setting"),
         gauges=[

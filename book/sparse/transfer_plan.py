@@ -148,8 +148,8 @@ def _tuned_rival(learner: str) -> Control:
     success=True,
     controls={
         "no pretraining, at the paper's step": swapped("start", "pretrained W", "W = 0"),
-        "no pretraining with a tuned step": _tuned_rival("no pretraining"),
         "logistic regression": _tuned_rival("logistic regression"),
+        "the tuned model with no pretraining": _tuned_rival("no pretraining"),
     },
 )
 def S5(runs: Runs, *, enough: float = 0.99, partly: float = 0.95) -> Finding:

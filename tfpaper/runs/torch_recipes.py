@@ -77,7 +77,6 @@ class TorchRecipe(Recipe[S]):
 
     def load(self, state: Arrays) -> None:
         self.model.load_state_dict(tensors(state))
-        self.model.eval()
 
     @classmethod
     def trained_model(cls, spec: S, weights: Arrays) -> nn.Module:
