@@ -40,7 +40,9 @@ def test_the_workflow_runs_the_steps_of_the_whole_check():
     for step in (*jobs["check"]["strategy"]["matrix"]["step"], "quick"):
         apart |= ci(step)[1]
     assert ci() == (0, apart)
-    assert apart["make test"] == ["FashionMNIST", "MNIST"] and apart["python tests"] == []
+    assert (
+        apart["make test"] == ["FashionMNIST", "MNIST"] and apart["python tests build --pdf"] == []
+    )
     assert "tfpaper verify --no-skip" in apart and "tfpaper data cifar10" not in apart
 
 

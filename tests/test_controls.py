@@ -82,14 +82,14 @@ def test_figure_7_uses_the_rates_that_the_rule_chose():
     runs = kernel.as_published("pca/relu-softmax")
     chosen = tuning.tuned(runs.where(panel="rates"))
     used = {record.key for record in tuning.voting(runs.where(panel="eigenvectors")).records}
-    assert used == {record.key for record in chosen.records} and len(used) >= 8
+    assert used == {record.key for record in chosen.records} and len(used) >= 12
 
 
 def test_ten_eigenvalues_use_the_rate_that_the_rule_chose_on_images_too():
     runs = kernel.as_published(VALUES)
     used = {record.key for record in tuning.voting(runs.where(panel="ranks")).records}
     chosen = tuning.tuned(runs.where(panel="rank-rates"))
-    assert len(used) >= 2 and {record.key for record in chosen.records} == used
+    assert len(used) == 3 and {record.key for record in chosen.records} == used
     tested = kernel.as_published("pca/real-data").where(panel="eigenvalues", data="synthetic")
     assert {record.key for record in tuning.voting(tested).records} == used
 

@@ -86,7 +86,7 @@ def P12(runs: Runs, *, margin: float = COSINE_MARGIN) -> Finding:
     "Figure 7",
     "pca-figure-7",
     "The lead of ReLU over softmax widens with D.",
-    "ReLU leads at the largest D, and by more than at the smallest; a lead below {margin} is a tie",
+    "ReLU leads at the smallest D, and by more at the largest; a lead below {margin} is a tie",
     controls=CONSTANT | UNTRAINED,
 )
 def P13(runs: Runs, *, margin: float = COSINE_MARGIN) -> Finding:
@@ -94,13 +94,13 @@ def P13(runs: Runs, *, margin: float = COSINE_MARGIN) -> Finding:
     if len(sizes) < 2:
         return not_tested("it needs two values of D")
     leads = softmax - relu
-    last = estimate(f"lead of ReLU at D = {sizes[-1]}", leads[:, -1], ">", 0, margin=margin)
+    first = estimate(f"lead of ReLU at D = {sizes[0]}", leads[:, 0], ">", 0, margin=margin)
     return weighed(
-        lambda lead: graded(lead[-1] > max(lead[0], 0), False),
+        lambda lead: graded(lead[-1] > lead[0] > 0, False),
         leads,
-        text=f"ReLU's cosine less softmax's is {number(leads.mean(0)[0])} at D = {sizes[0]}, and "
-        f"{last} at D = {sizes[-1]}.",
+        text=f"ReLU's cosine less softmax's is {first} at D = {sizes[0]}, and "
+        f"{number(leads.mean(0)[-1])} at D = {sizes[-1]}.",
         measured=summary("gap", leads),
         rows=runs.rising("D").named("D"),
-        gauges=[last, estimate("growth of ReLU's lead", leads[:, -1] - leads[:, 0], ">", 0)],
+        gauges=[first, estimate("growth of ReLU's lead", leads[:, -1] - leads[:, 0], ">", 0)],
     )

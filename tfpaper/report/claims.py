@@ -83,7 +83,7 @@ def weighed(
 
     if gauges and gauges[0].tied and shares["not reproduced"] < ENOUGH:
         tie = replace(found, verdict="not reproduced", support=round(gauges[0].below_tie, 3))
-        return tie.noting(f"no difference reaches the margin, {number(gauges[0].tie)}")
+        return tie.noting(f"a gain that reaches the margin, {number(gauges[0].tie)}, is ruled out")
     if shares[of_means] >= ENOUGH:
         return concluded(of_means, of_means)
     if shares["reproduced"] + shares["partly"] >= ENOUGH:

@@ -109,6 +109,6 @@ def left_open(gauges: Sequence[Gauge]) -> str:
             seeds = f"about {gauge.settled_by}" if gauge.settled_by else f"over {MOST_SEEDS:,}"
             return (
                 f"The {gauge.label} is {gauge}, which rules out anything beyond; {seeds} seeds "
-                "would settle it."
+                "in all would settle it."
             )
     return ""

@@ -29,7 +29,9 @@ def _classes(entry: dict[str, Any]) -> str:
 
 def badge(entry: dict[str, Any], count: int | None = None) -> str:
     """A verdict as a coloured label, perhaps with the number of claims that have it."""
-    word = entries.word(entry) if count is None else f"{count} {entries.word(entry)}"
+    word = entries.word(entry)
+    if count is not None:
+        word = f"{count} {word if count == 1 else re.sub(r'^(hold|fail)s', lambda m: m[1], word)}"
     return f'<span class="verdict {_classes(entry)}">{word}</span>'
 
 

@@ -14,7 +14,7 @@ ORDER = ("good", "mixed", "bad", "open")
 SHORT_OF_IT = {  # a heading for each kind of verdict that the top of the page lists
     "What failed": ("not reproduced", "fails as printed"),
     "What was repaired": ("holds after repair",),
-    "What held only in part": ("partly", "vacuous here"),
+    "What held in part": ("partly", "vacuous here"),
     "What is still open": ("inconclusive",),
 }
 
@@ -39,7 +39,7 @@ def _brief(entry: dict[str, Any]) -> str:
     remarks = ["ours"] * entry["ours"] + ["provisional"] * entries.provisional(entry)
     named = badges.link(entry) + (f" ({', '.join(remarks)})" if remarks else "")
     said = markdown.prose(entry["statement"]), markdown.prose(entry["answer"])
-    return f'- {named} <span class="said">{said[0]}</span> {said[1]}'
+    return f'- {named} <span class="said">“{said[0]}”</span> {said[1]}'
 
 
 def _row(claim: dict[str, Any]) -> str:
