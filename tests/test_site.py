@@ -200,10 +200,11 @@ def test_downloads_are_fit_for_another_paper():
     assert "frog at patch 1" in download("sparse-figure-5.svg").read_text()
 
 
-def test_a_caveat_is_in_the_title_and_leaves_the_colour_alone():
+def test_a_caveat_is_in_sight_and_leaves_the_colour_alone():
     for claim in json.loads((SITE / "claims.json").read_bytes()):
         box = soup(SITE / f"book/{claim['chapter']}.html").find(id=f"claim-{claim['id'].lower()}")
-        assert ("(" in box.p.text) >= bool(claim["notes"])
+        shown = " ".join(p.text for p in box.find_all("p", recursive=False)).lower()
+        assert all(re.match(r"[\w ]+", note)[0].lower() in shown for note in claim["notes"])
         assert ("provisional" in box["class"]) == (claim["seeds"] == 1)
         assert ("bad" in box["class"]) == (claim["verdict"] == "not reproduced")
 
@@ -234,7 +235,7 @@ def test_the_numbers_of_a_figure_hold_what_its_reader_would_miss():
     assert "best multiple of the trace" in pd.read_csv(download("pca-figure-6.csv"))
     assert "best constant vector" in pd.read_csv(download("pca-figure-7.csv"))
     shown = pd.read_csv(download("sparse-lasso-summary.csv")).set_index("Method").Accuracy
-    behind = pd.read_csv(download("sparse-lasso-accuracy.csv"))
+    behind = pd.read_csv(download("sparse-lasso-accuracy.csv")).drop_duplicates("run")
     assert behind["lasso/accuracy"].mean() == pytest.approx(shown["lasso"])
     slider = soup(SITE / "book/pca/construction.html").find(id="pca-stream-slider")
     assert "the last frame" in slider.text
