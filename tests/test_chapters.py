@@ -1,4 +1,4 @@
-"""What two chapters show in a rerun. Their cells run in this process, and make no page."""
+"""What some chapters show in a rerun. Their cells run in this process, and make no page."""
 
 import io
 
@@ -25,17 +25,17 @@ def exhibits(monkeypatch):
                     namespace |= parameters
         details = [metadata["tfpaper"] for metadata in shown]
         figures = {own["anchor"]: own for own in details if "alt" in own}
-        return figures, namespace["chapter"].findings
+        return figures, namespace["chapter"]
 
     return run
 
 
 def test_a_rerun_moves_the_bright_row(exhibits):
-    figures, findings = exhibits("sparse/selection", j_star=4, seeds=[0, 1])
+    figures, shown = exhibits("sparse/selection", j_star=4, seeds=[0, 1])
     numbers = pd.read_csv(io.StringIO(figures["sparse-figure-2"]["csv"]))
     rows = numbers.pivot_table("mean_attention", "group", "setting")
     assert (rows.idxmax() == 4).all() and (rows.loc[4] > 0.9).all()
-    assert "group 4" in findings["S4"].text.lower()
+    assert "group 4" in shown.findings["S4"].text.lower()
 
 
 def test_without_data_cifar_has_its_photographs_and_the_recorded_figure(exhibits, tmp_path):
@@ -45,3 +45,12 @@ def test_without_data_cifar_has_its_photographs_and_the_recorded_figure(exhibits
     assert set(pd.read_csv(io.StringIO(photographs["csv"])).picture) == {"frog", "airplane"}
     assert recorded["stamp"].startswith("Scale: **paper** · seeds 0")
     assert "1,600 steps" in recorded["stamp"] and not list(tmp_path.glob("cache/runs/*"))
+
+
+def test_each_panel_of_the_pca_paper_s_figure_3_has_a_legend_of_distinct_colours(exhibits):
+    figure = exhibits("pca/eigenvectors")[1].figures["pca-figure-3"]
+    colours = {}
+    for ax in figure.axes:
+        for line in ax.get_legend().get_lines():
+            colours.setdefault(mpl.colors.to_hex(line.get_color()), set()).add(line.get_label())
+    assert not figure.legends and len(colours) == 9 and {*map(len, colours.values())} == {1}
