@@ -31,7 +31,7 @@ Control = Callable[..., Sequence[Any]]
 class Finding:
     """A verdict, the sentence that reports it, and the numbers behind both.
 
-    `notes` are caveats of a few words, which stand beside the verdict wherever it is shown.
+    `notes` are caveats of a few words. A chapter shows them all, and the scoreboard folds most.
     `rows` names the items of each list in `measured`. `controls` has each control's verdict.
     `answer` is one plain sentence with the claim's number, for where `text` is longer.
     """
