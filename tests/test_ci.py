@@ -53,7 +53,14 @@ def test_without_the_jpeg_folders_it_fetches_the_archive_and_allows_skips():
 
 @pytest.mark.parametrize(
     "broken",
-    ["make test", "pytest", "tfpaper verify", "python tests", "tfpaper build --profile"],
+    [
+        "make install",
+        "make test",
+        "pytest",
+        "tfpaper verify",
+        "python tests",
+        "tfpaper build --profile",
+    ],
 )
 def test_a_failure_of_any_step_fails_the_check(broken):
     assert ci(broken=broken)[0] == 1
