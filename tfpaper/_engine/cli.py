@@ -1,5 +1,7 @@
 """The `tfpaper` command. Each subcommand imports what it needs, so that help comes at once."""
 
+import atexit
+import gc
 import io
 import json
 import os
@@ -57,6 +59,7 @@ def main(book: Path | None) -> None:
 
     TFPAPER_DATA names the folder of data sets, and TFPAPER_CACHE the folder of your own runs.
     """
+    atexit.register(gc.freeze)  # or Python scans all that torch imported before it exits
     if book:
         os.environ["TFPAPER_BOOK"] = str(book.absolute())
 
