@@ -1,10 +1,9 @@
 """Beyond the paper: runs that train a tied model to resolve close gaps, in one pass."""
 
-from typing import Annotated, Self
+from typing import Annotated
 
 import numpy as np
-import torch
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor
 
 from tfpaper.arrays import Array
@@ -12,20 +11,19 @@ from tfpaper.pca.learners import Tied
 from tfpaper.pca.model import as_tensor
 from tfpaper.runs.recipe import Inputs
 from tfpaper.runs.record import Arrays
-from tfpaper.runs.spec import Spec, spread
-from tfpaper.runs.torch_recipes import TrainerRecipe, tensors
+from tfpaper.runs.torch_recipes import tensors
 from tfpaper.streams import stream
 
 from . import gaps
+from .on_spectra import OnSpectra, OnSpectraRecipe
 from .spectra import SpectraTrainer, sines
 
 WIDEST = 0.7  # of the gaps in training
 CHECKED = 128  # spectra on which a checkpoint is chosen
 WEIGHTS = 1.5, 2, 3, 4, 6, 8, 12, 16, 32  # those that shifted cubing is tried with
-TINY = {"layers": 2, "rank": 8, "batch_size": 4, "n_test": 10, "seed": 0, "restart": 0}
 
 
-class Gaps(Spec):
+class Gaps(OnSpectra):
     """The tied model, trained on gaps from `WIDEST` down to the least that Chebyshev resolves.
 
     A seed's restarts have their own weights and batches. They share validation and test spectra.
@@ -34,33 +32,12 @@ class Gaps(Spec):
     kind = "pca-gaps"
     made_by = "GapsRecipe"
     headline = {"test_loss": (0, 0.1)}  # where a start ends turns on round-off
+    checks = 40
+    tiny = {"layers": 2, "rank": 8, "batch_size": 4, "n_test": 10, "seed": 0, "restart": 0}
 
     restart: NonNegativeInt
-    layers: PositiveInt
-    heads: PositiveInt
-    width: PositiveInt
     rank: Annotated[int, Field(ge=3)]
-    steps: PositiveInt
-    batch_size: PositiveInt
-    rate: PositiveFloat
     n_test: PositiveInt
-
-    @property
-    def total_steps(self) -> int:
-        return self.steps
-
-    @property
-    def marks(self) -> set[int]:
-        return spread(self.steps, min(40, -(-self.steps // 20)))
-
-    @property
-    def publish_weights(self) -> bool:
-        return True
-
-    @property
-    def replayed(self) -> int:
-        """At its random start, the tied model's gradient magnifies round-off."""
-        return 1
 
     @property
     def seconds(self) -> float:
@@ -72,10 +49,6 @@ class Gaps(Spec):
         channels = (self.width + 12 * self.heads) * self.layers
         return 8.0 * channels * self.rank * max(self.batch_size, self.n_test, CHECKED)
 
-    @property
-    def short(self) -> Self:
-        return self.model_copy(update=TINY | {"steps": 24})
-
 
 def untrained(spec: Gaps) -> Tied:
     """The model at the run's random start."""
@@ -84,24 +57,12 @@ def untrained(spec: Gaps) -> Tied:
     return model
 
 
-class GapsRecipe(TrainerRecipe[Gaps]):
+class GapsRecipe(OnSpectraRecipe[Gaps]):
     """Validation spectra choose its checkpoint. Its rivals are scored on its own test spectra."""
-
-    trainer: SpectraTrainer
 
     def __init__(self, spec: Gaps, inputs: Inputs, device: str) -> None:
         super().__init__(spec, inputs, device)
         self.trainer = SpectraTrainer(untrained(spec).to(device), spec.rate, spec.steps, passes=1)
-
-    @classmethod
-    def for_short_run(cls, short: Gaps) -> Self:
-        (recipe := cls(short, Inputs(), "cpu")).trainer.model.double()
-        return recipe
-
-    @classmethod
-    def tiny_run_ends(cls, spec: Gaps) -> dict[str, float]:
-        recipe = cls.for_short_run(spec.model_copy(update=TINY | {"steps": 10**6}))
-        return {"last loss": [float(recipe.step(t)) for t in range(24)][-1]}
 
     @classmethod
     def trained_model(cls, spec: Gaps, weights: Arrays) -> Tied:
@@ -115,16 +76,11 @@ class GapsRecipe(TrainerRecipe[Gaps]):
         spectra = gaps.with_gap(gaps.random_bulks(rng, count, spec.rank), sizes)
         return as_tensor(spectra, self.trainer.model)
 
-    def step(self, t: int) -> Tensor:
-        spec, trainer = self.spec, self.trainer
-        trainer.taken = t
-        loss = trainer.step(self._draw(spec.batch_size, f"train/{spec.restart}", t), ())
-        if t + 1 in spec.marks:
-            with torch.no_grad():
-                trainer.remember(sines(trainer.model, self._draw(CHECKED, "validation", 0)).mean())
-        if t + 1 == spec.steps:
-            trainer.recall_best()
-        return loss
+    def batch(self, t: int) -> Tensor:
+        return self._draw(self.spec.batch_size, f"train/{self.spec.restart}", t)
+
+    def validation_error(self) -> Tensor:
+        return sines(self.trainer.model, self._draw(CHECKED, "validation", 0)).mean()
 
     def _bulks(self, name: str) -> Array:
         return gaps.random_bulks(stream(self.spec.seed, name, 1), self.spec.n_test, self.spec.rank)

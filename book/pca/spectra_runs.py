@@ -1,6 +1,6 @@
 """Beyond the paper: runs that train on spectra. Real tables are read only to score them."""
 
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 import torch
@@ -14,18 +14,17 @@ from tfpaper.pca.learners import Solver, Tied
 from tfpaper.pca.model import as_tensor
 from tfpaper.runs.recipe import Inputs
 from tfpaper.runs.record import Arrays
-from tfpaper.runs.spec import Spec, spread
-from tfpaper.runs.torch_recipes import TrainerRecipe, tensors
+from tfpaper.runs.torch_recipes import tensors
 from tfpaper.streams import stream
 
+from .on_spectra import OnSpectra, OnSpectraRecipe
 from .spectra import SpectraTrainer, sines
 
 TABLES = ("iris", "wine", "breast_cancer", "diabetes", "digits")
 HELD_OUT = 1000
-TINY = {"layers": 2, "rank": 6, "batch_size": 4, "seed": 0}
 
 
-class Spectra(Spec):
+class Spectra(OnSpectra):
     """The tied model trained on random spectra of `rank` at most, and tested on real tables.
 
     The looped design has one read-out. It trains with `train_passes`, and is used with `passes`.
@@ -34,38 +33,17 @@ class Spectra(Spec):
     kind = "pca-spectra"
     made_by = "SpectraRecipe"
     headline = {"solved": (0, 0.15)}
+    checks = 50
+    tiny = {"layers": 2, "rank": 6, "batch_size": 4, "seed": 0}
 
     design: Literal["one-pass", "looped"]
     k: PositiveInt
-    layers: PositiveInt
-    heads: PositiveInt
-    width: PositiveInt
     unscaled: NonNegativeInt = 0
     train_passes: PositiveInt = 1
     passes: PositiveInt = 1
     rank: PositiveInt
     steepest: PositiveFloat
     closest: PositiveFloat
-    steps: PositiveInt
-    batch_size: PositiveInt
-    rate: PositiveFloat
-
-    @property
-    def total_steps(self) -> int:
-        return self.steps
-
-    @property
-    def marks(self) -> set[int]:
-        return spread(self.steps, min(50, -(-self.steps // 20)))
-
-    @property
-    def publish_weights(self) -> bool:
-        return True
-
-    @property
-    def replayed(self) -> int:
-        """At its random start, the tied model's gradient magnifies round-off."""
-        return 1
 
     @property
     def slack(self) -> float:
@@ -80,10 +58,6 @@ class Spectra(Spec):
     def memory(self) -> float:
         channels = (self.width + 12 * self.heads) * self.layers * self.train_passes
         return 4.0 * channels * self.rank * self.batch_size
-
-    @property
-    def short(self) -> Self:
-        return self.model_copy(update=TINY | {"steps": 24})
 
     def share_of_blind_loss(self, metrics: dict[str, float]) -> float:
         return metrics["test_loss"] / metrics["unchanged_loss"]
@@ -107,25 +81,13 @@ def _block(spec: Spectra) -> Tied:
     return Tied(read_outs, spec.layers, spec.heads, spec.width, spec.unscaled)
 
 
-class SpectraRecipe(TrainerRecipe[Spectra]):
+class SpectraRecipe(OnSpectraRecipe[Spectra]):
     """Each batch has a rank of its own, drawn log-uniformly."""
-
-    trainer: SpectraTrainer
 
     def __init__(self, spec: Spectra, inputs: Inputs, device: str) -> None:
         super().__init__(spec, inputs, device)
         (model := _block(spec)).initialise(stream(spec.seed, "weights"))
         self.trainer = SpectraTrainer(model.to(device), spec.rate, spec.steps, spec.train_passes)
-
-    @classmethod
-    def for_short_run(cls, short: Spectra) -> Self:
-        (recipe := cls(short, Inputs(), "cpu")).trainer.model.double()
-        return recipe
-
-    @classmethod
-    def tiny_run_ends(cls, spec: Spectra) -> dict[str, float]:
-        recipe = cls.for_short_run(spec.model_copy(update=TINY | {"steps": 10**6}))
-        return {"last loss": [float(recipe.step(t)) for t in range(24)][-1]}
 
     @classmethod
     def trained_model(cls, spec: Spectra, weights: Arrays) -> Solver:
@@ -138,18 +100,13 @@ class SpectraRecipe(TrainerRecipe[Spectra]):
         spectra = data.random_spectra(rng, count, rank, spec.steepest, spec.closest)
         return as_tensor(spectra, self.trainer.model)
 
-    def step(self, t: int) -> Tensor:
-        spec, trainer = self.spec, self.trainer
-        trainer.taken = t
-        loss = trainer.step(self._draw(spec.batch_size, "train", t), ())
-        if t + 1 in spec.marks:
-            with torch.no_grad():
-                sets = (self._draw(32, "validation", index) for index in range(16))
-                errors = [sines(trainer.model, spectra, spec.passes).mean() for spectra in sets]
-                trainer.remember(torch.stack(errors).sum())
-        if t + 1 == spec.steps:
-            trainer.recall_best()
-        return loss
+    def batch(self, t: int) -> Tensor:
+        return self._draw(self.spec.batch_size, "train", t)
+
+    def validation_error(self) -> Tensor:
+        sets = (self._draw(32, "validation", index) for index in range(16))
+        errors = [sines(self.trainer.model, spectra, self.spec.passes).mean() for spectra in sets]
+        return torch.stack(errors).sum()
 
     def evaluate(self) -> tuple[dict[str, float], Arrays]:
         spec, solver = self.spec, self.trained_model(self.spec, self.weights())
