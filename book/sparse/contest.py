@@ -63,6 +63,11 @@ def balanced_descent(model: Transformer, X: Tensor, y: Tensor) -> Iterator[Tenso
         yield loss
 
 
+def stable_descent(model: Transformer, X: Tensor, y: Tensor) -> Iterator[Tensor]:
+    """The paper's full-batch steps without end, at the limit of their stability."""
+    return (model.step(X, y, 16 / (model.D * (model.D + 1))) for _ in count())
+
+
 def _snapshots(model: Model, steps: Iterator[Tensor], first: int) -> Iterator[Model]:
     stops = [first * 2**i for i in range(lassos.CANDIDATES)]
     for t, _ in zip(range(1, stops[-1] + 1), steps, strict=False):
@@ -77,9 +82,9 @@ def attention(X: Tensor, y: Tensor, choose: lassos.Choose) -> Model:
 
 
 def plain_descent(X: Tensor, y: Tensor, choose: lassos.Choose) -> Model:
-    """The transformer after 4, 8 or up to 1,024 of the paper's steps, at their stable limit."""
-    model = Transformer(X.shape[2], D := X.shape[1])
-    return choose(_snapshots(model, (model.step(X, y, 16 / (D * (D + 1))) for _ in count()), 4))
+    """The transformer after 4, 8 or up to 1,024 steps of `stable_descent`."""
+    model = Transformer(X.shape[2], X.shape[1])
+    return choose(_snapshots(model, stable_descent(model, X, y), 4))
 
 
 METHODS: dict[str, Callable[[Tensor, Tensor, lassos.Choose], Model]] = {

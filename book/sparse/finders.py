@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import islice
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from tfpaper.arrays import Array
 from tfpaper.sparse import Transformer, mean_attention
 from tfpaper.sparse.grouped import GroupedAttention
 
-from .contest import balanced_descent
+from .contest import balanced_descent, stable_descent
 
 SETTLED = 0.9  # once the right group has this much of the attention, the trial ends in its favour
 LOOK_EVERY = 8
@@ -60,11 +60,10 @@ def _trained(descent: Iterator[object], steps: int, attention: Callable[[], Arra
     return attention()
 
 
-def _transformer(X: Array, y: Array, steps: int, *, plain: bool) -> Array:
+def _transformer(X: Array, y: Array, steps: int, descend: Callable[..., Iterator[object]]) -> Array:
     (_, D, d), inputs, labels = X.shape, torch.tensor(X).float(), torch.tensor(y).float()
-    model, eta = Transformer(d, D), 16 / (D * (D + 1))
-    plain_descent = (model.step(inputs, labels, eta) for _ in count())
-    descent = plain_descent if plain else balanced_descent(model, inputs, labels)
+    model = Transformer(d, D)
+    descent = descend(model, inputs, labels)
     return _trained(descent, steps, lambda: mean_attention(model, inputs).mean(1).double().numpy())
 
 
@@ -84,8 +83,8 @@ def _restarted(X: Array, y: Array, steps: int, rng: np.random.Generator) -> Arra
 
 
 FINDERS: dict[str, Finder] = {
-    "full": lambda X, y, steps, rng: _transformer(X, y, steps, plain=False),
-    "plain descent": lambda X, y, steps, rng: _transformer(X, y, steps, plain=True),
+    "full": lambda X, y, steps, rng: _transformer(X, y, steps, balanced_descent),
+    "plain descent": lambda X, y, steps, rng: _transformer(X, y, steps, stable_descent),
     "reduced": lambda X, y, steps, rng: _from_zero(X, y, steps, tied=True),
     "restarted": _restarted,
     "untied": lambda X, y, steps, rng: _from_zero(X, y, steps, tied=False),
