@@ -103,12 +103,12 @@ class Supervised(Spec):
 
     @property
     def publish_weights(self) -> bool:
-        """Kept for the two models that are tested on real images, and one headline model."""
+        """Kept for three vectors, for three seeds of ten eigenvalues, and for a headline model."""
         small = (self.layers, self.heads, self.width, self.attention) == (3, 2, 64, "relu")
         if not (small and self.layer_norm):
             return False
         if self.target == "eigenvalues":
-            return self.k == 10 and self.rate == RATE_FOR_RANKS
+            return self.k == 10 and self.rate == RATE_FOR_RANKS and self.seed < 3
         wanted = self.k == 3 or (self.k, self.seed) == (1, 0)
         return wanted and self.N == self.D == 10 and self.rate >= 1e-3
 
