@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,8 @@ def on_further_seeds(
     """Some runs and, unless the reader chose the seeds, the same on these where published."""
     own = plan.each_seed()
     further = [] if "seeds" in plan.given or plan.profile == "quick" else sorted({*seeds} - {*own})
-    for run in runs:
-        yield run
-        for seed in further if run.spec.seed == min(own) else ():
+    runs = list(runs)
+    yield from runs
+    for seed, run in product(further, runs):
+        if run.spec.seed == min(own):
             yield replace(run, spec=run.spec.model_copy(update={"seed": seed}), optional=True)
