@@ -251,7 +251,23 @@ def test_a_reading_must_span_the_sizes():
     }
 
 
-def test_a_stamp_counts_the_settings_that_lack_a_seed():
+@pytest.mark.parametrize(
+    ("leads", "words"),
+    [
+        ([9.0, 10, 11], "reproduced: "),
+        ([1.0, 2, 3], "reproduced, on a one-sided test: "),  # t = 3.46, between 2.92 and 4.30
+        ([-1.0, 1, 3], "inconclusive: "),
+        ([2.0], "reproduced, on one seed: "),
+    ],
+)
+def test_a_second_opinion_says_why_its_interval_may_cross_the_threshold(leads, words):
+    leads = np.array(leads)
+    gauge = estimate("lead", leads, ">", 0)
+    found = weighed(lambda x: graded(x > 0, False), leads, text="", measured={}, gauges=[gauge])
+    assert second_opinions.in_words(found) == f"{words}{gauge}"
+
+
+def test_a_stamp_counts_the_seeds_of_settings_that_lack_some():
     given = {"panels": "depth", "seeds": [0, 1, 2]}
     plan = plans.make_plan("pca/eigenvalues", given, {})
     runs = made_up("pca/eigenvalues", lambda r: {}, given=given)
@@ -259,7 +275,9 @@ def test_a_stamp_counts_the_settings_that_lack_a_seed():
         record.provenance = {"device": "cpu", "hardware": "any", "seconds": 1}
     assert " · seeds 0, 1 and 2 · " in stamps.stamp(plan, runs, 0)
     uneven = runs.where(seed=[0, 1]) + runs.where(seed=2, layers=1)
-    assert " · seeds 0, 1 and 2 (fewer in 3 of 4 settings) · " in stamps.stamp(plan, uneven, 0)
+    assert " · seeds 0, 1 and 2 (2 to 3 in each setting) · " in stamps.stamp(plan, uneven, 0)
+    shifted = runs.where(seed=[0, 1], layers=1) + runs.where(seed=[1, 2], layers=2)
+    assert " · seeds 0, 1 and 2 (2 in each setting) · " in stamps.stamp(plan, shifted, 0)
 
 
 def test_a_stamp_says_the_same_of_a_diverged_run_as_of_a_finished_one():

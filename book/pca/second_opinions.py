@@ -23,9 +23,14 @@ def under_readings(judged: Claim, sizes: Iterable[int], others: Runs) -> dict[st
 
 
 def in_words(found: Finding) -> str:
-    """A verdict with its estimate, and a warning if it rests on a single seed."""
-    alone = ", on one seed" if found.measured.get("seeds") == 1 else ""
-    return f"{found.verdict}{alone}: {found.gauges[0]}" if found.gauges else found.verdict
+    """A verdict with its estimate, and a warning if it is less firm than it sounds."""
+    if not found.gauges:
+        return found.verdict
+    gauge = found.gauges[0]
+    if gauge.interval is None:
+        return f"{found.verdict}, on one seed: {gauge}"
+    narrow = found.verdict == "reproduced" and gauge.spans_threshold
+    return f"{found.verdict}{', on a one-sided test' * narrow}: {gauge}"
 
 
 def dissent(

@@ -44,6 +44,11 @@ class Gauge:
         return float((np.min if self.relation in ">≥" else np.max)(self.values or np.nan))
 
     @property
+    def spans_threshold(self) -> bool:
+        """Whether the interval has the threshold inside it."""
+        return self.interval is not None and self.interval[0] <= self.threshold <= self.interval[1]
+
+    @property
     def tied(self) -> bool:
         """Whether the whole interval falls short of a difference that would count."""
         if self.tie is None or self.interval is None:
@@ -105,7 +110,7 @@ def estimate(
 def left_open(gauges: Sequence[Gauge]) -> str:
     """The answer to a claim that is in doubt, from the first gauge that spans its threshold."""
     for gauge in gauges:
-        if gauge.interval and gauge.interval[0] <= gauge.threshold <= gauge.interval[1]:
+        if gauge.spans_threshold:
             seeds = f"about {gauge.settled_by}" if gauge.settled_by else f"over {MOST_SEEDS:,}"
             return (
                 f"The {gauge.label} is {gauge}, which rules out anything beyond; {seeds} seeds "

@@ -46,12 +46,14 @@ def _named(seeds: Sequence[int]) -> str:
 
 
 def _seeds(runs: Runs) -> str:
-    """The seeds behind a figure, and how many of its settings do not have them all."""
+    """The seeds behind a figure, and how many each setting has if some do not have them all."""
     stored = {(repr(run.labels), run.spec.seed) for run, record in runs.pairs if record is not None}
     seeds, counts = sorted({seed for _, seed in stored}), Counter(labels for labels, _ in stored)
-    fewer = sum(count < len(seeds) for count in counts.values())
-    named = _named(seeds)
-    return f"{named} (fewer in {fewer} of {len(counts)} settings)" if fewer else named
+    if (fewest := min(counts.values(), default=0)) == len(seeds):
+        return _named(seeds)
+    most = max(counts.values())
+    each = f"{fewest} to {most}" if fewest < most else most
+    return f"{_named(seeds)} ({each} in each setting)"
 
 
 def stamp(plan: Plan, runs: Runs | None, live_seconds: float) -> str:
