@@ -6,7 +6,6 @@ from itertools import product
 from typing import Literal
 
 from tfpaper.arrays import Array
-from tfpaper.markdown import number
 from tfpaper.plans.parameters import Count, Several
 from tfpaper.plans.plan import Planned, labelled
 from tfpaper.report.claims import Finding, claim, graded, not_tested, summary, weighed
@@ -95,11 +94,12 @@ def P13(runs: Runs, *, margin: float = COSINE_MARGIN) -> Finding:
         return not_tested("it needs two values of D")
     leads = softmax - relu
     first = estimate(f"lead of ReLU at D = {sizes[0]}", leads[:, 0], ">", 0, margin=margin)
+    last = estimate(f"lead of ReLU at D = {sizes[-1]}", leads[:, -1], ">", 0)
     return weighed(
         lambda lead: graded(lead[-1] > lead[0] > 0, False),
         leads,
         text=f"ReLU's cosine less softmax's is {first} at D = {sizes[0]}, and "
-        f"{number(leads.mean(0)[-1])} at D = {sizes[-1]}.",
+        f"{last} at D = {sizes[-1]}.",
         measured=summary("gap", leads),
         rows=runs.rising("D").named("D"),
         gauges=[first, estimate("growth of ReLU's lead", leads[:, -1] - leads[:, 0], ">", 0)],
