@@ -195,7 +195,8 @@ def test_a_dry_run_prices_live_runs():
 def test_train_takes_parameters_and_then_needs_the_optional_seeds():
     words = "train", "pca/relu-softmax", "--dry-run"
     assert "0 of 8 runs" in cli(*words).output
-    assert "8 of 16 runs" in cli(*words, "-p", "seeds", "0,7").output
+    unpublished = 1000
+    assert "8 of 16 runs" in cli(*words, "-p", "seeds", f"0,{unpublished}").output
 
 
 def test_p_overrides_a_file(tmp_path):
