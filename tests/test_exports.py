@@ -132,7 +132,9 @@ def test_a_table_that_is_too_wide_for_a_column_says_so():
 @given(st.lists(st.floats(-1e6, 1e6), min_size=1, max_size=5))
 def test_a_column_is_even_and_true_and_its_download_is_exact(values):
     frame = pd.DataFrame({"x": values})
-    cells = [cell.replace(",", "") for (cell,) in tables.as_text(frame)[1:]]
+    shown = [cell for (cell,) in tables.as_text(frame)[1:]]
+    assert not any(cell.startswith("-") for cell in shown)
+    cells = [cell.replace(",", "").replace("−", "-") for cell in shown]
     assert list(map(float, cells)) == pytest.approx(values, rel=5e-3, abs=0)
     assert len({len(cell.partition("e")[0].partition(".")[2]) for cell in cells if cell != "0"}) < 2
     assert list(map(float, tables.csv(frame).split()[1:])) == values

@@ -39,6 +39,15 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     )
 
 
+def signed(text: str) -> str:
+    """A formatted number with a minus sign, where Python writes a hyphen.
+
+    >>> signed("-0.5"), signed("1e-3")
+    ('−0.5', '1e-3')
+    """
+    return re.sub("^-", "−", text)
+
+
 def number(value: Any) -> str:
     """A measured value to three significant digits, or more where those would round it to 1.
 
@@ -52,9 +61,9 @@ def number(value: Any) -> str:
     if value is None or not math.isfinite(value):
         return "none"
     if 1000 <= abs(value) < 1e7:
-        return f"{value:,.0f}"
+        return signed(f"{value:,.0f}")
     digits = next((n for n in range(3, 7) if f"{value:.{n}g}" != "1"), 3)
-    return re.sub(r"e\+?(-?)0?", r"e\1", f"{value:.{digits}g}")
+    return signed(re.sub(r"e\+?(-?)0?", r"e\1", f"{value:.{digits}g}"))
 
 
 def bounded(numbers: Sequence[float]) -> list[str]:
@@ -65,7 +74,8 @@ def bounded(numbers: Sequence[float]) -> list[str]:
     """
     if not 1e-6 < (width := max(numbers) - min(numbers)) < 1e3:
         return list(map(number, numbers))
-    return [f"{x:z.{max(0, 1 - math.floor(math.log10(width / 2)))}f}" for x in numbers]
+    decimals = max(0, 1 - math.floor(math.log10(width / 2)))
+    return [signed(f"{x:z.{decimals}f}") for x in numbers]
 
 
 def cell(value: Any) -> str:
@@ -87,8 +97,8 @@ def cell(value: Any) -> str:
     if math.isinf(value):
         return "∞" if value > 0 else "−∞"
     if 1000 <= abs(value) < 10_000:
-        return f"{value:.0f}"
-    return f"{value:,}" if isinstance(value, int) else number(value)
+        return signed(f"{value:.0f}")
+    return signed(f"{value:,}") if isinstance(value, int) else number(value)
 
 
 def literal(text: str) -> str:

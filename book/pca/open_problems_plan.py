@@ -9,7 +9,7 @@ import pandas as pd
 
 from tfpaper import plans
 from tfpaper.arrays import Array
-from tfpaper.markdown import number
+from tfpaper.markdown import number, signed
 from tfpaper.pca.data import centred, covariance, eigenvectors
 from tfpaper.pca.power import unit
 from tfpaper.plans.parameters import Count, Seeds, Several, whole
@@ -175,7 +175,7 @@ def B6(runs: Runs, probes: pd.DataFrame, *, enough: float = 0.5, partly: float =
         lambda closed: graded(closed.max() >= enough, closed.max() >= partly),
         own,
         text=f"The best probe ({rows[best]}) closes {share.value:.0%} of the gap. Before training, "
-        f"the same measure is {before:.0%}.",
+        f"the same measure is {signed(f'{before:.0%}')}.",
         measured=summary("share_closed", own)
         | {"best_share": share.value, "untrained": before, "top_vector": top_vector.max()},
         rows=rows,

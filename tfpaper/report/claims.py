@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tfpaper._engine.entries import AT_LEAST, CONTROL_PASSES, IDLE, STAND_IN, sentence
-from tfpaper.markdown import listing, number
+from tfpaper.markdown import listing, number, signed
 from tfpaper.report.estimates import Gauge, left_open
 from tfpaper.report.results import Runs
 from tfpaper.report.uncertainty import ENOUGH, Array, graded_draws
@@ -205,8 +205,7 @@ def _if_stand_in(runs: Runs, found: Finding) -> Finding:
 
 class _Thresholds(Formatter):
     def format_field(self, value: Any, format_spec: str) -> str:
-        text = format(value, format_spec) if format_spec else number(value)
-        return "−" + text[1:] if text.startswith("-") else text
+        return signed(format(value, format_spec)) if format_spec else number(value)
 
 
 def claim(

@@ -1,13 +1,12 @@
 """What a claim measures, set against its threshold, with the interval that its seeds leave."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
-from tfpaper.markdown import bounded
+from tfpaper.markdown import bounded, signed
 from tfpaper.report.uncertainty import Array, interval, redrawn, seeds_to_settle
 
 Relation = Literal["<", "≤", ">", "≥"]
@@ -58,8 +57,7 @@ class Gauge:
     def __format__(self, spec: str) -> str:
         """The value and its interval, by default to the digits that the seeds fix."""
         numbers = [self.value, *(self.interval or ())]
-        texts = [format(x, spec) for x in numbers] if spec else bounded(numbers)
-        value, *ends = (re.sub("^-", "−", text) for text in texts)
+        value, *ends = [signed(format(x, spec)) for x in numbers] if spec else bounded(numbers)
         return f"{value} [{', '.join(ends)}]" if ends else value
 
     def __str__(self) -> str:

@@ -43,14 +43,14 @@ def _even(column: Sequence[Any]) -> list[str]:
     def measured(value: Any) -> bool:
         return isinstance(value, float) and math.isfinite(value)
 
-    usual = [Decimal(markdown.number(x).replace(",", "")) for x in column if measured(x)]
+    usual = [Decimal(markdown.number(abs(x)).replace(",", "")) for x in column if measured(x)]
     decimals = max((-int(x.as_tuple().exponent) for x in usual), default=0)
-    near_one = all(abs(x) >= 0.5 for x in usual)
+    near_one = all(x >= 0.5 for x in usual)
 
     def text(value: float) -> str:
         if decimals <= MOST_DECIMALS or near_one:
-            return f"{value:,.{decimals}f}"
-        return f"{Decimal(value):.2e}" if value else "0"
+            return markdown.signed(f"{value:,.{decimals}f}")
+        return markdown.signed(f"{Decimal(value):.2e}") if value else "0"
 
     return [text(x) if measured(x) and decimals > 0 else markdown.cell(x) for x in column]
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from tfpaper.markdown import number
+from tfpaper.markdown import number, signed
 
 WIDTH, EDGE = 240, 18
 WIDE = 30  # values that differ by a larger factor get a logarithmic axis
@@ -57,7 +57,7 @@ def plot(gauge: dict[str, Any]) -> str:
     shapes += [f'<circle cx="{at(value)}" cy="8" r="4"/>' for value in values]
     for tick in labelled:
         shapes.append(f'<path class="tick" d="M{at(tick)} 13v4"/>')
-        shapes.append(f'<text x="{at(tick)}" y="28">{tick:g}</text>')
+        shapes.append(f'<text x="{at(tick)}" y="28">{signed(f"{tick:g}")}</text>')
     label = f"{gauge['label'][:1].upper()}{gauge['label'][1:]}"
     words = html.escape(f"{label}: needs {NEEDS[gauge['relation']]} {number(threshold)}")
     found = number(values) + (

@@ -18,10 +18,10 @@ HEADER = r"""% After \input{numbers}, \claimvalue{ID} is a claim's estimate, and
 def _tex(number: str) -> str:
     r"""A number for text or for a formula.
 
-    >>> print(_tex("-3.2e-7"), _tex("20,000"))
+    >>> print(_tex("−3.2e-7"), _tex("20,000"))
     \ensuremath{-3.2\times10^{-7}} \ensuremath{20{,}000}
     """
-    text = re.sub(r"e(.+)", r"\\times10^{\1}", number).replace(",", "{,}")
+    text = re.sub(r"e(.+)", r"\\times10^{\1}", number).replace(",", "{,}").replace("−", "-")
     return rf"\ensuremath{{{text}}}"
 
 
