@@ -116,7 +116,12 @@ def S8(runs: Runs, *, gap: float = 0.03, partly: float = 0.1) -> Finding:
         rows=_positions(runs),
         gauges=[
             estimate(
-                "accuracy lost against the clean images", (clean - own).round(9), "≤", gap, partly
+                "accuracy lost against the clean images",
+                (clean - own).round(9),
+                "≤",
+                gap,
+                partly,
+                rows=_positions(runs),
             )
         ],
     )

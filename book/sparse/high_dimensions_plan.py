@@ -55,6 +55,10 @@ class HighDimensionsPlan(Descending):
             yield Planned(self.started(spec), {"panel": "control", "j_star": j_star})
 
 
+def _positions(runs: Runs) -> list[str]:
+    return [f"j* = {position}" for position in runs.by("j_star")]
+
+
 @claim(
     "Figure 4",
     "sparse-figure-4",
@@ -67,6 +71,7 @@ class HighDimensionsPlan(Descending):
 def S6(runs: Runs, *, most_loss: float = 0.01, least_cosine: float = 0.99) -> Finding:
     tables = {m: runs.by_seed(m, "j_star") for m in ("train_loss", "cosine", "test_accuracy")}
     measured = {name: x for pair in tables.items() for name, x in summary(*pair).items()}
+    names = _positions(runs)
 
     def grade(loss: Array, cosine: Array) -> str:
         met = [loss.max() < most_loss, cosine.min() >= least_cosine]
@@ -80,10 +85,10 @@ def S6(runs: Runs, *, most_loss: float = 0.01, least_cosine: float = 0.99) -> Fi
         "accuracy on new examples, which the paper does not report, is "
         f"{number(np.mean(measured['test_accuracy']))}.",
         measured=measured,
-        rows=[f"j* = {position}" for position in runs.by("j_star")],
+        rows=names,
         gauges=[
-            estimate("final loss", tables["train_loss"], "<", most_loss),
-            estimate("cosine of v₁ with v*", tables["cosine"], "≥", least_cosine),
+            estimate("final loss", tables["train_loss"], "<", most_loss, rows=names),
+            estimate("cosine of v₁ with v*", tables["cosine"], "≥", least_cosine, rows=names),
         ],
     )
 
@@ -111,7 +116,7 @@ def S7(runs: Runs, *, enough: float = 0.5, times: float = 2) -> Finding:
         leads = list(row.argmax(1) + 1) == positions
         return graded(share.min() >= enough, leads and share.min() >= times / D)
 
-    largest = rows.mean(0).argmax(1) + 1
+    largest, names = rows.mean(0).argmax(1) + 1, _positions(runs)
     return weighed(
         grade,
         shares,
@@ -119,8 +124,10 @@ def S7(runs: Runs, *, enough: float = 0.5, times: float = 2) -> Finding:
         text=f"The right group gets {number(shares.mean())} of the attention, where uniform "
         f"attention gives {number(1 / D)}.",
         measured={**summary("attention", shares), "largest_row": largest, "uniform": 1 / D},
-        rows=[f"j* = {position}" for position in runs.by("j_star")],
-        gauges=[estimate("right group's share of attention", shares, "≥", enough, times / D)],
+        rows=names,
+        gauges=[
+            estimate("right group's share of attention", shares, "≥", enough, times / D, rows=names)
+        ],
     )
 
 
@@ -160,7 +167,7 @@ def S10(runs: Runs, *, fall: float = 0.05, low: float = 0.01) -> Finding:
             "epochs_above_guessing": above,
             "largest_ratio": ratio,
         },
-        rows=[f"j* = {position}" for position in runs.by("j_star")],
+        rows=_positions(runs),
         gauges=[
             estimate(
                 "largest ratio of a ten-epoch loss to the one before",
