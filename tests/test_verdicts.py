@@ -170,6 +170,27 @@ def test_the_large_model_takes_over_only_with_every_row():
     assert settings.at_one_size(lacking) == small and not settings.small_beside_large(lacking)
 
 
+def test_a_seed_with_no_large_model_on_images_takes_the_leading_vectors_of_the_next():
+    def scored(run):
+        k = getattr(run.spec, "source", run.spec).k
+        metrics = {"cosine": -1, "longest/abs_cosine": -1}
+        for name in list(metrics):
+            metrics |= {f"{name}_{rank}": k / 10**rank for rank in range(1, k + 1)}
+        return run, Record(run.spec.described(), "finished", metrics=metrics)
+
+    plan = plans.make_plan("pca/real-data", {"panels": "eigenvectors"}, {})
+    runs, chosen = Runs(list(map(scored, plan.runs()))), plans.module("pca/real-data")
+    small, longer = runs.where(reduced=True), runs.where(panel="one more")
+    first = runs.where(panel="eigenvectors", reduced=False, seed=0)
+    lacking = longer.where(seed=[0, 1]) + longer.where(seed=2, data="synthetic")
+    assert chosen.eigenvector_tests(small + longer) == small
+    assert chosen.eigenvector_tests(small + first + lacking).seeds == [0, 1]
+    found = chosen.eigenvector_tests(small + first + longer).where(data="mnist")
+    for name in ("cosine", "longest/abs_cosine"):
+        assert found.by_rank(name).tolist() == [[0.3, 0.03, 0.003], *[[0.4, 0.04, 0.004]] * 2]
+        assert found.by_seed(name) == pytest.approx([-1, 0.148, 0.148])
+
+
 @pytest.mark.parametrize("chapter", [VECTORS, "pca/real-data", "pca/convergence"])
 def test_the_large_model_never_hides_a_size_that_the_reader_set(chapter):
     def sizes(**given):

@@ -1,6 +1,7 @@
 """Figure 4: its parameters, its runs, and claim P11."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product
 from typing import Annotated, Any, Literal, cast
 
@@ -13,10 +14,11 @@ from tfpaper.plans.plan import Planned
 from tfpaper.report.claims import Finding, claim, graded, not_tested, summary, weighed
 from tfpaper.report.estimates import estimate
 from tfpaper.report.results import Runs
+from tfpaper.runs.record import by_rank
 
 from .controls import CONSTANT, scored_by
 from .on_images import OnImages
-from .settings import Attention, Training
+from .settings import Attention, Training, at_one_size
 from .supervised import Supervised
 from .tuning import VOTERS, on_further_seeds
 
@@ -64,6 +66,36 @@ class RealDataPlan(Training):
             for changes, labels in self.sizes():
                 source = self.spec("eigenvectors", self.N, self.D, self.vectors, seed, **changes)
                 yield from self._tested(source, **labels)
+                if labels["optional"]:
+                    longer = source.model_copy(update={"k": source.k + 1})
+                    yield from self._tested(longer, **labels, panel="one more")
+
+
+def _leading(metrics: dict[str, float], k: int) -> dict[str, float]:
+    """The scores of the first k vectors alone: each by its rank, and their mean."""
+    kept = {}
+    for name in metrics:
+        if scores := by_rank(metrics, name)[:k]:
+            kept[name] = float(np.mean(scores))
+            kept |= {f"{name}_{rank}": score for rank, score in enumerate(scores, 1)}
+    return kept | {"test_loss": 1 - kept["cosine"]}
+
+
+def eigenvector_tests(runs: Runs) -> Runs:
+    """Figure 4's tests of eigenvectors, by the 12-layer model if it has them all.
+
+    That model is costly, so a seed that lacks it takes the one from the next row of Table 1.
+    """
+    own = at_one_size(runs.where(panel="eigenvectors"))
+    further = [
+        (
+            replace(run, labels=run.labels | {"panel": "eigenvectors"}),
+            replace(record, metrics=_leading(record.metrics, own.spec.k)),
+        )
+        for run, record in runs.where(panel="one more").complete().finished()
+        if own and not own.reduced and run.spec.seed not in own.seeds
+    ]
+    return own + Runs(further)
 
 
 @claim(
