@@ -55,8 +55,9 @@ def inputs(spec: Spec, book: StoredRuns) -> Inputs:
 
 
 def advance(work: workers.Slice, worker: workers.Worker, steps: int) -> Record:
-    """The first steps of a run, one slice each."""
-    record = worker(work)
+    """The first steps of a run that has begun, one slice each."""
+    record = work.record
+    assert record is not None
     while record.status == "running" and record.step < steps:
         record = worker(replace(work, record=record))
     return record
@@ -68,16 +69,21 @@ def has_speed(spec: Spec) -> bool:
 
 
 def speed(work: workers.Slice, crew: list[workers.Worker], seconds: float) -> float:
-    """Steps a second, summed over workers that all take the same run at once."""
+    """Steps a second, summed over workers that all go on from `work.record` at once.
 
-    def one(worker: workers.Worker) -> float:
-        begun = worker(work)
-        later = worker(replace(work, record=begun, seconds=seconds))
+    The clock starts when each has taken a step, so it leaves out the making of model and data.
+    """
+    begun = work.record
+    assert begun is not None
+
+    def timed(worker: workers.Worker) -> float:
+        later = worker(replace(work, seconds=seconds))
         elapsed = later.provenance["seconds"] - begun.provenance["seconds"]
         return (later.step - begun.step) / max(elapsed, 1e-3)
 
     with ThreadPoolExecutor(len(crew)) as threads:
-        return sum(threads.map(one, crew))
+        list(threads.map(lambda worker: worker(work), crew))
+        return sum(threads.map(timed, crew))
 
 
 def measure(device: str, jobs: list[int], seconds: float, brief: bool) -> tuple[list[str], int]:
@@ -97,6 +103,7 @@ def measure(device: str, jobs: list[int], seconds: float, brief: bool) -> tuple[
                 continue
             spec = usable[len(usable) // 2]
             work = workers.Slice(spec, book.fingerprint(spec), inputs(spec, book), None, 0, device)
+            work = replace(work, record=crew[0](work))
             differences = replay(advance(work, crew[0], spec.replayed), spec, work.inputs)
             failures += bool(differences)
             speeds = [speed(work, crew[:n], seconds) if has_speed(spec) else None for n in jobs]
