@@ -8,6 +8,7 @@ import torch
 from conftest import claims
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.optimize import minimize
 from test_claims import VERDICTS, made_up, published
 from tfpaper.book.sparse import frozen_body, ladder
 from tfpaper.book.sparse.parts import Deeper
@@ -178,6 +179,21 @@ def test_a_read_out_ignores_the_features_scale_and_offset_and_guesses_from_none(
     H = X.sum(1)
     scores = [frozen_body.read_out_accuracy(own, y, 10, 3) for own in (H, 1e-4 * H + 7, 0 * H)]
     assert scores[0] == scores[1] > scores[2] == 0.5
+
+
+@pytest.mark.parametrize("ridge", frozen_body.RIDGES)
+def test_a_read_out_minimises_the_ridge_logistic_loss(ridge):
+    rng, y = np.random.default_rng(0), np.resize([1.0, -1.0], 4040)
+    H = rng.normal(size=(len(y), 2)) * [0.05, 1] + np.outer(y, [0.1, 0.3])
+    H -= H[:40].mean(0)
+    H /= np.linalg.norm(H[:40]) / 40**0.5
+
+    def loss(w):
+        return np.logaddexp(0, -y[:40] * (H[:40] @ w[1:] + w[0])).sum() + ridge * w[1:] @ w[1:] / 2
+
+    w = minimize(loss, np.zeros(3)).x
+    exact = np.mean(y[40:] * (H[40:] @ w[1:] + w[0]) > 0)
+    assert frozen_body.read_out_accuracy(H, y, 40, ridge) == pytest.approx(exact, abs=0.002)
 
 
 @pytest.mark.parametrize("kept_in", ["attention", "v1"])

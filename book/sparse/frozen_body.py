@@ -36,7 +36,8 @@ def read_out_accuracy(H: Array, y: Array, few: int, ridge: float) -> float:
     """Fit a ridge-logistic read-out to the first `few` rows of features, and score the others."""
     H = H - H[:few].mean(0)
     H = H / (np.sqrt((H[:few] ** 2).sum(1).mean()) or 1)  # so that a penalty means the same to all
-    read_out = LogisticRegression(C=1 / ridge).fit(H[:few], y[:few])
+    # A weight on the loss sets the penalty: scikit-learn's own name for it changes in 1.10.
+    read_out = LogisticRegression().fit(H[:few], y[:few], sample_weight=1 / ridge)
     return float(np.mean(read_out.predict(H[few:]) == y[few:]))
 
 
