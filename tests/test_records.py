@@ -347,6 +347,20 @@ def test_a_run_on_images_verifies_though_its_model_is_not_published(real_data, t
     assert "other data" in cli("--book", book, "verify").output
 
 
+def test_a_new_test_of_a_model_with_no_published_weights_trains_it_again(real_data, tmp_path):
+    small = {"panels": ["eigenvectors"], "datasets": ["mnist"], "seeds": [0], "width": 8}
+    book = make_book(tmp_path / "copy", "pca/real-data", steps=3, n_test=8, **small)
+    train = "--book", book, "train", "pca/real-data", "--jobs", 1
+    both = *train, "-p", "datasets", "mnist,fashion-mnist"
+    cli(*both)
+    from_nothing = results(tmp_path / "cache")
+    records.publish_runs()
+    shutil.rmtree(tmp_path / "cache")
+    assert "none to train" in cli(*train).output
+    assert "3 of 3 runs would train" in cli(*both, "--dry-run").output
+    assert cli(*both).exit_code == 0 and results(tmp_path / "cache") == from_nothing != {}
+
+
 def test_the_published_records_are_whole_used_and_small():
     store = Store(ROOT / "book/records")
     planned = (plans.make_plan(name, {}, {}).runs() for name in notebooks.chapters(ROOT))

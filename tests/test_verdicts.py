@@ -185,6 +185,8 @@ def test_a_seed_with_no_large_model_on_images_takes_the_leading_vectors_of_the_n
     lacking = longer.where(seed=[0, 1]) + longer.where(seed=2, data="synthetic")
     assert chosen.eigenvector_tests(small + longer) == small
     assert chosen.eigenvector_tests(small + first + lacking).seeds == [0, 1]
+    untested = runs.where(panel="eigenvectors", reduced=False, seed=1, data="synthetic")
+    assert chosen.eigenvector_tests(small + first + untested) == first
     found = chosen.eigenvector_tests(small + first + longer).where(data="mnist")
     for name in ("cosine", "longest/abs_cosine"):
         assert found.by_rank(name).tolist() == [[0.3, 0.03, 0.003], *[[0.4, 0.04, 0.004]] * 2]

@@ -87,6 +87,8 @@ def eigenvector_tests(runs: Runs) -> Runs:
     That model is costly, so a seed that lacks it takes the one from the next row of Table 1.
     """
     own = at_one_size(runs.where(panel="eigenvectors"))
+    if any(run.optional for run, _ in own.pairs):
+        own = own.complete()  # Table 1 has models that were never tested on images
     further = [
         (
             replace(run, labels=run.labels | {"panel": "eigenvectors"}),
@@ -130,8 +132,8 @@ def P11(values: Runs, vectors: Runs, *, times: float = 2, drop: float = 0.05) ->
         f"changes by {number(change.min())} at worst.",
         measured={**summary("error", errors), "factor": factors, **summary("cosine", cosines)},
         answer=f"At our scale of the images, the eigenvalue error is {factors[1]:.1f} times as "
-        f"high on MNIST and {factors[2]:.1f} times on Fashion-MNIST; the cosine loses at most "
-        f"{-change.min():.2f}.",
+        f"high on MNIST and {factors[2]:.1f} times on Fashion-MNIST; the cosine changes by "
+        f"{number(change.min())} on {IMAGES[change.argmin()]}.",
         rows=["synthetic", *IMAGES],
         gauges=[
             estimate(

@@ -24,7 +24,7 @@ def in_order(specs: Iterable[Spec]) -> list[Spec]:
 
 
 def missing(specs: Iterable[Spec], stored: StoredRuns, *, fresh: bool = False) -> list[Spec]:
-    """The runs that must train, with any that they start from.
+    """The runs that must train, with any that they start from whose weights are not stored.
 
     Their code and data are read now, so that a fault shows before any training does.
     """
@@ -36,13 +36,16 @@ def missing(specs: Iterable[Spec], stored: StoredRuns, *, fresh: bool = False) -
         restarted = spec.needs is not None and spec.needs.key in wanted
         if fresh or restarted or not stored.find(spec, wait=False):
             if spec.needs:
-                look_for(spec.needs, fresh=False)
+                look_for(spec.needs, fresh=stored.lacks_weights(spec.needs))
             stored.fingerprint(spec)
             stored.data(spec)
             wanted[spec.key] = spec
 
-    for spec in in_order(specs):
+    for spec in (ordered := in_order(specs)):
         look_for(spec, fresh=fresh)
+    for spec in ordered:  # a stored run may rest on one that a later run has restarted
+        if spec.needs and spec.needs.key in wanted:
+            look_for(spec, fresh=True)
     return list(wanted.values())
 
 

@@ -170,6 +170,11 @@ class StoredRuns:
             return self._first_usable(self.stores, spec).record
         return None
 
+    def lacks_weights(self, spec: Spec) -> bool:
+        """Whether a finished run is stored with no model, as most published ones are."""
+        record = self._first_usable(self.stores, spec).record
+        return record is not None and not record.weights
+
     def find_optional(self, spec: Spec) -> Record | None:
         """A run that nobody asked for. It counts only if published, whatever the cache holds."""
         is_published = self.published in self.stores and spec.key in self.published
@@ -263,8 +268,7 @@ def with_weights(data: Inputs, spec: Spec, source: Record | None) -> Inputs:
         return data
     if source is None or not source.weights:
         raise MissingDataError(
-            f"{spec.key} needs the weights of {spec.needs.key}, which are not stored. "
-            "Train both with --fresh."
+            f"{spec.key} needs the weights of {spec.needs.key}, which are not stored"
         )
     both = f"{data.fingerprint}+{weights_hash(source, spec)}"
     optimiser = source.optimiser if spec.trains else {}

@@ -122,11 +122,11 @@ def jobs_for(specs: list[Spec], asked: int | None) -> int:
     return min(jobs, fit)
 
 
-def _state(spec: Spec, stored: StoredRuns, options: Options) -> tuple[str, float]:
+def _state(spec: Spec, stored: StoredRuns, options: Options, again: bool) -> tuple[str, float]:
     """What would become of a run, and the seconds that it would cost. It changes nothing."""
     if spec.live:
         return LIVE, spec.seconds
-    if not options.fresh and (found := stored.where(spec)):
+    if not (options.fresh or again) and (found := stored.where(spec)):
         return "stored in the cache" if found is stored.runs else "stored with the book", 0
     if options.as_published:
         return "not yet run", 0
@@ -137,8 +137,10 @@ def _state(spec: Spec, stored: StoredRuns, options: Options) -> tuple[str, float
 
 def _list_runs(specs: list[Spec], stored: StoredRuns, options: Options) -> None:
     costs, live = list[float](), list[float]()
-    for spec in specs:
-        state, seconds = _state(spec, stored, options)
+    sources = [spec.needs for spec in specs if spec.needs and not stored.where(spec)]
+    again = [] if options.as_published else list(filter(stored.lacks_weights, sources))
+    for spec in queue.in_order([*again, *specs]):
+        state, seconds = _state(spec, stored, options, spec in again or spec.needs in again)
         if seconds:
             (live if state == LIVE else costs).append(seconds)
         cost = f"about {progress.duration(seconds)}, {spec.memory / 1e9:.1f} GB" if seconds else ""
