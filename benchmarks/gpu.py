@@ -54,10 +54,8 @@ def inputs(spec: Spec, book: StoredRuns) -> Inputs:
     return with_weights(Inputs(arrays), spec, book.find(spec.needs) if spec.needs else None)
 
 
-def advance(work: workers.Slice, worker: workers.Worker, steps: int) -> Record:
+def advance(work: workers.Slice, record: Record, worker: workers.Worker, steps: int) -> Record:
     """The first steps of a run that has begun, one slice each."""
-    record = work.record
-    assert record is not None
     while record.status == "running" and record.step < steps:
         record = worker(replace(work, record=record))
     return record
@@ -68,13 +66,12 @@ def has_speed(spec: Spec) -> bool:
     return spec.total_steps > 1
 
 
-def speed(work: workers.Slice, crew: list[workers.Worker], seconds: float) -> float:
-    """Steps a second, summed over workers that all go on from `work.record` at once.
+def speed(work: workers.Slice, begun: Record, crew: list[workers.Worker], seconds: float) -> float:
+    """Steps a second, summed over workers that all go on from `begun` at once.
 
     The clock starts when each has taken a step, so it leaves out the making of model and data.
     """
-    begun = work.record
-    assert begun is not None
+    work = replace(work, record=begun)
 
     def timed(worker: workers.Worker) -> float:
         later = worker(replace(work, seconds=seconds))
@@ -103,10 +100,12 @@ def measure(device: str, jobs: list[int], seconds: float, brief: bool) -> tuple[
                 continue
             spec = usable[len(usable) // 2]
             work = workers.Slice(spec, book.fingerprint(spec), inputs(spec, book), None, 0, device)
-            work = replace(work, record=crew[0](work))
-            differences = replay(advance(work, crew[0], spec.replayed), spec, work.inputs)
+            begun = crew[0](work)
+            differences = replay(advance(work, begun, crew[0], spec.replayed), spec, work.inputs)
             failures += bool(differences)
-            speeds = [speed(work, crew[:n], seconds) if has_speed(spec) else None for n in jobs]
+            speeds = [
+                speed(work, begun, crew[:n], seconds) if has_speed(spec) else None for n in jobs
+            ]
             if has_speed(spec):
                 estimate += sum(one.total_steps for one in family) / max(filter(None, speeds))
             rows.append([spec.key, str(len(family)), "; ".join(differences) or "agrees"])

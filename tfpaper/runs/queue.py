@@ -30,11 +30,13 @@ def missing(specs: Iterable[Spec], stored: StoredRuns, *, fresh: bool = False) -
     """
     wanted: dict[str, Spec] = {}
 
+    def restarted(spec: Spec) -> bool:
+        return spec.needs is not None and spec.needs.key in wanted
+
     def look_for(spec: Spec, *, fresh: bool) -> None:
         if spec.key in wanted:
             return
-        restarted = spec.needs is not None and spec.needs.key in wanted
-        if fresh or restarted or not stored.find(spec, wait=False):
+        if fresh or restarted(spec) or not stored.find(spec, wait=False):
             if spec.needs:
                 look_for(spec.needs, fresh=stored.lacks_weights(spec.needs))
             stored.fingerprint(spec)
@@ -43,9 +45,8 @@ def missing(specs: Iterable[Spec], stored: StoredRuns, *, fresh: bool = False) -
 
     for spec in (ordered := in_order(specs)):
         look_for(spec, fresh=fresh)
-    for spec in ordered:  # a stored run may rest on one that a later run has restarted
-        if spec.needs and spec.needs.key in wanted:
-            look_for(spec, fresh=True)
+    for spec in filter(restarted, ordered):  # a later run may have restarted an earlier's source
+        look_for(spec, fresh=True)
     return list(wanted.values())
 
 

@@ -137,7 +137,7 @@ def _state(spec: Spec, stored: StoredRuns, options: Options, again: bool) -> tup
 
 def _list_runs(specs: list[Spec], stored: StoredRuns, options: Options) -> None:
     costs, live = list[float](), list[float]()
-    sources = [spec.needs for spec in specs if spec.needs and not stored.where(spec)]
+    sources = (spec.needs for spec in specs if spec.needs and not stored.where(spec))
     again = [] if options.as_published else list(filter(stored.lacks_weights, sources))
     for spec in queue.in_order([*again, *specs]):
         state, seconds = _state(spec, stored, options, spec in again or spec.needs in again)
