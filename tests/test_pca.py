@@ -11,6 +11,7 @@ from tfpaper.book.pca.bounds import after_deflation, best_tradeoff, generalisati
 from tfpaper import plans
 from tfpaper.pca import baselines, data, metrics
 from tfpaper.pca.model import Block, Transformer
+from tfpaper.pca.rivals import RIVALS, MeanBlock
 from tfpaper.pca.training import Batches
 from tfpaper.runs.loop import Loop
 from tfpaper.runs.recipe import Inputs, recipe_of
@@ -219,3 +220,32 @@ def test_blocks_start_as_gpt_2_s_do():
         if weight.ndim == 2:  # three layers add to the stream six times
             expected = 0.02 / np.sqrt(6) if "_out" in name else 0.02
             assert weight.std().item() == pytest.approx(expected, rel=0.05)
+
+
+@pytest.mark.parametrize("name", RIVALS)
+@pytest.mark.parametrize(("N", "D", "layers"), [(10, 10, 3), (10, 40, 3), (50, 20, 1)])
+def test_a_rival_has_as_many_weights_as_the_transformer_and_uses_them_all(name, N, D, layers):
+    rival = RIVALS[name](N, D, D, layers=layers, width=64, layer_norm=True)
+    rival.initialise(rng := np.random.default_rng(0))
+    ours, theirs = (
+        sum(weight.numel() for weight in model.parameters())
+        for model in (Transformer(N, D, D, layers=layers), rival)
+    )
+    rival(data.gaussian(rng, 2, N, D)).square().sum().backward()
+    assert theirs == pytest.approx(ours, rel=0.02)
+    assert all(weight.grad.any() for weight in rival.parameters())
+
+
+def test_the_even_mean_gives_each_token_the_mean_of_the_values():
+    block, h = MeanBlock(4, layer_norm=False), torch.randn(2, 3, 4)
+    mixed = h + block.attention_out(block.value(h.mean(1, keepdim=True)))
+    expected = mixed + block.mlp_out(torch.nn.functional.gelu(block.mlp_in(mixed)))
+    torch.testing.assert_close(block(h), expected)
+
+
+@pytest.mark.parametrize("standardised", [False, True])
+def test_image_blocks_have_a_mean_variance_of_1_and_if_standardised_equal_ones(standardised):
+    rng = np.random.default_rng(0)
+    pixels = (rng.random((50, 4)) * [250, 90, 30, 10]).astype(np.uint8)
+    variances = data.image_blocks(pixels, rng, (1, 50, 3), standardised=standardised)[0].var(0)
+    assert variances.mean() == pytest.approx(1) and np.allclose(variances, 1) == standardised

@@ -370,4 +370,4 @@ def test_the_published_records_are_whole_used_and_small():
     for record in map(store.get, keys):
         assert isinstance(record, Record) and record.status != "running"
         assert "lapack" in record.provenance or not any("signs" in a for a in record.arrays)
-    assert sum(p.stat().st_size for p in store.root.rglob("*") if p.is_file()) < 20e6
+    assert sum(p.stat().st_size for p in store.root.rglob("*") if p.is_file()) < 25e6

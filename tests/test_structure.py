@@ -25,8 +25,8 @@ LIBRARY = {"errors", *sources.LIBRARY}
 BASE = {"entries", "errors", "files", "locations", "markdown", "outline"}
 MAY_IMPORT = {
     "arrays": {"errors"},
-    "pca": {"arrays", "errors", "streams"},
-    "sparse": {"arrays", "errors", "streams"},
+    "pca": {"arrays", "errors", "products", "streams"},
+    "sparse": {"arrays", "errors", "products", "streams"},
     "images": {"catalogue", "errors", "locations"},
     "estimators": LIBRARY,
     "runs": BASE | {"book", "plugins", "streams"},

@@ -15,11 +15,14 @@ from tfpaper.streams import stream
 
 from .supervised import Supervised, SupervisedRecipe
 
+UNIT_VARIANCE = ("gaussian", "spiked", "heavy-tailed")
+
 
 class OnImages(Spec):
     """A trained model tested on blocks of real images. Its one step only measures the loss.
 
-    At a `scale` of 1, their mean variance is that of the training data.
+    At a `scale` of 1, their mean variance is that of the training data. If they are
+    `standardised`, so is that of each component.
     """
 
     kind = "pca-on-images"
@@ -30,6 +33,7 @@ class OnImages(Spec):
     source: Supervised
     images: Literal["mnist", "fashion-mnist"]
     scale: PositiveFloat = 1.0
+    standardised: bool = False
 
     @property
     def dataset(self) -> str:
@@ -76,8 +80,14 @@ class OnImagesRecipe(Recipe[OnImages]):
         super().__init__(spec, inputs, device)
         self.source = self.source_recipe(spec.source, inputs, device)
         shape = spec.source.n_test, spec.source.N, spec.source.D
-        rng = stream(spec.seed, "blocks")
-        self.blocks = spec.scale * data.image_blocks(inputs.arrays["pixels"], rng, shape)
+        pixels, rng = inputs.arrays["pixels"], stream(spec.seed, "blocks")
+        blocks = data.image_blocks(pixels, rng, shape, standardised=spec.standardised)
+        self.blocks = spec.scale * self._deviation_in_training() * blocks
+
+    def _deviation_in_training(self) -> float:
+        if self.spec.source.distribution in UNIT_VARIANCE:
+            return 1.0
+        return float(self.source.draw(self.spec.source.n_test, "controls")[0].std())
 
     @classmethod
     def read_inputs(cls, spec: OnImages) -> Inputs:

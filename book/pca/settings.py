@@ -43,7 +43,7 @@ class Training(Plan):
     heads: Count
     width: Count
     layer_norm: bool
-    model: Literal["gpt2"] | ImportPath
+    model: Literal["gpt2", "mean", "mlp"] | ImportPath
     distribution: Distribution
     loss: Literal["paper"] | ImportPath
     optimiser: Literal["adam"] | ImportPath

@@ -15,6 +15,7 @@ from tfpaper.pca import data, signs
 from tfpaper.pca.baselines import beside_controls, controls
 from tfpaper.pca.metrics import loss, predict
 from tfpaper.pca.model import Transformer
+from tfpaper.pca.rivals import RIVALS
 from tfpaper.pca.training import Batches, Trainer, adam
 from tfpaper.plans.parameters import ImportPath
 from tfpaper.runs import machine
@@ -103,12 +104,13 @@ class Supervised(Spec):
 
     @property
     def publish_weights(self) -> bool:
-        """Kept for three vectors, for three seeds of ten eigenvalues, and for a headline model."""
+        """Kept for three vectors, for ten eigenvalues, and for a headline model."""
         small = (self.layers, self.heads, self.width, self.attention) == (3, 2, 64, "relu")
-        if not (small and self.layer_norm):
+        usual = (self.model, self.distribution, self.layer_norm) == ("gpt2", "gaussian", True)
+        if not (small and usual):
             return False
         if self.target == "eigenvalues":
-            return self.k == 10 and self.rate == RATE_FOR_RANKS and self.seed < 3
+            return self.k == 10 and self.rate == RATE_FOR_RANKS
         wanted = self.k == 3 or (self.k, self.seed) == (1, 0)
         return wanted and self.N == self.D == 10 and self.rate >= 1e-3
 
@@ -172,7 +174,8 @@ class Supervised(Spec):
         """The cost of one example in one training step."""
         per_token = 72 * self.width**2 + 12 * self.N * self.width + 4500 * self.width
         speed = 1.4e11 if self.precision == "bfloat16" else 7e10  # given the instructions
-        return self.layers * self.N * per_token / speed + 1e-7 * self.D**2
+        tokens = 1 if self.model == "mlp" else self.N
+        return self.layers * tokens * per_token / speed + 1e-7 * self.D**2
 
     @property
     def seconds(self) -> float:
@@ -193,6 +196,11 @@ def _model(spec: Supervised, loaded: dict[str, Any]) -> nn.Module:
     if spec.model == "gpt2":
         settings = {name: getattr(spec, name) for name in (*SHAPE[1:], "seed")}
         return Transformer(spec.N, spec.D, spec.outputs, **settings)
+    if spec.model in RIVALS:
+        sizes = {name: getattr(spec, name) for name in ("layers", "width", "layer_norm")}
+        rival = RIVALS[spec.model](spec.N, spec.D, spec.outputs, **sizes)
+        rival.initialise(stream(spec.seed, "weights"))
+        return rival
     own = own_module(loaded[spec.model], (spec.N, spec.D, spec.outputs), spec.seed, spec.model)
     if (shape := tuple(own(torch.randn(2, spec.N, spec.D)).shape)) != (2, spec.outputs):
         raise ParameterError(

@@ -122,11 +122,16 @@ def random_spectra(
 
 
 def image_blocks(
-    pixels: NDArray[np.uint8], rng: np.random.Generator, shape: tuple[int, ...]
+    pixels: NDArray[np.uint8],
+    rng: np.random.Generator,
+    shape: tuple[int, ...],
+    *,
+    standardised: bool = False,
 ) -> Array:
     """Blocks (count, N, D) of distinct images, each reduced to the set's top D components.
 
     One scalar rescales them to a mean variance of 1 per coordinate, which is that of `gaussian`.
+    If they are `standardised`, each component gets that variance by a scalar of its own.
     """
     count, N, D = shape
     flat = centred(pixels.reshape(len(pixels), -1).astype(np.float64))
@@ -135,5 +140,5 @@ def image_blocks(
     axes = np.linalg.eigh(flat.T @ flat)[1][:, : -D - 1 : -1]
     axes *= np.sign(axes[np.abs(axes).argmax(0), np.arange(D)])  # the same under any LAPACK
     scores = flat @ axes
-    scores /= scores.std()
+    scores /= scores.std(0 if standardised else None)
     return scores[np.stack([rng.choice(len(scores), N, replace=False) for _ in range(count)])]

@@ -10,6 +10,7 @@ from torch.nn.functional import gelu
 
 from tfpaper.arrays import Numbers, moved, real_tensor
 from tfpaper.errors import ParameterError
+from tfpaper.products import Linear
 from tfpaper.streams import stream
 
 #: How scores (count, heads, N, N) become weights. Add an entry to try another kind.
@@ -38,13 +39,13 @@ class Block(nn.Module):
         self.heads, self.attention = heads, attention
         norm = nn.LayerNorm if layer_norm else nn.Identity
         self.norm1, self.norm2 = norm(width), norm(width)
-        self.qkv, self.attention_out = nn.Linear(width, 3 * width), nn.Linear(width, width)
-        self.mlp_in, self.mlp_out = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
+        self.qkv, self.attention_out = Linear(width, 3 * width), Linear(width, width)
+        self.mlp_in, self.mlp_out = Linear(width, 4 * width), Linear(4 * width, width)
 
     def attend(self, h: Tensor) -> tuple[Tensor, Tensor]:
         """The weights (count, heads, query, key), and the values (count, heads, N, size)."""
         qkv = self.qkv(self.norm1(h)).unflatten(-1, (3, self.heads, -1))
-        q, k, v = (part.transpose(1, 2) for part in qkv.unbind(2))  # (count, heads, N, size)
+        q, k, v = (part.transpose(1, 2).contiguous() for part in qkv.unbind(2))
         return ATTENTION[self.attention](q @ k.mT * q.shape[-1] ** -0.5), v
 
     def forward(self, h: Tensor) -> Tensor:
@@ -85,13 +86,13 @@ class Transformer(nn.Module):
         seed: int | None = None,
     ) -> None:
         super().__init__()
-        self.read_in = nn.Linear(D, width)
+        self.read_in = Linear(D, width)
         self.positions = nn.Parameter(torch.zeros(N, width))
         self.blocks = nn.Sequential(
             *(Block(width, heads, attention, layer_norm) for _ in range(layers))
         )
         self.norm = nn.LayerNorm(width) if layer_norm else nn.Identity()
-        self.read_out = nn.Linear(N * width, outputs)
+        self.read_out = Linear(N * width, outputs)
         if seed is not None:
             self.initialise(stream(seed, "weights"))
 

@@ -27,7 +27,7 @@ from tfpaper.runs import watching
 from tfpaper.runs.normal_form import code_digest
 
 BOOK = "tfpaper.book."
-LIBRARY = ("arrays", "catalogue", "estimators", "images", "pca", "sparse", "streams")
+LIBRARY = ("arrays", "catalogue", "estimators", "images", "pca", "products", "sparse", "streams")
 # A run's record gives their versions. They are too large to follow, even if a parameter names one.
 FOUNDATIONS = {"numpy", "pydantic", "scipy", "sklearn", "torch", "torchvision"}
 

@@ -12,6 +12,7 @@ from torch.nn.functional import softplus
 
 from tfpaper.arrays import Numbers, whole
 from tfpaper.errors import ParameterError
+from tfpaper.products import linear, outer_sum
 from tfpaper.sparse import inputs
 from tfpaper.sparse.data import encodings
 
@@ -171,9 +172,9 @@ class Transformer(Model):
     def _attention(self, X: Tensor) -> Tensor:
         P, (W11, W12, W21, W22) = self.P, self._blocks(self.W)
         rows = X.reshape(-1, self.d)
-        queries = (rows @ W11.T).view(X.shape).add_(P @ W12.T)  # upper part of W z_j
+        queries = linear(rows, W11).view(X.shape).add_(P @ W12.T)  # upper part of W z_j
         scores = queries @ X.mT  # (n, query, key)
-        scores += (rows @ (W21.T @ P)).view(scores.shape)
+        scores += linear(rows, P @ W21).view(scores.shape)
         return _softmax(scores.add_(P @ W22.T @ P)).mT
 
     def _values(self, X: Tensor) -> Tensor:
@@ -199,8 +200,8 @@ class Transformer(Model):
         keys = G @ X  # (n, query, d)
         dW = torch.empty_like(self.W)
         dW11, dW12, dW21, dW22 = self._blocks(dW)
-        dW11.copy_(keys.view(-1, self.d).T @ rows)
+        dW11.copy_(outer_sum(keys.view(-1, self.d), rows))
         dW12.copy_(keys.sum(0).T @ P)
-        dW21.copy_(P @ (G.reshape(-1, self.D).T @ rows))
+        dW21.copy_(P @ outer_sum(G.reshape(-1, self.D), rows))
         dW22.copy_(P @ G.sum(0).T @ P)
         return loss, {"v": dv, "W": dW}

@@ -20,7 +20,7 @@ from tfpaper.runs.spec import Spec
 from tfpaper.runs.store import Store
 from tfpaper.runs.stored import StoredRuns, weights_hash, with_weights
 
-PUBLISHED_BYTES = 20e6
+PUBLISHED_BYTES = 25e6
 NAMED_UNUSED = 3
 MANY_RUNS = 20  # fewer are replayed before new processes would have started
 Outcome = tuple[str, str]  # passed, failed or skipped, and what was checked or why
@@ -46,7 +46,7 @@ def publish_runs() -> None:
                 run = run if spec.publish_weights else replace(run, weights={})
             used += sum(x.nbytes for x in (run.weights | run.arrays | run.optimiser).values())
             if used > PUBLISHED_BYTES:
-                raise TfpaperError(f"{spec.key} would take the published records over 20 MB")
+                raise TfpaperError(f"{spec.key} would take the published records over 25 MB")
             store.put(run)
             today = book.fingerprint(spec)
             if not book.same_code(run, spec):  # it was accepted in the cache alone
@@ -86,7 +86,7 @@ def _replayed(stored: StoredRuns, record: Record, spec: Spec) -> Outcome:
     inputs, outcome = None, ("passed", checked)
     try:
         data = stored.data(spec)
-        if spec.needs is None or spec.needs.publish_weights or (source and source.weights):
+        if spec.needs is None or source is None or source.weights:
             inputs = with_weights(data, spec, source)
         elif record.provenance["data"].startswith(f"{data.fingerprint}+"):
             outcome = "passed", "checksum, tiny models, data; its model is not published"
