@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt
 
-.PHONY: book lab test install test-site test-install test-gpu bench
+.PHONY: book lab lint test test-all install test-site test-install test-gpu bench
 
 book: $(READY)
 	$(BIN)/tfpaper build
@@ -13,10 +13,16 @@ lab: $(READY)
 	$(INSTALL) -e ".[lab]"
 	$(BIN)/jupyter lab book
 
-test: $(READY)
+lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check --quiet .
 	$(BIN)/mypy
+
+test: lint
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "not (processes or install or site)"
+
+# Also the tests that start interpreters, kernels, workers and Sphinx.
+test-all: lint
 	$(BIN)/pytest -q -n 2 --dist worksteal
 
 install: $(READY)

@@ -28,8 +28,6 @@ from tfpaper.runs.replay import replay
 from tfpaper.runs.spec import Spec
 from tfpaper.runs.stored import StoredRuns, with_weights
 
-GOAL_SECONDS = 600  # for training the whole book again
-
 
 def published(book: StoredRuns) -> dict[Spec, Record]:
     """The book's recorded runs."""
@@ -93,13 +91,18 @@ def measure(device: str, jobs: list[int], seconds: float, brief: bool) -> tuple[
     chosen = families([spec for spec in records if not spec.cpu_only])
     if brief:
         chosen = [chosen[0], next(family for family in chosen if not has_speed(family[0]))]
-    with workers.local(max(jobs)) as crew:
+    largest = max(spec.memory for family in chosen for spec in family)
+    seats = [] if device == "cpu" else gpus.seats(device, largest, max(jobs))
+    jobs = sorted({min(count, len(seats) or count) for count in jobs})
+    with workers.local(max(jobs), seats) as crew:
         for family in chosen:
-            usable = [spec for spec in family if not spec.needs or spec.needs.publish_weights]
+            usable = [
+                spec for spec in family if not spec.needs or not book.lacks_weights(spec.needs)
+            ]
             if not usable:
                 continue
             spec = usable[len(usable) // 2]
-            work = workers.Slice(spec, book.fingerprint(spec), inputs(spec, book), None, 0, device)
+            work = workers.Slice(spec, book.origin(spec), inputs(spec, book), None, 0, device)
             begun = crew[0](work)
             differences = replay(advance(work, begun, crew[0], spec.replayed), spec, work.inputs)
             failures += bool(differences)
@@ -115,8 +118,8 @@ def measure(device: str, jobs: list[int], seconds: float, brief: bool) -> tuple[
     return [
         markdown.table(header, rows),
         f"At the best of these speeds, and with {machine.cores()} cores for the runs that keep to "
-        f"the CPU, training the book again would take about {duration(estimate)}. The goal is "
-        f"{duration(GOAL_SECONDS)}. This leaves out start-up, and scoring the models.",
+        f"the CPU, training the book again would take about {duration(estimate)}. This "
+        "leaves out start-up, and scoring the models.",
     ], failures
 
 

@@ -20,6 +20,7 @@ from torch.nn.functional import softplus
 from tfpaper import pca, plans
 from tfpaper.pca import constructed_eigenvectors
 from tfpaper.pca.construction import build
+from tfpaper.products import linear
 from tfpaper.runs import machine
 from tfpaper.runs.recipe import Inputs, recipe_of
 from tfpaper.runs.spec import Spec
@@ -52,15 +53,14 @@ def our_step(spec: Spec, inputs: Inputs | None = None) -> Step:
 
 
 def cifar() -> float:
-    """Report the CIFAR-10 step, and return the peak in FLOP/s: the better of two BLAS libraries."""
+    """Report the CIFAR-10 step, and return the peak in FLOP/s: that of the best library."""
     pixels = np.random.default_rng(0).integers(256, size=(1000, 3, 32, 32), dtype=np.uint8)
     spec = first_spec("sparse/cifar")
     recipe = recipe_of(spec)(spec, Inputs({"train": pixels, "test": pixels}), "cpu")
     recipe.observe(0)  # so that the test set is in memory, as in a real run
     A, steps = torch.randn(3072, 3072), count()
-    step, *products = medians(
-        7, lambda: recipe.step(next(steps)), lambda: A @ A, lambda: A.numpy() @ A.numpy()
-    )
+    squarings = lambda: A @ A, lambda: A.numpy() @ A.numpy(), lambda: linear(A, A)
+    step, *products = medians(7, lambda: recipe.step(next(steps)), *squarings)
     peak, flops = 2 * 3072**3 / min(products), 4 * 64 * 49 * PIXELS * (PIXELS + 2 * 49)
     resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     gigabytes = resident * (1 if sys.platform == "darwin" else 1024) / 1e9

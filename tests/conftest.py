@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 
 from tfpaper import locations
 from tfpaper._engine.cli import main
-from tfpaper.runs import sources
+from tfpaper.runs import importing, sources
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -44,7 +44,7 @@ def isolated(tmp_path, monkeypatch):
     yield
     for name, module in list(sys.modules.items()):  # a test's own files go with it
         if str(tmp_path) in str(getattr(module, "__dict__", {}).get("__file__")):
-            sources._forget({name})
+            importing.forget({name})
 
 
 class Claims:
@@ -54,7 +54,7 @@ class Claims:
         for path in ROOT.glob("book/*/*.py"):
             if re.search(rf"^def {name}\(", path.read_text(), re.M):
                 module = f"{sources.BOOK}{path.parent.name}.{path.stem}"
-                return getattr(sources.imported(module), name)
+                return getattr(importing.imported(module), name)
         raise AttributeError(name)
 
 

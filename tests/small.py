@@ -1,11 +1,12 @@
 """The book that the engine's tests use: the guide's experiment, in a chapter of three cells."""
 
 import json
+import shutil
 from pathlib import Path
 
 import nbformat
 from bs4 import BeautifulSoup
-from conftest import ROOT
+from conftest import ROOT, cli, write_toc
 
 from tfpaper._engine.commands import copying
 
@@ -34,3 +35,25 @@ def words(element):
 
 def claims(out):
     return {claim["id"]: claim for claim in json.loads(Path(out, "html/claims.json").read_text())}
+
+
+def guides_book():
+    """A copy of the whole book, in which the guide's experiment is the one chapter."""
+    cli("copy", book := Path("my-book").absolute())
+    for file in small_book("template").glob("book/line*"):
+        shutil.copy(file, book / "book")
+    write_toc(book, "line")
+    shutil.rmtree(book / "book/records")
+    return book
+
+
+TEXTS = [
+    "[0, 1)",
+    "<unk>",
+    "__init__",
+    "$5 to $10",
+    "a|b",
+    "`x` \\ &amp; {ref}`y`",
+    "a -- b",
+    "* x",
+]

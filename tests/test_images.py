@@ -4,9 +4,11 @@ import functools
 import gzip
 import hashlib
 import http.server
+import os
 import pickle
 import shutil
 import struct
+import sys
 import tarfile
 import threading
 
@@ -17,6 +19,7 @@ from PIL import Image
 from torchvision.datasets import CIFAR10, MNIST, ImageFolder
 
 from tfpaper import images, plans
+from tfpaper._engine.commands.download import download
 from tfpaper.errors import DataError, MissingDataError
 
 PIXELS = np.random.default_rng(0).integers(256, size=(20, 3, 32, 32), dtype=np.uint8)
@@ -212,3 +215,14 @@ def test_a_download_that_is_cut_short_tries_the_next_mirror(mirror, tmp_path, mo
 def test_a_folder_can_be_the_mirror(mirror, tmp_path):
     assert cli("data", "mnist", "--mirror", (tmp_path / "served").as_uri()).exit_code == 0
     assert len(images.mnist().pixels) == 20
+
+
+def test_downloads_follow_the_umask_and_a_terminal_gets_a_bar(mirror, data, monkeypatch, capsys):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    usual = os.umask(0o002)
+    try:
+        download(["mnist", "cifar10"], mirror)
+    finally:
+        os.umask(usual)
+    assert {path.stat().st_mode & 0o777 for path in data.rglob("*")} == {0o664, 0o775}
+    assert capsys.readouterr().err.count("100%") >= 3

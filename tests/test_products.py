@@ -1,6 +1,8 @@
 """oneDNN's products are torch's own, to round-off, and whatever works with those still works."""
 
 import copy
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,8 +20,7 @@ def calls(monkeypatch):
     if not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
         pytest.skip("this torch has no oneDNN")
     usual, made = products._by_onednn, []
-    monkeypatch.setattr(products, "onednn_is_faster", lambda: True)
-    monkeypatch.setattr(products, "LEAST_WORK", 1)
+    monkeypatch.setattr(products, "least_work", lambda: 1)
     monkeypatch.setattr(products, "_by_onednn", lambda *given: made.append(1) or usual(*given))
     return made
 
@@ -68,8 +69,20 @@ def test_a_model_can_still_be_transformed_and_rounded(calls):
 
 def test_a_torch_without_the_operator_still_trains(monkeypatch):
     monkeypatch.setattr(torch.ops, "mkldnn", object())
-    monkeypatch.setattr(products, "onednn_is_faster", products.onednn_is_faster.__wrapped__)
+    monkeypatch.setattr(products, "least_work", products.least_work.__wrapped__)
     X = pca.gaussian(np.random.default_rng(0), 64, 10, 4)
     trainer = pca.Trainer(pca.Transformer(10, 4, 1, layers=1, seed=0), 1e-3)
     first, *_, last = (trainer.step(X, pca.eigenvalues(X, 1)) for _ in range(9))
     assert last < first
+
+
+@pytest.mark.parametrize(
+    ("vendor", "family", "least"),
+    [("AuthenticAMD", 25, 1e9), ("AuthenticAMD", 27, 1e6), ("GenuineIntel", 26, np.inf)],
+)
+def test_small_products_go_to_onednn_from_zen_5_on(vendor, family, least, monkeypatch):
+    Path("cpuinfo").write_text(f"vendor_id\t: {vendor}\ncpu family\t: {family}\n")
+    monkeypatch.setattr(products, "Path", lambda _: Path("cpuinfo"))
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
+    monkeypatch.setattr(torch.ops, "mkldnn", SimpleNamespace(_linear_pointwise=None))
+    assert products.least_work.__wrapped__() == least

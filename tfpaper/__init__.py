@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tfpaper._engine.experiments import curves, held_out, load, metrics, results, sweep
+    from tfpaper.report.comparison import compare
 
-__all__ = ["curves", "held_out", "load", "metrics", "results", "sweep"]
+__all__ = ["compare", "curves", "held_out", "load", "metrics", "results", "sweep"]
 __version__ = "0.2.0"
 IMPORTED = time.time()  # a file that is newer may differ from its module in this process
 
@@ -22,4 +23,5 @@ def __getattr__(name: str) -> Any:
     """These are imported on first use, so that `import tfpaper` is instant."""
     if name not in __all__:
         raise AttributeError(f"module 'tfpaper' has no attribute {name!r}")
-    return getattr(import_module("tfpaper._engine.experiments"), name)
+    home = "report.comparison" if name == "compare" else "_engine.experiments"
+    return getattr(import_module(f"tfpaper.{home}"), name)

@@ -44,6 +44,11 @@ def moved(tensor: Tensor, device: torch.device | str, dtype: torch.dtype | None 
     return tensor.to(device, dtype)
 
 
+def floats(values: Numbers, device: torch.device | str = "cpu") -> Tensor:
+    """Numbers in torch's default type, on a device."""
+    return moved(torch.as_tensor(values), device, torch.get_default_dtype())
+
+
 def finite_array(values: Numbers, name: str) -> Array:
     """Finite real numbers of any kind, as a float64 array."""
     array = real_tensor(values, name).detach().cpu().double().numpy()

@@ -1,12 +1,14 @@
 """Where the book, the user's runs and the data sets are kept."""
 
 import os
+from contextlib import AbstractContextManager, chdir, nullcontext
 from pathlib import Path
 
 import platformdirs
 
 PACKAGE = Path(__file__).resolve().parent
 AS_PUBLISHED = "_TFPAPER_AS_PUBLISHED"  # how a plain build tells its kernels to skip the cache
+COMMAND = "_TFPAPER_COMMAND"  # how a command tells its kernels which runs it has just trained
 
 
 def _from_environment(name: str, default: Path) -> Path:
@@ -17,6 +19,11 @@ def _from_environment(name: str, default: Path) -> Path:
 def caller() -> Path:
     """The folder in which the command was given. A chapter's kernel runs in another."""
     return _from_environment("_TFPAPER_CALLER", Path.cwd())
+
+
+def at_caller() -> AbstractContextManager[object]:
+    """Work in that folder, so that a reader's code finds the same files everywhere."""
+    return nullcontext() if caller() == Path.cwd() else chdir(caller())
 
 
 def installed_book() -> Path:
@@ -67,6 +74,11 @@ def cache() -> Path:
 def data() -> Path:
     """The data sets."""
     return _from_environment("TFPAPER_DATA", platformdirs.user_data_path("tfpaper"))
+
+
+def unnamed(text: str) -> str:
+    """A message for a page, which must not tell where the reader's folders are."""
+    return text.replace(str(cache()), "$TFPAPER_CACHE").replace(str(book()), "$TFPAPER_BOOK")
 
 
 def as_environment() -> dict[str, str]:

@@ -4,7 +4,7 @@ from functools import reduce
 from typing import Any
 
 from tfpaper.errors import ParameterError
-from tfpaper.runs import sources
+from tfpaper.runs import importing
 
 
 def modules(*names: str) -> list[str]:
@@ -18,7 +18,7 @@ def load(*names: str) -> dict[str, Any]:
     for path in (name for name in names if ":" in name):
         module, _, attributes = path.partition(":")
         try:
-            loaded[path] = reduce(getattr, attributes.split("."), sources.imported(module))
+            loaded[path] = reduce(getattr, attributes.split("."), importing.imported(module))
         except AttributeError as error:
             raise ParameterError(f"cannot import {path}: {error}") from error
     return loaded

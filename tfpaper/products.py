@@ -1,9 +1,11 @@
 """Matrix products in full float32, by the faster of the two libraries inside torch.
 
 torch's own go to MKL, which keeps to AVX2 on AMD's processors. Where those have AVX-512, oneDNN
-is twice as fast. The choice is by rule and never by timing, so that a machine repeats its results.
+can be faster. The choice is by rule and never by timing, so that a machine repeats its results.
 """
 
+import math
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,19 +15,20 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import has_torch_function
 
-LEAST_WORK = 1e6  # multiplications. With fewer, calling oneDNN costs more than it saves.
+# The fewest multiplications at which oneDNN gains, by AMD's family: 25 is Zen 4, and 26 is Zen 5.
+LEAST_WORK = {25: 1e9, 26: 1e6}
 
 
 @cache
-def onednn_is_faster() -> bool:
-    """Whether this is such a processor, and this torch has the operator, which is private."""
+def least_work() -> float:
+    """That of this processor. It is infinite if torch lacks the operator, which is private."""
     about = Path("/proc/cpuinfo")
-    return (
-        torch.backends.cpu.get_cpu_capability() == "AVX512"
-        and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-        and about.is_file()
-        and "AuthenticAMD" in about.read_text()
-    )
+    text = about.read_text() if about.is_file() else ""
+    amd = re.search(r"AuthenticAMD\s+cpu family\s*: (\d+)", text)
+    wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    if not (amd and wide and hasattr(torch.ops.mkldnn, "_linear_pointwise")):
+        return math.inf
+    return LEAST_WORK.get(min(int(amd[1]), max(LEAST_WORK)), math.inf)
 
 
 def _suits_onednn(a: Tensor, b: Tensor) -> bool:
@@ -33,10 +36,9 @@ def _suits_onednn(a: Tensor, b: Tensor) -> bool:
     if torch.compiler.is_compiling() or torch.jit.is_tracing() or has_torch_function((a, b)):
         return False
     return (
-        a.numel() * len(b) >= LEAST_WORK
+        a.numel() * len(b) >= least_work()
         and a.is_cpu
         and a.dtype == b.dtype == torch.float32
-        and onednn_is_faster()
         and not torch.is_autocast_enabled("cpu")
         and not torch._C._are_functorch_transforms_active()
     )

@@ -4,8 +4,6 @@ on:
   push:
     branches: [main]
   pull_request:
-  schedule:
-    - cron: "17 3 * * 1"
   workflow_dispatch:
     inputs:
       gpu:
@@ -65,7 +63,7 @@ jobs:
       - run: .ci/run quick
 
   publish:
-    if: github.ref == 'refs/heads/main' && github.event_name != 'schedule'
+    if: github.ref == 'refs/heads/main'
     needs: check
     runs-on: ubuntu-latest
     concurrency: pages
@@ -78,25 +76,6 @@ jobs:
     steps:
       - id: deploy
         uses: actions/deploy-pages@v5
-
-  retrain:
-    if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
-    runs-on: ubuntu-latest
-    timeout-minutes: 60
-    strategy:
-      fail-fast: false
-      matrix:
-        run:
-          - sparse-selection-95637a28e105 # Figure 4 of the group-sparse paper, j* = 30
-          - sparse-population-ab217a66e8eb # the proof's first steps
-          - pca-learning-81e09c58d90c # the transformer that learns PCA
-    steps:
-      - uses: actions/checkout@v6
-      - uses: actions/setup-python@v6
-        with:
-          python-version: "3.11"
-      - run: make install
-      - run: .venv/bin/tfpaper verify --full ${{ matrix.run }}
 
   gpu:
     if: inputs.gpu

@@ -22,6 +22,7 @@ from tfpaper.report.claims import (
 from tfpaper.report.results import Runs
 
 from .bounds import generalisation_bound
+from .controls import BY_COSINE
 from .supervised import Supervised
 
 
@@ -29,6 +30,7 @@ class BoundsPlan(Plan):
     """The PCA paper's bounds. Only Proposition 1 needs training."""
 
     quick = {"steps": 30, "seeds": [0], "cases": 1000, "matrices": 10, "n_test": 256}
+    compared = BY_COSINE | {"parameters": {"train_sizes": 2048}}
 
     d: Annotated[int, whole(2, 64)]
     k: Annotated[int, whole(2)]

@@ -14,6 +14,7 @@ class ConstructionPlan(Plan):
     """Theorem 3.1's transformer. All is computed live."""
 
     quick = {"heads": [8, 32, 128], "matrices": 3}
+    compared = "pca/eigenvectors"
 
     d: Annotated[int, whole(2, 12)]
     k: Count

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tfpaper.plans.plan import Compared
 from tfpaper.report.claims import (
     Control,
 )
@@ -31,3 +32,8 @@ CONSTANT = {"the best constant": scored_by("constant")}
 FOR_VALUES = CONSTANT | {"the trace": scored_by("trace")}
 FOR_VECTORS = CONSTANT | {"the unsigned longest sample": scored_by("longest")}
 UNTRAINED = {"the models before any step": altered(_on_the_first_batch)}
+BY_COSINE: Compared = {
+    "score": "cosine",
+    "name": "signed cosine",
+    "control": ("the best constant vector", "constant/cosine"),
+}

@@ -13,6 +13,7 @@ class ConvergencePlan(Training):
     """Figure 5: the loss curves of runs from Figures 2 and 3."""
 
     quick = Training.quick | {"dims": [5, 10, 20], "depths": [1, 2, 3], "value_depths": [1, 2, 3]}
+    compared = "pca/eigenvectors"
 
     panels: Several[Literal["value-dimension", "value-depth", "dimension", "depth", "count"]]
     attention: Attention

@@ -43,6 +43,12 @@ class DepthPlan(Plan):
     """The tied model at several depths, with several starts for each seed."""
 
     quick = {"depths": [2, 3], "steps": 100, "restarts": 2, "n_test": 10, "seeds": [0]}
+    compared = {
+        "score": "gap",
+        "name": "least gap",
+        "control": ("repeated cubing", "cubing/gap"),
+        "parameters": {"depths": 3, "restarts": 1},
+    }
 
     depths: Several[Annotated[int, whole(1, 7)]]
     heads: Count

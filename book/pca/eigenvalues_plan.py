@@ -19,12 +19,20 @@ from .settings import READINGS, Attention, Samples, Training
 from .trends import criterion, trend
 from .tuning import VOTERS, on_further_seeds
 
+FEWEST_N = 5  # the first column of Table 2, whose runs are the cheapest
+
 
 class EigenvaluesPlan(Training):
     """Figure 2."""
 
     quick = Training.quick | {"dims": [5, 10, 20], "depths": [1, 2, 3], "literal_dims": [5]}
     more_seeds = (1, 2)
+    compared = {
+        "score": "error",
+        "name": "relative squared error",
+        "control": ("the best multiple of the trace", "trace/error"),
+        "parameters": {"panels": "dimension", "N": FEWEST_N, "dims": 10},
+    }
 
     panels: Several[Literal["ranks", "dimension", "depth", "literal"]]
     attention: Attention
@@ -45,6 +53,8 @@ class EigenvaluesPlan(Training):
         yield from on_further_seeds(self, ranks, VOTERS)
         yield from on_further_seeds(self, dimension, SEEDS_OF_P3)
         yield from on_further_seeds(self, tried, VOTERS)
+        fewest = self.by_dimension("dimension", target, FEWEST_N, (10,))
+        yield from labelled(fewest, optional=True, panel="fewest")
         yield from self.by_depth("depth", target, (*many, self.depth_k), self.depths)
         for reading, changes in READINGS.items():
             runs = self.by_dimension("literal", target, self.N, self.literal_dims, **changes)

@@ -13,7 +13,7 @@ from tfpaper.report.claims import Finding, claim, graded, not_tested, summary, w
 from tfpaper.report.estimates import estimate
 from tfpaper.report.results import Runs
 
-from .controls import FOR_VECTORS, UNTRAINED
+from .controls import BY_COSINE, FOR_VECTORS, UNTRAINED
 from .settings import READINGS, Attention, Samples, Training
 from .trends import COSINE_MARGIN
 from .tuning import VOTERS, on_further_seeds
@@ -26,6 +26,7 @@ class EigenvectorsPlan(Training):
     """Figure 3 and Table 1. The lists depth_dims and depth_heads are read side by side."""
 
     quick = Training.quick | {"dims": [5, 10, 20], "depths": [1, 2, 3]}
+    compared = BY_COSINE | {"parameters": {"panels": "dimension", "N": 5, "dims": 10}}
 
     panels: Several[Literal["dimension", "depth", "count", "literal"]]
     attention: Attention
@@ -40,6 +41,12 @@ class EigenvectorsPlan(Training):
     large: bool
     large_precision: Literal["bfloat16", "float32"]
 
+    def _depth_curves(self) -> dict[str, tuple[int, int]]:
+        if self.model != "gpt2":  # the others have no heads
+            return {f"D = {size}": (size, self.heads) for size in self.depth_dims}
+        pairs = self.side_by_side("depth_dims", "depth_heads")
+        return {f"D = {size}, {heads} heads": (size, heads) for size, heads in pairs}
+
     def runs(self) -> Iterator[Planned]:
         target, N, D = "eigenvectors", self.N, self.D
         dimension = list(self.by_dimension("dimension", target, N, self.dims))
@@ -47,12 +54,12 @@ class EigenvectorsPlan(Training):
         yield from on_further_seeds(self, self.at_each_rate(dimension, "rates"), VOTERS)
         longest = self.by_dimension("dimension", target, LONGEST_N, (D,))
         yield from labelled(longest, optional=True, panel="longest")
-        for size, heads in self.side_by_side("depth_dims", "depth_heads"):
+        for curve, (size, heads) in self._depth_curves().items():
             runs = self.by_depth("depth", target, (self.depth_N, size, 1), self.depths, heads=heads)
-            yield from labelled(runs, D=size, heads=heads, curve=f"D = {size}, {heads} heads")
+            yield from labelled(runs, D=size, heads=heads, curve=curve)
         for changes, labels in self.sizes():
             yield from labelled(self.by_count("count", N, D, self.ks, **changes), **labels)
-            if "count" in self.panels and not labels["reduced"]:
+            if "count" in self.panels and "precision" in changes:
                 exact = changes | {"precision": "float32", "steps": COMPARED_STEPS}
                 spec = self.spec(target, N, D, max(self.ks), self.seeds[0], **exact)
                 yield Planned(spec, {"panel": "precision", "k": spec.k}, optional=True)

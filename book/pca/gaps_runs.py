@@ -18,6 +18,7 @@ from . import gaps
 from .on_spectra import OnSpectra, OnSpectraRecipe
 from .spectra import SpectraTrainer, sines
 
+READS: list[str] = []
 WIDEST = 0.7  # of the gaps in training
 CHECKED = 128  # spectra on which a checkpoint is chosen
 WEIGHTS = 1.5, 2, 3, 4, 6, 8, 12, 16, 32  # those that shifted cubing is tried with

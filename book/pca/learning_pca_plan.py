@@ -30,6 +30,12 @@ class LearningPlan(Plan):
     """The final recipe for each seed, and the others for the first seed alone."""
 
     quick = {"steps": 20, "n_test": 64, "seeds": [0]}
+    compared = {
+        "score": "abs_cosine",
+        "name": "mean |cos|",
+        "control": ("the longest samples", "longest/abs_cosine"),
+        "parameters": {"panels": "final"},
+    }
 
     panels: Several[Literal["final", "recipes", "stall", "images"]]
     N: Annotated[int, whole(2, 10_000)]

@@ -15,6 +15,7 @@ from tfpaper.streams import stream
 
 from .supervised import Supervised, SupervisedRecipe
 
+READS: list[str] = []
 UNIT_VARIANCE = ("gaussian", "spiked", "heavy-tailed")
 
 
@@ -98,15 +99,7 @@ class OnImagesRecipe(Recipe[OnImages]):
     def for_short_run(cls, short: OnImages) -> Self:
         """An untrained model on random pixels."""
         pixels = stream(0, "probe").integers(256, size=(40, 9), dtype=np.uint8)
-        recipe = cls(short, Inputs({"pixels": pixels}), "cpu")
-        recipe.source = cls.source_recipe.for_short_run(short.source)
-        return recipe
-
-    @classmethod
-    def reference_outputs(cls, spec: OnImages) -> list[float | None]:
-        rng = stream(0, "probe")
-        blocks = data.image_blocks(rng.integers(256, size=(9, 4), dtype=np.uint8), rng, (1, 3, 2))
-        return [*blocks.ravel().tolist(), *cls.source_recipe.reference_outputs(spec.source)]
+        return cls(short, Inputs({"pixels": pixels}, short=True), "cpu")
 
     @classmethod
     def check_continuation(cls, spec: OnImages, provenance: dict[str, Any]) -> None:

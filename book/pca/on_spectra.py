@@ -7,7 +7,6 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
-from tfpaper.runs.recipe import Inputs
 from tfpaper.runs.spec import Spec, spread
 from tfpaper.runs.torch_recipes import TrainerRecipe
 
@@ -66,16 +65,6 @@ class OnSpectraRecipe(TrainerRecipe[S]):
     @abstractmethod
     def validation_error(self) -> Tensor:
         """The score of the present weights, on the same spectra each time."""
-
-    @classmethod
-    def for_short_run(cls, short: S) -> Self:
-        (recipe := cls(short, Inputs(), "cpu")).trainer.model.double()
-        return recipe
-
-    @classmethod
-    def tiny_run_ends(cls, spec: S) -> dict[str, float]:
-        recipe = cls.for_short_run(spec.model_copy(update=spec.tiny | {"steps": 10**6}))
-        return {"last loss": [float(recipe.step(t)) for t in range(SHORT_STEPS)][-1]}
 
     def step(self, t: int) -> Tensor:
         self.trainer.taken = t

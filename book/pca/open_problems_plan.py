@@ -35,6 +35,7 @@ class OpenProblemsPlan(Plan):
 
     quick = {"sizes": [5], "rows": 40, "n_probe": 200, "seeds": [0]}
     more_seeds = (3, 4, 5)
+    compared = "pca/learning-pca"
 
     k: Annotated[int, whole(1, 4)]
     sizes: Several[Annotated[int, whole(4, 64)]]

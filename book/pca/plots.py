@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from tfpaper.report import style
 
-MODEL = {"label": "transformer", "color": style.BLUE, "marker": "o"}
+MODEL = {"label": "{}", "color": style.BLUE, "marker": "o"}
 PUBLISHED: dict[str, Any] = {"label": "published", "color": "0.6", "marker": "x"}
 TUNED: dict[str, Any] = {"label": "at a tuned rate", "color": "0.1", "marker": "*", "ms": 8}
 ERROR_LINES: dict[str, dict[str, Any]] = {
@@ -16,12 +16,17 @@ ERROR_LINES: dict[str, dict[str, Any]] = {
     "trace/error": {"label": "best multiple of the trace", "color": style.ORANGE, "ls": "--"},
 }
 COSINE_LINES: dict[str, dict[str, Any]] = {
-    "cosine": {**MODEL, "label": "transformer, signed"},
-    "abs_cosine": {"label": "transformer, |cos|", "color": style.SKY, "marker": "s"},
+    "cosine": {**MODEL, "label": "{}, signed"},
+    "abs_cosine": {"label": "{}, |cos|", "color": style.SKY, "marker": "s"},
     "constant/cosine": {"label": "best constant, signed", "color": style.GREY, "linestyle": ":"},
     "longest/abs_cosine": {"label": "longest sample, |cos|", "color": style.ORANGE, "ls": "--"},
     "power4/abs_cosine": {"label": "4 power steps, |cos|", "color": style.GREEN, "ls": "-."},
 }
+
+
+def named(line: dict[str, Any], model: str) -> dict[str, Any]:
+    """One of the lines above, with the model's name in its label."""
+    return line | {"label": line["label"].format(model)}
 
 
 def cosine_axis(ax: Axes) -> None:
@@ -32,7 +37,13 @@ def cosine_axis(ax: Axes) -> None:
 
 
 def with_controls(
-    ax: Axes, table: pd.DataFrame, x: str, published: pd.DataFrame, best: pd.DataFrame | None = None
+    ax: Axes,
+    table: pd.DataFrame,
+    x: str,
+    published: pd.DataFrame,
+    best: pd.DataFrame | None = None,
+    *,
+    model: str = "transformer",
 ) -> pd.DataFrame:
     """Draw a model and its controls against x, and return all that is drawn.
 
@@ -48,7 +59,7 @@ def with_controls(
             style.band(ax, other, x, next(iter(lines)), **line)
             parts.append(other.assign(model=line["label"]))
     for metric, line in lines.items():
-        style.band(ax, table, x, metric, **line)
+        style.band(ax, table, x, metric, **named(line, model))
     style.ticks_at(ax, table[x])
     if lines is ERROR_LINES:
         ax.set(yscale="log", ylabel="relative squared error")

@@ -9,6 +9,8 @@ from tfpaper.plans.plan import Plan
 class PowerMethodPlan(Plan):
     """Algorithm 1. All is computed live."""
 
+    compared = "pca/eigenvectors"
+
     d: Annotated[int, whole(2, 64)]
     k: Count
     ratios: Several[Annotated[float, real(0, 0.9999)]]

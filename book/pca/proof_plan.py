@@ -9,5 +9,7 @@ from tfpaper.plans.plan import Plan
 class PcaProofPlan(Plan):
     """The steps of Theorem 3.1's proof. All is computed live."""
 
+    compared = "pca/eigenvectors"
+
     eps0: Annotated[float, real(1e-4, 0.1, closed=True)]
     seeds: Seeds

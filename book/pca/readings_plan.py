@@ -19,6 +19,7 @@ class ReadingsPlan(Training):
     """
 
     quick = Training.quick | {"dims": [5, 10, 20]}
+    compared = "pca/eigenvectors"
 
     panels: Several[Literal["eigenvalues", "eigenvectors"]]
     readings: Several[Literal["ours", "literal", "lower-rate", "unscaled"]]

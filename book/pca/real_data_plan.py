@@ -29,6 +29,7 @@ class RealDataPlan(Training):
     """Figure 4."""
 
     quick = Training.quick | {"scales": [0.5, 1]}
+    compared = "pca/eigenvectors"
 
     panels: Several[Literal["eigenvalues", "eigenvectors"]]
     attention: Attention

@@ -30,6 +30,11 @@ class RealTablesPlan(Plan):
     """Two designs of the tied model, trained on spectra."""
 
     quick = {"steps": 20, "loop_steps": 200, "seeds": [0], "n_test": 32, "untrained": 2}
+    compared = {
+        "score": "test_loss",
+        "control": ("a block that changes nothing", "unchanged_loss"),
+        "parameters": {"panels": "looped"},
+    }
 
     panels: Several[Literal["one-pass", "looped"]]
     layers: Count

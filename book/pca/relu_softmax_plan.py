@@ -6,13 +6,14 @@ from itertools import product
 from typing import Literal
 
 from tfpaper.arrays import Array
+from tfpaper.errors import ParameterError
 from tfpaper.plans.parameters import Count, Several
 from tfpaper.plans.plan import Planned, labelled
 from tfpaper.report.claims import Finding, claim, graded, not_tested, summary, weighed
 from tfpaper.report.estimates import estimate
 from tfpaper.report.results import Runs
 
-from .controls import CONSTANT, UNTRAINED
+from .controls import BY_COSINE, CONSTANT, UNTRAINED
 from .settings import Samples, Training
 from .trends import COSINE_MARGIN
 from .tuning import VOTERS, on_further_seeds
@@ -27,10 +28,22 @@ class ReluSoftmaxPlan(Training):
     """Figures 6 and 7, and Remark 1."""
 
     more_seeds = (1, 2)
+    compared = BY_COSINE | {
+        "parameters": {"panels": "eigenvectors", "dims": 30},
+        "labels": {"attention": "relu"},
+    }
 
     panels: Several[Literal["eigenvectors", "eigenvalues"]]
     N: Samples
     dims: Several[Count]
+
+    def check(self) -> None:
+        if self.model != "gpt2":
+            raise ParameterError(
+                f"this chapter changes the attention of gpt2, and would train {self.model} twice "
+                "over. Try it in pca/eigenvectors."
+            )
+        super().check()
 
     def runs(self) -> Iterator[Planned]:
         compared = list(self._compared())

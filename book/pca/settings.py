@@ -27,6 +27,7 @@ ALL_READINGS: dict[str, dict[str, Any]] = READINGS | {
 }
 LARGE = {"layers": 12, "heads": 8, "width": 256}
 LARGE_RATE = 1e-4
+NAMES = {"gpt2": "transformer", "mean": "averaging network", "mlp": "MLP"}
 
 
 Samples = Annotated[int, whole(2)]
@@ -61,7 +62,19 @@ class Training(Plan):
             if (stored := plans.spec_of(self.start)).kind != Supervised.kind:
                 raise ParameterError(f"start must be random, or a key like {Supervised.kind}-…")
             self.first_weights = stored.model_dump()
+        if self.model != "gpt2" and getattr(self, "large", False):
+            raise ParameterError(f"large is a size of gpt2, and the model is {self.model}")
         list(self.runs())
+
+    @property
+    def model_name(self) -> str:
+        """What legends and tables call the model. Matplotlib hides a name that starts with _."""
+        return NAMES.get(self.model, self.model.lstrip("_"))
+
+    def described(self, runs: Runs) -> str:
+        """The model of some runs, for a caption: "the 3-layer transformer"."""
+        layers = (runs.spec if runs.pairs else self).layers
+        return f"`{self.model}`" if ":" in self.model else f"the {layers}-layer {self.model_name}"
 
     def spec(self, target: str, N: int, D: int, k: int, seed: int, **changes: Any) -> Supervised:
         """One run. `changes` take the place of the chapter's own settings."""
@@ -114,11 +127,11 @@ class Training(Plan):
         depths: Several[Count],
         **changes: Any,
     ) -> Iterator[Planned]:
-        """One task (N, D, k), as layers are added."""
+        """One task (N, D, k), as layers are added. A reader's model has none to add."""
         return self.over(
             panel,
             "layers",
-            depths,
+            () if ":" in self.model else depths,
             lambda layers, seed: self.spec(target, *shape, seed, layers=layers, **changes),
         )
 
@@ -134,8 +147,7 @@ class Training(Plan):
     def large_model(self) -> dict[str, Any]:
         """The changes that make the paper's 12-layer model."""
         precision = getattr(self, "large_precision", "bfloat16")
-        tuned = {"precision": precision} if self.model == "gpt2" else {}
-        return {**LARGE, "rate": self.rate or LARGE_RATE, **tuned}
+        return {**LARGE, "rate": self.rate or LARGE_RATE, "precision": precision}
 
     def sizes(self) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
         """The small model and the 12-layer one: the changes that make each, and its labels.
@@ -143,6 +155,9 @@ class Training(Plan):
         Stored runs of the large one must not hide a model whose size the reader has set.
         """
         asked = getattr(self, "large", False)
+        if self.model != "gpt2":
+            yield {}, {"reduced": False, "optional": False}
+            return
         if not asked:
             yield {}, {"reduced": True, "optional": False}
         if asked or not {*LARGE, "start"} & self.changed.keys():

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cosine_similarity
 
-from tfpaper.arrays import Array
+from tfpaper.arrays import Array, floats
 from tfpaper.pca import data
 from tfpaper.pca.learners import Answering, Plain, Tied, answer, standardised
 from tfpaper.pca.metrics import scores
@@ -20,6 +20,7 @@ from .on_images import OnImages, OnImagesRecipe
 from .sign_free import SignFreeTrainer, components
 from .supervised import Supervised, SupervisedRecipe
 
+READS: list[str] = []
 RATIOS = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
 UNSEEN = ("gaussian", "spiked", "heavy-tailed")
 FEWER = 1024  # examples in each test beyond the main one
@@ -66,10 +67,6 @@ class Learning(Supervised):
         return self.design == "tied"
 
     @property
-    def variant(self) -> str:
-        return f"{self.target} {self.design} {self.objective} {self.optimiser}"
-
-    @property
     def replayed(self) -> int:
         """At its random start, the tied model's gradient magnifies round-off a thousandfold."""
         return 1 if self.design == "tied" else super().replayed
@@ -105,13 +102,6 @@ class LearningRecipe(SupervisedRecipe):
 
     spec: Learning
     trainer: SignFreeTrainer
-    tiny_run_ends_in_0_1 = {
-        "last loss of eigenvectors plain components adam": 1.435852899142805,
-        "last loss of eigenvectors plain components muon": 1.497309703973427,
-        "last loss of eigenvectors plain cosine adam": 0.7723928628067664,
-        "last loss of eigenvectors tied components adam": 0.9440329426713738,
-        "last loss of eigenvectors tied cosine adam": 0.37919334358833556,
-    }
 
     def make_trainer(self) -> SignFreeTrainer:
         spec = self.spec
@@ -119,9 +109,7 @@ class LearningRecipe(SupervisedRecipe):
         model = Tied(*sizes) if spec.design == "tied" else Plain(spec.D, *sizes)
         model.initialise(stream(spec.seed, "weights"))
         muon = spec.optimiser == "muon"
-        return SignFreeTrainer(
-            model.to(self.device, self.dtype), spec.rate, spec.steps, spec.objective, muon
-        )
+        return SignFreeTrainer(model.to(self.device), spec.rate, spec.steps, spec.objective, muon)
 
     def step(self, t: int) -> Tensor:
         self.trainer.taken = t
@@ -167,9 +155,7 @@ class LearningRecipe(SupervisedRecipe):
         for name, unseen in self._unseen(min(FEWER, spec.n_test)).items():
             metrics |= self._cosines(f"{name}/", unseen)
         if isinstance(model, Tied):
-            some = (
-                torch.tensor(a[: 2 * FEWER]).to(self.dtype).to(self.device) for a in (X, labels)
-            )
+            some = (floats(a[: 2 * FEWER], self.device) for a in (X, labels))
             arrays["by_layer"] = layer_by_layer(model, *some).cpu().numpy()
         return metrics, arrays
 

@@ -20,6 +20,7 @@ from tfpaper.streams import stream
 from .on_spectra import OnSpectra, OnSpectraRecipe
 from .spectra import SpectraTrainer, sines
 
+READS: list[str] = []
 TABLES = ("iris", "wine", "breast_cancer", "diabetes", "digits")
 HELD_OUT = 1000
 

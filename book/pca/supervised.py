@@ -14,7 +14,7 @@ from tfpaper.errors import ParameterError, TfpaperError
 from tfpaper.pca import data, signs
 from tfpaper.pca.baselines import beside_controls, controls
 from tfpaper.pca.metrics import loss, predict
-from tfpaper.pca.model import Transformer
+from tfpaper.pca.model import Transformer, as_tensor
 from tfpaper.pca.rivals import RIVALS
 from tfpaper.pca.training import Batches, Trainer, adam
 from tfpaper.plans.parameters import ImportPath
@@ -26,17 +26,27 @@ from tfpaper.runs.spec import Spec, spread
 from tfpaper.runs.torch_recipes import TrainerRecipe, own_module, seed_torch
 from tfpaper.streams import stream
 
+READS: list[str] = []
 CURVE_POINTS = 200
 RATE_FOR_RANKS = 3e-4  # the tuned rate of ten eigenvalues at N = 50, as a test confirms
 BATCHES_AHEAD = 8  # on a GPU. On a CPU, a second thread would only take turns with the first.
-TINY: dict[str, Any] = {"N": 5, "D": 4, "k": 2, "layers": 2, "heads": 2, "width": 8, "n_test": 8}
-TINY |= {"model": "gpt2", "distribution": "gaussian", "code": ""}
-TINY |= {"seed": 0, "train_size": 0, "labels_over_D": False, "loss": "paper", "start": None}
 SHAPE = ("model", "layers", "heads", "width", "attention", "layer_norm")
-SIGNED = ("test_loss", "cosine", "constant/cosine", "constant/abs_cosine")
-SHORT_RUN: dict[str, Any] = {"layers": 1, "steps": 24, "batch_size": 4, "rate": 0.01}
-TINY_RUN = {"attention": "relu", "layer_norm": True, "centre": True, "precision": "float32"}
-TINY_RUN |= SHORT_RUN
+SHORT_RUN: dict[str, Any] = {
+    "N": 5,
+    "D": 4,
+    "k": 2,
+    "layers": 2,
+    "heads": 2,
+    "width": 8,
+    "steps": 24,
+    "batch_size": 4,
+    "rate": 0.01,
+    "n_test": 8,
+    "seed": 0,
+    "precision": "float32",
+    "start": None,
+}
+BUILT_IN = {"model": "gpt2", "distribution": "gaussian", "loss": "paper", "optimiser": "adam"}
 
 Distribution = Literal["gaussian", "spiked", "heavy-tailed", "unscaled"] | ImportPath
 
@@ -71,7 +81,6 @@ class Supervised(Spec):
     n_test: PositiveInt
     distribution: str = "gaussian"
     model: str = "gpt2"
-    code: str = ""  # only in records of version 0.2 and before, whose keys hashed a user's file
     train_size: NonNegativeInt = 0
     precision: Literal["float32", "bfloat16"] = "float32"
     labels_over_D: bool = False
@@ -86,11 +95,6 @@ class Supervised(Spec):
     @property
     def marks(self) -> set[int]:
         return spread(self.steps, CURVE_POINTS)
-
-    @property
-    def variant(self) -> str:
-        """What sets its loss and its optimiser, in words."""
-        return self.target
 
     @property
     def outputs(self) -> int:
@@ -137,16 +141,10 @@ class Supervised(Spec):
             said.append(f"signs from {provenance['lapack']}")
         return said
 
-    def tiny(self, **changes: Any) -> Self:
-        """A run of the same kind with none of a user's code, small enough to check at once."""
-        optimiser = "adam" if ":" in self.optimiser else self.optimiser
-        return self.model_copy(update=TINY | {"optimiser": optimiser} | changes)
-
     @property
     def short(self) -> Self:
-        kept = {"labels_over_D": self.labels_over_D, "train_size": 8 * bool(self.train_size)}
-        distribution = "gaussian" if ":" in self.distribution else self.distribution
-        return self.tiny(**SHORT_RUN, **kept, distribution=distribution)
+        ours = {name: usual for name, usual in BUILT_IN.items() if ":" in getattr(self, name)}
+        return self.model_copy(update=SHORT_RUN | ours | {"train_size": 8 * bool(self.train_size)})
 
     def checked(self, *, split_width: bool = True) -> Self:
         """Refuse a k above the rank, and a width that the heads must share but cannot."""
@@ -209,20 +207,17 @@ def _model(spec: Supervised, loaded: dict[str, Any]) -> nn.Module:
     return own
 
 
+def _as_the_weights(model: nn.Module, given: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Let a reader's model take arrays of any type, as the book's do."""
+    return as_tensor(given[0], model), *given[1:]
+
+
 class SupervisedRecipe(TrainerRecipe[Supervised]):
     """Figures 2, 3, 5, 6 and 7, and Table 1."""
 
-    portable_signs = False  # whether labels get signs that are the same under any LAPACK
-    tiny_run_ends_in_0_1 = {
-        "last loss of eigenvalues": 0.38902630631423446,
-        "last loss of eigenvectors": 0.42867600689006935,
-    }
-
-    def __init__(
-        self, spec: Supervised, inputs: Inputs, device: str, dtype: torch.dtype = torch.float32
-    ) -> None:
+    def __init__(self, spec: Supervised, inputs: Inputs, device: str) -> None:
         super().__init__(spec, inputs, device)
-        self.dtype, self.own = dtype, plugins.load(*spec.import_paths)
+        self.own = plugins.load(*spec.import_paths)
         self.sampler = (data.SAMPLERS | self.own)[spec.distribution]
         self.trainer = self.make_trainer()
         if inputs.weights:
@@ -231,37 +226,14 @@ class SupervisedRecipe(TrainerRecipe[Supervised]):
             take_over(self.trainer.optimiser, inputs)
         self.recalled: Arrays = {}
         ahead = 0 if device == "cpu" else BATCHES_AHEAD
-        self.batches = Batches(self._batch, device, ahead, dtype)
+        self.batches = Batches(self._batch, device, ahead)
 
     def make_trainer(self) -> Trainer:
         """The model at its initial weights, with its optimiser."""
         spec, own = self.spec, self.own
-        model = _model(spec, own).to(self.device, self.dtype)
+        model = _model(spec, own).to(self.device, torch.get_default_dtype())
         chosen = {"loss": own.get(spec.loss, loss), "optimiser": own.get(spec.optimiser, adam)}
         return Trainer(model, spec.rate, spec.precision, **chosen)
-
-    @classmethod
-    def reference_outputs(cls, spec: Supervised) -> list[float | None]:
-        recipe = cls(spec.tiny(), Inputs(), "cpu")
-        rng = stream(0, "probe")
-        for _, weight in sorted(recipe.trainer.model.state_dict().items()):
-            weight += torch.as_tensor(rng.normal(scale=0.3, size=weight.shape))
-        metrics, unsure = recipe.evaluate()[0], SIGNED if spec.target == "eigenvectors" else ()
-        names = [name for name in sorted(metrics) if not name[-1].isdigit()]
-        return [None if name in unsure else metrics[name] for name in names]
-
-    @classmethod
-    def for_short_run(cls, short: Supervised) -> Self:
-        exact = short.model_copy(update={"precision": "float32"})
-        recipe = cls(exact, Inputs(), "cpu", torch.float64)
-        recipe.portable_signs = True
-        return recipe
-
-    @classmethod
-    def tiny_run_ends(cls, spec: Supervised) -> dict[str, float]:
-        recipe = cls.for_short_run(tiny := spec.tiny(**TINY_RUN))
-        losses = [float(recipe.step(t)) for t in range(tiny.steps)]
-        return {f"last loss of {spec.variant}": losses[-1]}
 
     @classmethod
     def check_continuation(cls, spec: Supervised, provenance: dict[str, Any]) -> None:
@@ -279,8 +251,8 @@ class SupervisedRecipe(TrainerRecipe[Supervised]):
             values = data.eigenvalues(X, spec.k, spec.centre)
             return X, values / spec.D if spec.labels_over_D else values
         vectors = data.eigenvectors(X, spec.k, spec.centre)
-        if self.portable_signs:
-            return X, signs.portable(vectors, data.covariance(X))
+        if self.inputs.short:  # which must end alike under any LAPACK
+            return X, signs.portable(vectors, data.covariance(X, spec.centre))
         stored = self.recalled.get(f"signs/{name}")
         return X, vectors if stored is None else signs.restored(vectors, stored)
 
@@ -337,7 +309,10 @@ class SupervisedRecipe(TrainerRecipe[Supervised]):
     @classmethod
     def trained_model(cls, spec: Supervised, weights: Arrays) -> nn.Module:
         (recipe := cls(spec, Inputs(), "cpu")).load(weights)
-        return recipe.predictor().eval().requires_grad_(False)
+        model = recipe.predictor().eval().requires_grad_(False)
+        if ":" in spec.model:
+            model.register_forward_pre_hook(_as_the_weights)
+        return model
 
     def predict(self, X: Array) -> Tensor:
         """The model's outputs in float64."""

@@ -25,6 +25,13 @@ class LassoPlan(Plan):
     """One size is varied at a time, about a common setting."""
 
     quick = {"ns": [50], "Ds": [4], "ds": [2], "correlations": [0.5], "trials": 1, "seeds": [0]}
+    compared = {
+        "score": "attention/accuracy",
+        "name": "accuracy of attention",
+        "control": ("the group lasso", "lasso/accuracy"),
+        "parameters": {"panels": "n", "ns": 200},
+        "curve": "",
+    }
 
     panels: Several[Literal["n", "D", "d", "correlation", "table"]]
     n: Examples

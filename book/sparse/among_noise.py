@@ -20,6 +20,7 @@ from tfpaper.streams import stream
 
 from .recipes import Epochs, Examples, SparseRecipe, pass_seconds, prefixed, transformer_bytes
 
+READS: list[str] = []
 PIXELS = 3 * 32 * 32
 CIFAR_TESTS = 20  # how many epochs end with a pass over the test images
 
@@ -101,7 +102,7 @@ class CifarRecipe(SparseRecipe[Cifar]):
     def for_short_run(cls, short: Cifar) -> "CifarRecipe":
         rng, sizes = stream(0, "probe"), {"train": short.n, "test": short.n_test}
         pixels = {k: rng.integers(256, size=(n, 3, 32, 32), dtype="u1") for k, n in sizes.items()}
-        return cls(short, Inputs(pixels), "cpu")
+        return cls(short, Inputs(pixels, short=True), "cpu")
 
     @classmethod
     def read_inputs(cls, spec: Cifar) -> Inputs:

@@ -1,6 +1,7 @@
 """Figures 5 and 6: their parameters, their runs, and claims S8, S9 and S11."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -41,6 +42,13 @@ class CifarPlan(Descending):
 
     quick = {"train_images": 32, "test_images": 16, "epochs": 3}
     more_seeds = (1, 2)
+    compared = {
+        "score": "test_accuracy",
+        "control": ("a coin", 0.5),
+        "parameters": {"j_star": 1},
+        "labels": {"model": "transformer"},
+        "shortened": {"epochs": 10},
+    }
 
     variant: Literal["auto", "cifar10", "cifar10-jpeg"]
     classes: Several[CifarClass]
@@ -189,9 +197,9 @@ def S11(runs: Runs, *, alike: float = 0.9) -> Finding:
     if (epochs := runs.spec.epochs) < 20:
         return not_tested("the criterion needs two blocks of 10 epochs")
     ends = np.arange(1, epochs // 10 * 10 + 1) * runs.spec.steps_per_epoch
-    tables = [
-        runs.where(model=model).by_seed(lambda r: r.reading("batch_loss", ends), "j_star")
-        for model in ("transformer", "clean")
+    tables = [  # the control starts from 0, even where the transformer goes on from a run
+        runs.where(model=model).by_seed(partial(Record.reading, name="batch_loss", at=at), "j_star")
+        for model, at in (("transformer", ends), ("clean", ends + runs.spec.earlier_steps))
     ]
 
     def trends(a: Array, b: Array) -> tuple[Array, Array]:

@@ -4,16 +4,15 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
-from functools import partial
-from itertools import count
-from typing import Literal
+from itertools import count, islice
+from typing import Literal, Self
 
 import numpy as np
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
 
-from tfpaper.arrays import Array
+from tfpaper.arrays import Array, floats
 from tfpaper.runs.recipe import Sweep
 from tfpaper.runs.record import Arrays
 from tfpaper.runs.spec import Spec
@@ -24,6 +23,8 @@ from tfpaper.streams import stream
 
 from . import lassos
 
+READS: list[str] = []
+SHORT_CANDIDATES = 4  # in the short run, where many steps of a line search would amplify round-off
 COLUMNS = ("accuracy", "found", "group", "seconds")
 SIGMA = 0.25  # the deviation of the paper's inputs, for which the steps below are balanced
 
@@ -148,6 +149,11 @@ class Contest(Spec):
         return 1  # a step is a whole trial
 
     @property
+    def short(self) -> Self:
+        sizes = {"n": 20, "d": 2, "D": 3, "correlation": 0.3, "trials": 2, "n_test": 5000}
+        return self.model_copy(update=sizes | {"seed": 0})
+
+    @property
     def seconds(self) -> float:
         return self.trials * (2 + 1e-5 * self.n * self.D * (self.D + self.d))
 
@@ -161,12 +167,6 @@ class Contest(Spec):
 
 class ContestRecipe(Sweep[Contest]):
     """A trial's result has a row for each of the spec's `methods`, and the `COLUMNS`."""
-
-    @classmethod
-    def reference_outputs(cls, spec: Contest) -> list[float]:
-        X, y = map(torch.tensor, correlated_groups(20, 3, 2, 0.3, stream(0, "reference"))[:2])
-        steps = balanced_descent(Transformer(2, 3, dtype=torch.float64), X, y)
-        return [float(next(steps)) for _ in range(8)]
 
     def _examples(self, rng: np.random.Generator) -> tuple[Array, Array, int]:
         spec = self.spec
@@ -183,7 +183,7 @@ class ContestRecipe(Sweep[Contest]):
         """The examples for training, validation and the test, and the right group."""
         n, (X, y, j_star) = self.spec.n, self._examples(stream(self.spec.seed, "trial", t))
         X = SIGMA * (X - X[:n].mean(0)) / X[:n].std(0)
-        inputs, labels = (torch.tensor(array).float().contiguous() for array in (X, y))
+        inputs, labels = (floats(array).contiguous() for array in (X, y))
         parts = slice(n), slice(n, n + n // 2), slice(n + n // 2, None)
         return [(inputs[part], labels[part]) for part in parts], j_star
 
@@ -194,7 +194,11 @@ class ContestRecipe(Sweep[Contest]):
 
     def compute(self, t: int) -> tuple[Array, float]:
         (train, validation, test), j_star = self._trial(t)
-        choose, rows = partial(tuned, X=validation[0], y=validation[1]), []
+        most, rows = SHORT_CANDIDATES if self.inputs.short else None, []
+
+        def choose(candidates: Iterable[Model]) -> Model:
+            return tuned(islice(candidates, most), *validation)
+
         for name in self.spec.methods:
             started = time.thread_time()
             if name == ORACLE:

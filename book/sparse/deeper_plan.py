@@ -34,6 +34,12 @@ class DeeperPlan(Plan):
         "n_test": 100,
         "seeds": [0],
     }
+    compared = {
+        "score": "few_accuracy",
+        "name": "accuracy on the new task",
+        "control": ("a coin", 0.5),
+        "labels": {"rung": PAPERS, "training": ADAM},
+    }
 
     d: Count
     D: Annotated[int, whole(3)]

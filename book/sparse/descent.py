@@ -3,18 +3,25 @@
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
+from tfpaper import plugins
+from tfpaper.arrays import floats
+from tfpaper.errors import ParameterError
 from tfpaper.runs.recipe import Inputs
 from tfpaper.runs.record import Arrays
 from tfpaper.sparse import evaluate
-from tfpaper.sparse.data import group_sparse, unit_vector
+from tfpaper.sparse.data import unit_vector
+from tfpaper.sparse.inputs import batch, labels
 from tfpaper.sparse.training import Minibatches
+from tfpaper.sparse.variants import SAMPLERS
 from tfpaper.streams import stream
 
 from .recipes import Epochs, Examples, SparseRecipe, pass_seconds, prefixed, transformer_bytes
 
+READS: list[str] = []
+
 
 class Selection(Epochs):
-    """The transformer on Definition 2.1. With `batch_size` = n, an epoch is one full step."""
+    """The transformer on a `distribution`. With `batch_size` = n, an epoch is one full step."""
 
     kind = "sparse-selection"
     made_by = "SelectionRecipe"
@@ -26,10 +33,16 @@ class Selection(Epochs):
     j_star: PositiveInt
     sigma: PositiveFloat
     model: str = "transformer"
+    distribution: str = "gaussian"
+
+    @property
+    def import_paths(self) -> tuple[str, ...]:
+        return *super().import_paths, self.distribution
 
     @property
     def short(self) -> "Selection":
-        return self.tiny(model="transformer", d=2, sigma=1.0, eta=0.1)
+        distribution = "gaussian" if ":" in self.distribution else self.distribution
+        return self.tiny(model="transformer", distribution=distribution, d=2, sigma=1.0, eta=0.1)
 
     @property
     def publish_weights(self) -> bool:
@@ -57,8 +70,15 @@ class SelectionRecipe(SparseRecipe[Selection]):
 
     def _draw(self, n: int, split: str) -> Examples:
         spec, rng = self.spec, stream(self.spec.seed, split)
-        X, y = group_sparse(n, spec.D, self.v_star, j_star=spec.j_star, sigma=spec.sigma, rng=rng)
-        return self._tensor(X), self._tensor(y)
+        sampler = (SAMPLERS | plugins.load(spec.distribution))[spec.distribution]
+        try:
+            X, y = sampler(rng, n, spec.D, self.v_star, spec.j_star, spec.sigma)
+            X = batch(X, spec.D, spec.d, floats(0))
+            return floats(X, self.device), floats(labels(y, X), self.device)
+        except (TypeError, ValueError) as error:
+            raise ParameterError(
+                f"{spec.distribution}(rng, n, D, v_star, j_star, sigma) must give X and y: {error}"
+            ) from error
 
     def step(self, t: int) -> Tensor:
         return self._descend(t, *self.batches[self.spec.earlier_steps + t], self.spec.eta)

@@ -49,6 +49,7 @@ class DynamicsPlan(Plan):
         "samples": 128,
         "seeds": [0],
     }
+    compared = "sparse/selection"
 
     panels: Several[Literal["proof", "map", "long", "blocks"]]
     sigma: Positive

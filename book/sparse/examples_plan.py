@@ -47,6 +47,13 @@ class ExamplesPlan(Plan):
         "contest_trials": 2,
         "seeds": [0],
     }
+    compared = {
+        "score": "full/found",
+        "name": "share of trials that find the group",
+        "control": ("the group lasso", "lasso/found"),
+        "parameters": {"panels": "D", "Ds": 32, "ns": 64},
+        "curve": "",
+    }
 
     panels: Several[Literal["D", "d", "contest", "hundred"]]
     D: Groups

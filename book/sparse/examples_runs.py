@@ -1,5 +1,7 @@
 """Beyond the paper: runs that ask whether a sample's first step decides what is selected."""
 
+from typing import Self
+
 import numpy as np
 from pydantic import PositiveInt
 
@@ -13,6 +15,7 @@ from tfpaper.streams import stream
 from .contest import COLUMNS, SIGMA, Contest, ContestRecipe
 from .finders import FINDERS, pulls
 
+READS: list[str] = []
 FULL = ("full", "plain descent")  # the methods whose cost grows as D^2
 
 
@@ -58,6 +61,11 @@ class Search(Spec):
         return 1  # a step is a whole trial
 
     @property
+    def short(self) -> Self:
+        sizes = {"D": 3, "d": 2, "ns": (12,), "trials": 2, "steps": 4}
+        return self.model_copy(update=sizes | {"seed": 0})
+
+    @property
     def seconds(self) -> float:
         width = self.d + self.D * sum(name in FULL for name in self.methods)
         step = 1e-3 * len(self.ns) + 4e-9 * sum(self.ns) * self.D * width
@@ -71,18 +79,14 @@ class Search(Spec):
 class SearchRecipe(Sweep[Search]):
     """A trial's result says whether the first step was right, and then whether each method was."""
 
-    @classmethod
-    def reference_outputs(cls, spec: Search) -> list[float]:
-        X, y, _ = sample(12, 3, 2, rng := stream(0, "reference"))
-        return [float(find(X, y, 4, rng)[0]) for find in FINDERS.values()]
-
     def compute(self, t: int) -> tuple[Array, float]:
         spec, (size, trial) = self.spec, divmod(t, self.spec.trials)
         X, y, v_star = sample(spec.ns[size], spec.D, spec.d, stream(spec.seed, "trial", trial))
         along, rng = pulls(X, y).sum(0) @ v_star, stream(spec.seed, "starts", t)
         scores = [FINDERS[name](X, y, spec.steps, rng) for name in spec.methods]
-        # A line search turns on round-off, so the first step stands for the trial in replays.
-        return np.array([along > 0, *(own[0] > own[1:].max() for own in scores)], float), along
+        # A long line search turns on round-off, so the first step stands for the trial in replays.
+        summary = along + self.inputs.short * sum(own[0] for own in scores)
+        return np.array([along > 0, *(own[0] > own[1:].max() for own in scores)], float), summary
 
     def evaluate(self) -> tuple[dict[str, float], Arrays]:
         names = "first_step", *(f"{method}/found" for method in self.spec.methods)

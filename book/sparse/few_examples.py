@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
-from tfpaper.arrays import Array
+from tfpaper.arrays import Array, floats
 from tfpaper.runs.recipe import Sweep
 from tfpaper.runs.record import Arrays
 from tfpaper.runs.spec import Spec
@@ -18,6 +19,7 @@ from tfpaper.streams import stream
 
 from . import lassos
 
+READS: list[str] = []
 LEARNERS = ("logistic regression", "group lasso", "no pretraining", "pretrained")
 STEPS = np.geomspace(1e-4, 1, lassos.CANDIDATES)  # as many as a lasso has penalties
 Examples = tuple[torch.Tensor, torch.Tensor]
@@ -53,6 +55,12 @@ class FewExamples(Spec):
         """They differ between the learners."""
 
     @property
+    def short(self) -> Self:
+        first = {"n": 12, "d": 2, "D": 3, "j_star": 2, "sigma": 0.5, "eta": 0.5, "steps": 8}
+        new = {"new_j_star": 2, "new_sigma": 1.0, "margin": 0.2, "counts": (4, 8), "n_test": 500}
+        return self.model_copy(update=first | new | {"seed": 0})
+
+    @property
     def seconds(self) -> float:
         return 1 + 5e-4 * len(STEPS) * self.counts[-1] * (1 + self.d * self.D**2 / 1e4)
 
@@ -81,7 +89,7 @@ class FewExamplesRecipe(Sweep[FewExamples]):
                 margin=spec.margin,
                 rng=rng,
             )
-            return torch.as_tensor(X), torch.as_tensor(y)
+            return floats(X), floats(y)
 
         X, y = zip(*(draw(1, "train", index) for index in range(spec.counts[-1])), strict=True)
         held_out = {split: draw(spec.n_test, split) for split in ("validation", "test")}

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
-import torch
 from scipy.special import softmax
 
-from tfpaper.arrays import Array
+from tfpaper.arrays import Array, floats
 from tfpaper.sparse import Transformer, mean_attention
 from tfpaper.sparse.grouped import GroupedAttention
 
@@ -61,7 +60,7 @@ def _trained(descent: Iterator[object], steps: int, attention: Callable[[], Arra
 
 
 def _transformer(X: Array, y: Array, steps: int, descend: Callable[..., Iterator[object]]) -> Array:
-    (_, D, d), inputs, labels = X.shape, torch.tensor(X).float(), torch.tensor(y).float()
+    (_, D, d), inputs, labels = X.shape, floats(X), floats(y)
     model = Transformer(d, D)
     descent = descend(model, inputs, labels)
     return _trained(descent, steps, lambda: mean_attention(model, inputs).mean(1).double().numpy())

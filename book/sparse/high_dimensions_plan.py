@@ -17,15 +17,16 @@ from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
 
 from .descent import Selection
-from .settings import Descending
+from .settings import BY_LOSS, OnDrawnData, has_one_group
 
 ONE_EPOCH = {"the model after one epoch": stopped_at(1)}
 
 
-class HighDimensionsPlan(Descending):
+class HighDimensionsPlan(OnDrawnData):
     """Figure 4, and a control at a step size that is stable."""
 
     quick = {"n": 256, "n_test": 128, "epochs": 20, "seeds": [0]}
+    compared = BY_LOSS | {"parameters": {"j_star": 30}, "labels": {"panel": "paper"}}
 
     n: Count
     d: Count
@@ -107,6 +108,8 @@ def _uniform(record: Record) -> dict[str, Any]:
     controls={"the untrained model": altered(_uniform)},
 )
 def S7(runs: Runs, *, enough: float = 0.5, times: float = 2) -> Finding:
+    if not has_one_group(runs.spec):
+        return not_tested("no one group carries the label of these data")
     if (D := runs.spec.D) <= 2:
         return not_tested("with two groups, uniform attention already meets the criterion")
     positions, shares = list(runs.by("j_star")), runs.by_seed("attention", "j_star")

@@ -2,7 +2,7 @@
 
 import math
 from copy import deepcopy
-from typing import Literal, cast
+from typing import Literal, Self, cast
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from tfpaper import sparse
-from tfpaper.arrays import Array, moved
+from tfpaper.arrays import Array, floats, moved
 from tfpaper.runs.recipe import Inputs
 from tfpaper.runs.record import Arrays
 from tfpaper.runs.spec import Spec, spread
@@ -21,6 +21,7 @@ from tfpaper.streams import stream
 from . import frozen_body
 from .parts import Deeper
 
+READS: list[str] = []
 J_STAR, WRONG_GROUP = 2, 3
 LARGER = 4  # the paper's new task has inputs this many times the size of its first task's
 NEW_ETAS = (1e-4, 1e-3, 1e-2, 1e-1)  # the step sizes that are tried on a new task
@@ -77,6 +78,18 @@ class Rung(Spec):
         return spread(self.steps, 10)
 
     @property
+    def replayed(self) -> int:
+        """Adam divides a gradient by its size, and so magnifies the round-off in one near 0."""
+        return 2 if self.optimiser == "adam" else super().replayed
+
+    @property
+    def short(self) -> Self:
+        sizes = {"d": 2, "D": 3, "sigma": 0.5, "n": 12, "batch_size": 8, "steps": 12, "n_test": 40}
+        new_tasks = {"few": 8 * bool(self.few), "new_samples": 4 * bool(self.new_samples)}
+        others = {"seed": 0, "layers": min(self.layers, 2), "rate": (0.003, 0.01)}
+        return self.model_copy(update=sizes | new_tasks | others)
+
+    @property
     def seconds(self) -> float:
         step = self.layers * (5e-4 + 1e-9 * self.batch_size * self.D * (self.d + self.D) ** 2)
         return step * (len(self.rates) * self.steps + 2 * (len(NEW_ETAS) + 1) * self.new_samples)
@@ -91,7 +104,7 @@ def drawn(spec: Rung, name: str, n: int) -> Examples:
     """Examples of the first task."""
     rng = stream(spec.seed, name)
     X, y = sparse.group_sparse(n, spec.D, spec.v_star, j_star=J_STAR, sigma=spec.sigma, rng=rng)
-    return torch.tensor(X), torch.tensor(y)
+    return floats(X), floats(y)
 
 
 def accuracy(model: Deeper, X: Tensor, y: Tensor) -> float:
@@ -125,7 +138,7 @@ def trained_on(spec: Rung, model: Deeper, task: str, scale: float, eta: float) -
         margin=scale,
         rng=stream(spec.seed, task),
     )
-    X, y = (moved(torch.tensor(part), model.tags.device) for part in examples)
+    X, y = (floats(part, model.tags.device) for part in examples)
     model.read_out.data.zero_()
     for i in range(count):
         sparse.descend(model, X[i : i + 1], y[i : i + 1], eta)
@@ -150,7 +163,7 @@ def frozen_transfer(
     def features(X: Array) -> Array:
         if model is None:
             return X[:, group - 1]
-        found = model.features(moved(torch.tensor(X), model.tags.device, torch.float32))
+        found = model.features(floats(X, model.tags.device))
         return np.nan_to_num(found.detach().cpu().double().numpy(), posinf=0, neginf=0)
 
     sizes = spec.few + spec.n_test, spec.d, spec.D, group, times * spec.sigma

@@ -18,6 +18,8 @@ from tfpaper.streams import stream
 from .descent import Selection, SelectionRecipe
 from .recipes import Examples, SparseRecipe, pass_seconds, prefixed
 
+READS: list[str] = []
+
 
 class Transfer(Spec):
     """Online descent on Definition 3.1 from v = 0, and from the W of `source` or from W = 0.

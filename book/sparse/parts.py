@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from tfpaper import sparse
+from tfpaper.arrays import floats
 
 
 class Layer(nn.Module):
@@ -59,7 +60,7 @@ class Deeper(nn.Module):
 
     def __init__(self, d: int, D: int, layers: int = 1, **parts: Any) -> None:
         super().__init__()
-        self.register_buffer("tags", torch.tensor(sparse.encodings(D), dtype=torch.float32))
+        self.register_buffer("tags", floats(sparse.encodings(D)))
         self.layers = nn.ModuleList(Layer(d, D, **parts) for _ in range(layers))
         self.read_out = nn.Parameter(torch.zeros(d + D))
 

@@ -7,7 +7,7 @@ Write xi_j = y x_j. Then xi at j* is |N(0, sigma^2)|, the others are N(0, sigma^
 All groups but j* are alike, so B has five distinct entries. Here j* is put first.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
@@ -19,6 +19,7 @@ from tfpaper.runs.record import Arrays
 from tfpaper.runs.spec import Spec
 from tfpaper.streams import stream
 
+READS: list[str] = []
 NODE_SPACING = 0.12
 CHUNK = 2**15  # numbers per sample batch, so that the work stays in the processor's cache
 
@@ -203,6 +204,10 @@ class Population(Spec):
         return self.steps
 
     @property
+    def short(self) -> Self:
+        return type(self)(seed=0, cells=((40, 1.0),), sigma=0.5, steps=3, samples=16)
+
+    @property
     def seconds(self) -> float:
         return sum(self.steps * (5e-4 + 3e-7 * self.samples * D) for D, _ in self.cells)
 
@@ -214,10 +219,6 @@ class Population(Spec):
 
 class PopulationRecipe(Sweep[Population]):
     """Trajectories of the reduced dynamics, with a column for each of `COLUMNS`."""
-
-    @classmethod
-    def reference_outputs(cls, spec: Population) -> list[float]:
-        return trajectory(40, 1.0, 0.5, 3, 16, stream(0, "probe"))[-1].tolist()
 
     def compute(self, t: int) -> tuple[Array, float]:
         spec, (D, eta) = self.spec, self.spec.cells[t]

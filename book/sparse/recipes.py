@@ -10,18 +10,16 @@ from torch import Tensor
 from torch.nn.parameter import is_lazy
 
 from tfpaper import plugins
-from tfpaper.arrays import Array, moved
+from tfpaper.arrays import Array, floats
 from tfpaper.runs.checkpoints import take_over
 from tfpaper.runs.recipe import Recipe, S
 from tfpaper.runs.record import Arrays
 from tfpaper.runs.spec import Spec, thinned
 from tfpaper.runs.torch_recipes import copies, own_module, seed_torch
-from tfpaper.sparse import Logistic, Transformer, descend, evaluate, mean_attention
-from tfpaper.sparse.data import group_sparse, unit_vector
+from tfpaper.sparse import Transformer, mean_attention
 from tfpaper.sparse.metrics import value_metrics
 from tfpaper.sparse.model import Model, Wrapped
-from tfpaper.sparse.training import Minibatches, Trainer
-from tfpaper.streams import stream
+from tfpaper.sparse.training import Trainer
 
 FLOPS = 1e11
 J_STAR = 2  # where a run does not choose it, as in the paper. The tags make all positions alike.
@@ -53,36 +51,6 @@ class SparseRecipe(Recipe[S]):
 
     model: Model
     trainer: Trainer | None = None
-    tiny_run_ends_in_0_1 = {
-        "last loss of Logistic": 0.33380929118229485,
-        "last loss of Transformer": 0.6509914388896495,
-    }
-
-    @classmethod
-    def reference_outputs(cls, spec: Spec) -> list[float]:
-        rng, d, D = stream(0, "probe"), 3, 4
-        v_star = unit_vector(d, rng)
-        drawn = group_sparse(16, D, v_star, j_star=2, sigma=1, margin=0.5, rng=rng)
-        X, y = (torch.as_tensor(array).double() for array in drawn)
-        transformer = Transformer(d, D, dtype=torch.float64)
-        numbers = []
-        for model in (transformer, Logistic(d, D, dtype=torch.float64)):
-            for weight in model.weights.values():
-                weight += torch.as_tensor(rng.normal(scale=0.3, size=weight.shape))
-            numbers += [float(descend(model, X, y, eta=0.1)), *evaluate(model, X, y).values()]
-        numbers += value_metrics(transformer, torch.as_tensor(v_star)).values()
-        return numbers + mean_attention(transformer, X)[0].tolist()
-
-    @classmethod
-    def tiny_run_ends(cls, spec: Spec) -> dict[str, float]:
-        drawn = group_sparse(10, 3, np.ones(2), j_star=2, sigma=1, rng=stream(0, "probe"))
-        X, y = (torch.as_tensor(array).double() for array in drawn)
-        batches, ends = Minibatches(X, y, 4, seed=0), {}
-        for kind in (Transformer, Logistic):
-            model = kind(2, 3, dtype=torch.float64)
-            for t in range(24):
-                ends[f"last loss of {kind.__name__}"] = float(descend(model, *batches[t], eta=0.1))
-        return ends
 
     @classmethod
     def new_model(cls, spec: Any, device: str = "cpu") -> Any:
@@ -108,7 +76,7 @@ class SparseRecipe(Recipe[S]):
         _fill(self.model, state)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return moved(torch.as_tensor(array), self.device, torch.float32)
+        return floats(array, self.device)
 
     def _trainer(self, spec: "Epochs", eta: float) -> Trainer | None:
         if not (own := plugins.load(spec.loss, spec.optimiser)):
@@ -164,7 +132,6 @@ class Epochs(Spec):
     epochs: PositiveInt
     eta: PositiveFloat
     n_test: PositiveInt
-    code: str = ""  # only in records of version 0.2 and before, whose keys hashed a user's file
     loss: str = "logistic"
     optimiser: str = "descent"
     start: "Self | None" = None
@@ -183,7 +150,7 @@ class Epochs(Spec):
 
     def tiny(self, **sizes: Any) -> Self:
         """A run of the same kind with none of a user's code, on 12 examples in 8 epochs."""
-        own = {"seed": 0, "code": "", "loss": "logistic", "optimiser": "descent", "start": None}
+        own = {"seed": 0, "loss": "logistic", "optimiser": "descent", "start": None}
         few = {"n": 12, "batch_size": 4, "epochs": 8, "n_test": 8, "D": 3, "j_star": 2}
         return self.model_copy(update=own | few | sizes)
 

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from tfpaper.arrays import Array
+from tfpaper.arrays import Array, floats
 from tfpaper.runs.recipe import Sweep
 from tfpaper.runs.record import Arrays
 from tfpaper.runs.spec import Spec
@@ -20,8 +20,9 @@ from tfpaper.sparse.model import Model
 from tfpaper.streams import stream
 
 from .expectation import population_step
-from .recipes import J_STAR, SparseRecipe, pass_seconds, transformer_bytes
+from .recipes import J_STAR, pass_seconds, transformer_bytes
 
+READS: list[str] = []
 MULTIPLES = (4.0, 16.0, 1.0, 64.0, 0.25)  # of the theorem's step size, the likeliest first
 Learner = Literal["pretrained", "from zero", "logistic", "group lasso", "oracle"]
 Draw = Callable[[int], tuple[Tensor, Tensor]]  # the next n examples of a stream
@@ -101,6 +102,11 @@ class SampleSize(Spec):
         return 1  # a step is a whole experiment
 
     @property
+    def short(self) -> Self:
+        task = {"sizes": ((2, 3),), "sigma": 1.0, "margin": 0.5, "target": 0.35}
+        return self.model_copy(update=task | {"seed": 0, "limit": 16, "n_test": 500})
+
+    @property
     def seconds(self) -> float:
         share = {"from zero": 6, "logistic": 0.4, "oracle": 0.05}.get(self.learner, 1.5)
         return sum(share * self.limit * pass_seconds(1, d, D) for d, D in self.sizes)
@@ -112,10 +118,6 @@ class SampleSize(Spec):
 
 class SampleSizeRecipe(Sweep[SampleSize]):
     """Theorem 3.2. Each result is: examples at the theorem's step, examples tuned, its multiple."""
-
-    @classmethod
-    def reference_outputs(cls, spec: SampleSize) -> list[float]:
-        return SparseRecipe.reference_outputs(spec)
 
     def _pretrained(self, d: int, D: int) -> Tensor:
         """W after population descent with the settings of the paper's Figure 1."""
@@ -136,7 +138,7 @@ class SampleSizeRecipe(Sweep[SampleSize]):
                 n, D, v_star, j_star=J_STAR, sigma=spec.sigma, margin=spec.margin, rng=rng
             )
             seen = X[:, J_STAR - 1 : J_STAR] if spec.learner == "oracle" else X
-            return torch.as_tensor(seen), torch.as_tensor(y)
+            return floats(seen), floats(y)
 
         test = draw(spec.n_test)
         if spec.learner == "group lasso":

@@ -19,15 +19,16 @@ from tfpaper.report.estimates import estimate
 from tfpaper.report.results import Runs
 
 from .descent import Selection
-from .settings import Descending
+from .settings import BY_LOSS, OnDrawnData, has_one_group
 
 ONE_STEP = {"the model after one step": stopped_at(1)}
 
 
-class SelectionPlan(Descending):
+class SelectionPlan(OnDrawnData):
     """Figures 1 and 2. The lists n, d and D are read side by side, one setting per position."""
 
     quick = {"steps": 60, "seeds": [0, 1]}
+    compared = BY_LOSS | {"parameters": {"n": 500, "d": 4, "D": 6}}
 
     n: Each[Count]
     d: Each[Count]
@@ -62,7 +63,12 @@ class SelectionPlan(Descending):
 
 
 def _at_step(runs: Runs, curve: str, step: int) -> Array:
-    return runs.by_seed(lambda record: np.interp(step, *record.curve(curve)), "setting")
+    own = step - runs.spec.earlier_steps
+    return runs.by_seed(lambda record: np.interp(own, *record.curve(curve)), "setting")
+
+
+def _covers(runs: Runs, first: int, last: int) -> bool:
+    return bool(runs.spec.earlier_steps <= first and last <= runs.spec.training_steps)
 
 
 @claim(
@@ -75,8 +81,8 @@ def _at_step(runs: Runs, curve: str, step: int) -> Array:
     controls=ONE_STEP,
 )
 def S1(runs: Runs, *, limit: float = 0.15) -> Finding:
-    if runs.spec.total_steps < 400:
-        return not_tested("the criterion reads the loss at step 400")
+    if not _covers(runs, 300, 400):
+        return not_tested("the criterion reads the loss at steps 300 and 400")
     early, late = _at_step(runs, "train_loss", 300), _at_step(runs, "train_loss", 400)
 
     def grade(before: Array, after: Array) -> str:
@@ -117,7 +123,7 @@ def S1(runs: Runs, *, limit: float = 0.15) -> Finding:
     controls=ONE_STEP,
 )
 def S2(runs: Runs, *, at_first: float = 0.95, at_last: float = 0.99) -> Finding:
-    if runs.spec.total_steps < 40:
+    if not _covers(runs, 40, 40):
         return not_tested("the criterion reads the cosine at step 40")
     early, late = _at_step(runs, "cosine", 40), runs.by_seed("cosine", "setting")
     return weighed(
@@ -173,6 +179,8 @@ def S3(runs: Runs, *, enough: float = 10, partly: float = 3) -> Finding:
     controls=ONE_STEP,
 )
 def S4(runs: Runs, *, enough: float = 0.9, partly: float = 0.5) -> Finding:
+    if not has_one_group(runs.spec):
+        return not_tested("no one group carries the label of these data")
     shares = runs.by_seed("attention", "setting")
     uniform = [1 / group.spec.D for group in runs.by("setting").values()]
     return weighed(

@@ -1,18 +1,20 @@
 """The plan from which each chapter on the group-sparse paper's experiments starts."""
 
+import math
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
 from tfpaper import plans
 from tfpaper.errors import ParameterError
 from tfpaper.plans.parameters import ImportPath, Several
-from tfpaper.plans.plan import Plan
+from tfpaper.plans.plan import Compared, Plan
 from tfpaper.runs.spec import Spec
 
 from .recipes import Epochs
 
 E = TypeVar("E", bound=Epochs)
 TASK = ("kind", "seed", "model", "d", "D", "j_star")  # what a run shares with the one before it
+BY_LOSS: Compared = {"score": "test_loss", "control": ("a blind guess", math.log(2))}
 
 
 class Descending(Plan):
@@ -47,3 +49,17 @@ class Descending(Plan):
                 f"{getattr(spec, name)}. Give a key for each run, or ask for fewer runs."
             )
         return spec.model_validate(spec.model_dump() | {"start": start.model_dump()})
+
+
+class OnDrawnData(Descending):
+    """A reader may also replace the paper's Gaussian groups."""
+
+    distribution: Literal["gaussian", "correlated", "two-groups", "moving"] | ImportPath
+
+    def own(self) -> dict[str, Any]:
+        return super().own() | {"distribution": self.distribution}
+
+
+def has_one_group(spec: Spec) -> bool:
+    """Whether group j* alone carries the label of every example."""
+    return getattr(spec, "distribution", "") not in ("two-groups", "moving")

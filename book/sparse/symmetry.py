@@ -1,5 +1,7 @@
 """The full model under the population's symmetries: Proposition C.1 and Lemma 4.1."""
 
+from typing import Self
+
 import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
@@ -15,6 +17,8 @@ from tfpaper.streams import stream
 
 from .expectation import odd_parts, population_step
 from .recipes import J_STAR, SparseRecipe, pass_seconds, transformer_bytes
+
+READS: list[str] = []
 
 
 def odd_size(weights: dict[str, Tensor], d: int) -> float:
@@ -57,6 +61,10 @@ class Blocks(Spec):
     @property
     def publish_weights(self) -> bool:
         return self.seed == 0
+
+    @property
+    def short(self) -> Self:
+        return type(self)(seed=0, d=2, D=3, eta=0.5, sigma=0.5, steps=8, samples=16)
 
     @property
     def seconds(self) -> float:

@@ -30,17 +30,21 @@ from .descent import Selection
 from .few_examples import LEARNERS, FewExamples
 from .new_task import Transfer
 from .sample_size import Learner, SampleSize
-from .settings import Descending
+from .settings import BY_LOSS, OnDrawnData
 
 HALVINGS = range(6, -1, -1)  # of the new examples, after each of which the learners are scored
 FEW = 3  # halvings, which give the count at which they are compared
 LINES = {"d = D": (1, 1), "D alone": (0, 1), "d alone": (1, 0)}  # which of d and D grow
 
 
-class TransferPlan(Descending):
+class TransferPlan(OnDrawnData):
     """Figure 3 and Theorem 3.2. The first parameters describe the pretraining, as in Figure 1."""
 
     quick = {"steps": 60, "seeds": [0, 1], "samples": 60, "sizes": [2, 4], "limit": 64}
+    compared = BY_LOSS | {
+        "parameters": {"panels": "transfer", "n": 500, "d": 4, "D": 6},
+        "labels": {"start": "pretrained W"},
+    }
 
     n: Each[Count]
     d: Each[Count]
@@ -71,6 +75,8 @@ class TransferPlan(Descending):
     def runs(self) -> Iterator[Planned]:
         if "transfer" in self.panels:
             yield from self._transfer()
+        if self.distribution != "gaussian":  # the other panels pretrain on the paper's data alone
+            return
         if "few-examples" in self.panels:
             yield from self._few_examples()
         if "sample-size" in self.panels:

@@ -7,7 +7,7 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +66,7 @@ def main(book: Path | None) -> None:
 
 def _training_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
+        click.option("--yes", "-y", is_flag=True, help="Do not ask before long training."),
         click.option("--dry-run", is_flag=True, help="List the runs and their cost, and stop."),
         click.option("--scheduler", metavar="ADDRESS", help="Train on this Dask cluster."),
         click.option("--jobs", type=click.IntRange(1), help="Runs at once [all cores]."),
@@ -89,14 +90,23 @@ def _parameter_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def _parameters(pairs: list[tuple[str, str]], files: list[Path]) -> dict[str, Any]:
+def _vary(*, required: bool) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    about = "A parameter and its values, as 5,10 or 0-9. Give several for a grid."
+    return click.option(
+        "--vary", nargs=2, multiple=True, required=required, metavar="NAME VALUES", help=about
+    )
+
+
+def _parameters(
+    pairs: list[tuple[str, str]], files: list[Path], vary: Sequence[tuple[str, str]] = ()
+) -> dict[str, Any]:
     from tfpaper.plans.parameter_file import read_parameters
 
-    names = [name for name, _ in pairs]
+    names = [name for name, _ in (*pairs, *vary)]
     if twice := [name for name in names if names.count(name) > 1]:
         raise ParameterError(f"{twice[0]!r} is set twice. Give a list as one value: 5,10")
     given = {name: value for file in files for name, value in read_parameters(file).items()}
-    return given | dict(pairs)
+    return {name: x for name, x in given.items() if name not in names} | dict(pairs)
 
 
 @main.command("list")
@@ -139,6 +149,33 @@ def run(
 
 
 @main.command()
+@click.argument("chapter")
+@_parameter_options
+@_vary(required=False)
+@click.option("--out", type=FOLDER, help="Output folder [a new one in _build/runs].")
+@_training_options
+def compare(
+    chapter: str,
+    pairs: list[tuple[str, str]],
+    files: list[Path],
+    vary: list[tuple[str, str]],
+    out: Path | None,
+    **flags: Any,
+) -> None:
+    """Find out in minutes whether a change helps, on one setting and three seeds.
+
+    It sets the change that -p gives beside the book's runs, or the choices of --vary beside each
+    other.
+    """
+    from tfpaper._engine.commands import comparing, training
+    from tfpaper.plans import notebooks
+
+    given = _parameters(pairs, files, vary)
+    chapter = notebooks.chapter_name(chapter, locations.book())
+    comparing.compare(chapter, given, dict(vary), training.Options(**flags), out)
+
+
+@main.command()
 @click.option("--out", type=FOLDER, default="_build", help="The site goes in html/ here [_build].")
 @click.option("--pdf", is_flag=True, help="Also print the whole book to html/tfpaper.pdf.")
 @_training_options
@@ -170,14 +207,7 @@ def train(
 
 @main.command()
 @click.argument("chapter")
-@click.option(
-    "--vary",
-    nargs=2,
-    multiple=True,
-    required=True,
-    metavar="NAME VALUES",
-    help="A parameter and its values, as 5,10 or 0-9. Give several for a grid.",
-)
+@_vary(required=True)
 @_parameter_options
 @click.option(
     "--csv",
@@ -198,17 +228,11 @@ def sweep(
     from tfpaper._engine import experiments
     from tfpaper._engine.commands import training
     from tfpaper._engine.site import output
-    from tfpaper.plans.parameters import alternatives
 
-    given, options, varied = _parameters([*pairs, *vary], files), training.Options(**flags), {}
-    for name, values in vary:
-        try:
-            varied[name] = alternatives(values)
-        except ValueError as error:
-            raise ParameterError(f"--vary {name} {values}: {error}") from error
+    given, options = _parameters(pairs, files, vary), training.Options(**flags)
     if csv != "-":
         output.check_file(Path(csv))
-    table = experiments.over_grid(chapter, given, varied, options)
+    table = experiments.over_grid(chapter, given, dict(vary), options)
     if options.dry_run:
         return
     if csv == "-":
@@ -248,11 +272,20 @@ def accept(fingerprints: list[str]) -> None:
     """Keep the stored runs after an edit that changes no result.
 
     It compares a short run of each kind from start to end, replays the first steps of all, and
-    refuses on a mismatch. Runs of older code, or another book's, need their fingerprints named.
+    refuses on a mismatch. Runs of older code, or another project's, need their fingerprints named.
     """
     from tfpaper._engine.commands import accepting
 
     accepting.accept(fingerprints)
+
+
+@main.command()
+@click.option("--remove-stale", is_flag=True, help="Delete this project's stale runs.")
+def cache(remove_stale: bool) -> None:
+    """Show the size of the cache, and how much of it is stale."""
+    from tfpaper._engine.commands import caching
+
+    caching.survey(remove_stale=remove_stale)
 
 
 @main.command()

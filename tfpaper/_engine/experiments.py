@@ -1,17 +1,14 @@
 """Runs as data: a chapter's runs as a table, and a run's trained model."""
 
-import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import islice, product
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 
 from tfpaper import locations, plans
 from tfpaper._engine.commands import notify, training
 from tfpaper.errors import ParameterError, TfpaperError
-from tfpaper.plans import notebooks
-from tfpaper.plans.parameters import alternatives
+from tfpaper.plans import grids, notebooks
 from tfpaper.plans.plan import Plan, Planned
 from tfpaper.runs import queue
 from tfpaper.runs.pins import pinned, seed_globals
@@ -20,8 +17,6 @@ from tfpaper.runs.record import Record
 from tfpaper.runs.sources import MissingCodeError
 from tfpaper.runs.spec import Spec
 from tfpaper.runs.stored import StoredRuns
-
-LARGEST_GRID = 10_000
 
 
 def _plan(chapter: str, given: Mapping[str, Any], options: training.Options) -> Plan:
@@ -100,31 +95,29 @@ def _table(
 def over_grid(
     chapter: str,
     given: Mapping[str, Any],
-    varied: Mapping[str, Sequence[Any]],
+    varied: Mapping[str, Iterable[Any]],
     options: training.Options,
 ) -> pd.DataFrame:
     """The runs at each point of a grid of parameters. Those that are not stored are trained."""
-    if "device" in varied:
-        raise ParameterError("the device is no part of a run, so it cannot be varied")
-    if math.prod(map(len, varied.values())) > LARGEST_GRID:
-        raise ParameterError(f"a grid has at most {LARGEST_GRID:,} points: vary fewer values")
-    points = [dict(zip(varied, values, strict=True)) for values in product(*varied.values())]
+    points = grids.points(varied, given)
     grid = [_plan(chapter, {**given, **point}, options) for point in points]
     stored = StoredRuns(notify, published=all(plan.profile == "paper" for plan in grid))
     published = set(stored.published.keys() if stored.published in stored.stores else ())
     shown = {plan: _shown(plan, published) for plan in grid}
     runs = [run for own in shown.values() for run in own]
     if options.dry_run:
-        training.prepare(dict(zip(map(str, points), grid, strict=True)), options)
+        names = (", ".join(f"{k} = {x}" for k, x in point.items()) for point in points)
+        training.prepare(dict(zip(names, grid, strict=True)), options)
         return pd.DataFrame()
     records: dict[str, Record | None] = {run.spec.key: None for run in runs}
     if not options.fresh and all(plan.scale == "paper" for plan in grid):
         book = StoredRuns(notify, cache=False)  # the book's own runs are read as a build reads them
-        records = {run.spec.key: book.find(run.spec) for run in runs}
+        known = [run.spec for run in runs if not book.origin(run.spec).silent]
+        records |= {spec.key: book.find(spec) for spec in known}
     wanted = queue.in_order(run.spec for run in runs if not (run.optional or records[run.spec.key]))
     if options.scheduler is None:
         plans.check_memory(wanted)
-    training.train(wanted, stored, options, grid[0].device)
+    training.train(wanted, stored, options, grid[0].device, None if varied else grid[0])
     records |= {run.spec.key: stored.find(run.spec) for run in runs if not records[run.spec.key]}
     if lost := [spec.key for spec in wanted if not records[spec.key]]:
         raise TfpaperError(f"{lost[0]} was changed or removed meanwhile. Give the command again.")
@@ -146,49 +139,47 @@ def sweep(chapter: str, /, vary: Mapping[str, Iterable[Any]], **parameters: Any)
 
     A varied parameter has a column. Where a run's own field of that name differs, it is `run.NAME`.
     """
-    if twice := vary.keys() & parameters.keys():
-        raise ParameterError(f"{min(twice)!r} is set twice")
-    too_many = LARGEST_GRID + 1
-    varied = {
-        name: alternatives(values) if isinstance(values, str) else [*islice(values, too_many)]
-        for name, values in vary.items()
-    }
-    if not all(varied.values()):
-        raise ParameterError("each parameter in `vary` needs at least one value")
-    return over_grid(chapter, parameters, varied, training.Options(jobs=1))
+    return over_grid(chapter, parameters, vary, training.Options(jobs=1))
 
 
 def _found(key: str) -> tuple[StoredRuns, Spec, Record]:
-    objections: list[str] = []
-    stored = StoredRuns(objections.append)
+    """The newest record of a key to which there is no objection."""
+    stored, objections = StoredRuns(lambda _: None), []
     try:
-        record = stored.find(spec := plans.spec_of(key))
+        spec = plans.spec_of(key)
+        for store in stored.stores:
+            for record in stored.versions(store, key).values():
+                published = store is stored.published
+                if not (why := stored.objection(record, spec, published=published, by_key=True)):
+                    return stored, spec, record
+                objections.append(why)
     except MissingCodeError as error:
         raise MissingCodeError(f"{key} needs code that is absent: {error}.") from error
-    if spec.live and not record:
-        training.train([spec], stored, training.Options(jobs=1), "cpu")
-    if not (record := record or stored.find(spec)):
-        raise ParameterError(" ".join(objections))
-    return stored, spec, record
+    if not spec.live:
+        raise ParameterError(f"Stale: {key}: {objections[0]}.")
+    training.train([spec], stored, training.Options(jobs=1), "cpu")
+    return stored, spec, cast(Record, stored.find(spec))
 
 
 def _as_stored(keys: str | Iterable[str]) -> Iterator[tuple[Record, dict[str, Any]]]:
     """Each run's record whatever the code at hand, with its `key` and whether it is `stale`."""
     for key in dict.fromkeys([keys] if isinstance(keys, str) else keys):
         try:
-            yield _found(key)[2], {"key": key, "stale": False}
+            stored, spec, record = _found(key)
+            yield record, {"key": key, "stale": pd.NA if stored.origin(spec).silent else False}
         except (TfpaperError, OSError) as error:
-            if not (record := plans.newest(key)):
+            if not (newest := plans.newest(key)):
                 raise
             notify(f"{error} Its numbers are given as they were stored.")
             unknown = isinstance(error, MissingCodeError)
-            yield record, {"key": key, "stale": pd.NA if unknown else True}
+            yield newest, {"key": key, "stale": pd.NA if unknown else True}
 
 
 def metrics(keys: str | Iterable[str]) -> pd.DataFrame:
     """Stored runs by key: a row for each, with its final metrics. It trains nothing again.
 
-    `stale` is true if today's code or files differ, and missing if the run's code is absent.
+    `stale` is true if today's code or files differ. It is missing if that cannot be told, because
+    the run's code is absent or has no `READS`.
     """
     rows = [mark | {"status": run.status} | run.metrics for run, mark in _as_stored(keys)]
     return pd.DataFrame(rows).astype({"stale": "boolean"})
@@ -200,10 +191,7 @@ def curves(keys: str | Iterable[str]) -> pd.DataFrame:
     `batch_loss` is the mean training loss since the row before, and `stale` is as in `metrics`.
     The steps of a run with a `start` count on from that run's.
     """
-    frames = []
-    for record, mark in _as_stored(keys):
-        frames.append(record.table(*record.curves).assign(**mark))
-        frames[-1]["step"] += record.provenance.get("earlier_steps", 0)
+    frames = [record.table(*record.curves).assign(**mark) for record, mark in _as_stored(keys)]
     return pd.concat(frames, ignore_index=True).astype({"stale": "boolean"})
 
 
@@ -231,7 +219,7 @@ def load(key: str) -> Any:
             return recipe_of(spec).trained_model(spec, record.weights)
     if spec.needs and not spec.trains:
         return load(spec.needs.key)
-    if stored.usable(stored.runs, spec):
+    if stored.where(spec, by_key=True) is stored.runs:
         raise ParameterError(f"{key} is a simulation that keeps results, and no model")
     raise ParameterError(
         f"{key} was published without weights. If it trains a model, "

@@ -8,16 +8,23 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
 from scipy.special import expit
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, validate_data
 
 from tfpaper.arrays import whole
 from tfpaper.errors import ParameterError
 from tfpaper.estimators.guards import all_or_nothing, check_columns, columns_of
 from tfpaper.sparse.grouped import GroupedAttention
+
+NUMBERS: dict[str, Any] = {"dtype": np.float64, "accept_sparse": "csr"}
+
+
+def _dense(table: Any) -> Any:
+    return table.toarray() if issparse(table) else table
 
 
 def _by_name(groups: Any, columns: list[Any] | None, width: int) -> list[Any]:
@@ -33,6 +40,24 @@ def _by_name(groups: Any, columns: list[Any] | None, width: int) -> list[Any]:
     if len(set(keys)) < len(keys):
         raise ParameterError("groups names a column twice")
     return [groups.get(column) for column in columns]
+
+
+def _sources(encoder: Any, width: int) -> list[int]:
+    """The column behind each of an encoder's outputs: the longest whose name begins theirs."""
+    names = getattr(encoder, "feature_names_in_", [f"x{index}" for index in range(width)])
+    places = {name: place for place, name in enumerate(names)}
+    steps = [f"{name}__" for name in getattr(encoder, "named_transformers_", ())]
+
+    def source(output: str) -> int:
+        step = next((step for step in steps if output.startswith(step)), "")
+        name = output.removeprefix(step)
+        while name and name not in places:
+            name = name.rpartition("_")[0]
+        if not name:
+            raise ParameterError(f"the encoder's output {output!r} is named after no column of X")
+        return places[name]
+
+    return list(map(source, encoder.get_feature_names_out()))
 
 
 def _group_names(groups: Any, columns: list[Any] | None, width: int) -> list[Any]:
@@ -69,6 +94,9 @@ class GroupAttentionClassifier(ClassifierMixin, BaseEstimator):
         eta: The size of plain steps, or `"auto"` for steps that choose their own size. If the
             loss ends above that of guessing, `fit` raises `ValueError`.
         steps: Full-batch steps. Stopping early is the only regularisation.
+        encoder: A transformer such as `OneHotEncoder(handle_unknown="ignore")`, or a
+            `ColumnTransformer` that holds one. A copy is fitted to X, and all that it makes of a
+            column stays in that column's group. Sparse output, like a sparse X, is made dense.
 
     Attributes:
         groups_: The groups' names, sorted.
@@ -78,12 +106,15 @@ class GroupAttentionClassifier(ClassifierMixin, BaseEstimator):
         loss_curve_: The training loss before each step.
     """
 
-    def __init__(self, groups: Any = None, eta: float | str = "auto", steps: int = 100) -> None:
-        self.groups, self.eta, self.steps = groups, eta, steps
+    def __init__(
+        self, groups: Any = None, eta: float | str = "auto", steps: int = 100, encoder: Any = None
+    ) -> None:
+        self.groups, self.eta, self.steps, self.encoder = groups, eta, steps, encoder
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
+        tags.input_tags.sparse = True
         return tags
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -93,7 +124,10 @@ class GroupAttentionClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def _fit(self, X: ArrayLike, y: ArrayLike) -> None:
-        table, labels = validate_data(self, X, y, dtype=np.float64)
+        validate_data(self, X, y, skip_check_array=True)
+        self._encoder = None if self.encoder is None else clone(self.encoder)
+        encoded = X if self._encoder is None else self._encoder.fit_transform(X, y)
+        table, labels = check_X_y(encoded, y, **NUMBERS, estimator=self)
         check_classification_targets(labels)
         classes, index = np.unique(labels, return_inverse=True)
         if len(classes) != 2:
@@ -104,13 +138,16 @@ class GroupAttentionClassifier(ClassifierMixin, BaseEstimator):
         if eta != "auto" and not (isinstance(eta, Real) and 0 < float(eta) < np.inf):
             raise ParameterError(f'eta must be "auto" or a number above 0, not {eta!r}')
         self._columns = columns_of(X)
-        names = _group_names(self.groups, self._columns, table.shape[1])
+        names = _group_names(self.groups, self._columns, self.n_features_in_)
+        if self._encoder is not None:
+            names = (self._columns or names) if self.groups is None else names
+            names = [names[place] for place in _sources(self._encoder, len(names))]
         try:
             order = {name: place for place, name in enumerate(sorted(set(names)))}
         except TypeError as error:
             raise ParameterError(f"the names in groups must be sortable: {error}") from error
         self._scaler = StandardScaler().set_output(transform="default")
-        data = self._scaler.fit_transform(table), 2.0 * index - 1
+        data = self._scaler.fit_transform(_dense(table)), 2.0 * index - 1
         self.model_ = GroupedAttention.at_zero(np.array([order[name] for name in names]))
         descent = self.model_.descent(*data, None if eta == "auto" else float(eta))
         losses = list(islice(descent, steps))
@@ -125,9 +162,12 @@ class GroupAttentionClassifier(ClassifierMixin, BaseEstimator):
     def decision_function(self, X: ArrayLike) -> NDArray[np.float64]:
         """The model's output f: the log-odds of the second of `classes_`."""
         check_is_fitted(self, "classes_")
-        table = validate_data(self, X, dtype=np.float64, reset=False)
+        if self._encoder is None:
+            table = validate_data(self, X, **NUMBERS, reset=False)
+        else:
+            table = check_array(self._encoder.transform(X), **NUMBERS, estimator=self)
         check_columns(X, self._columns)
-        return self.model_(self._scaler.transform(table))
+        return self.model_(self._scaler.transform(_dense(table)))
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
         """The probability of each of `classes_`, (n, 2)."""

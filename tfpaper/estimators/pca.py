@@ -2,6 +2,7 @@
 
 import warnings
 from functools import cache
+from numbers import Real
 from pathlib import Path
 from typing import Any, Self
 
@@ -32,12 +33,14 @@ def _learned() -> Solver:
     return Solver(block, PASSES, k=1)
 
 
-def _one_by_one(C: Array, k: int) -> Array:
-    """The learned solver's top k vectors of C, with a bar on standard error if they take long."""
-    found = []
+def _one_by_one(C: Array, k: int, share: float) -> Array:
+    """The learned solver's top k vectors of C, or fewer that hold over a share of its variance."""
+    found, left = [], (1 - share) * np.sum(C**2)
     for _ in tqdm(range(k), "TransformerPCA", unit="component", delay=QUIET_SECONDS, mininterval=1):
         found.append(v := _learned()(C).numpy())
         C = C - C @ v.T @ v
+        if np.sum(C**2) < left:
+            break
     return np.concatenate(found)
 
 
@@ -57,10 +60,12 @@ class TransformerPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     Args:
         n_components: At most the columns, and one less than the rows. `None` takes that many.
+            A number between 0 and 1 takes the fewest that hold over this share of the variance.
         weights: `"learned"` is a small block in a fixed loop with exact deflation, for tables of
             any size. The loop is a power method, and training only made the block need fewer
             passes. `"constructed"` is Theorem 3.1's transformer, for up to 64 columns or 64 rows.
             It cannot see an eigenvalue below about 1e-12 of the total.
+        whiten: Whether `transform` scales each coordinate to a variance of 1.
 
     Attributes:
         components_: `(n_components, columns)`. With `explained_variance_`,
@@ -75,8 +80,20 @@ class TransformerPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     ([16.0, 1.0], [True, True])
     """
 
-    def __init__(self, n_components: int | None = None, weights: str = "learned") -> None:
-        self.n_components, self.weights = n_components, weights
+    def __init__(
+        self, n_components: float | None = None, weights: str = "learned", whiten: bool = False
+    ) -> None:
+        self.n_components, self.weights, self.whiten = n_components, weights, whiten
+
+    @property
+    def _share(self) -> float | None:
+        asked = self.n_components
+        return float(asked) if isinstance(asked, Real) and 0 < asked < 1 else None
+
+    @property
+    def _scales(self) -> Array | float:
+        smallest = np.finfo(float).eps * self.explained_variance_[0] ** 0.5
+        return np.maximum(self.explained_variance_**0.5, smallest) if self.whiten else 1.0
 
     def _checked_count(self, N: int, D: int) -> int:
         if self.weights not in ("learned", "constructed"):
@@ -88,7 +105,9 @@ class TransformerPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
                 f"the constructed weights take at most {solver.MOST_ROWS} columns, or else that "
                 f'many rows, and X is {N} x {D}. Use weights="learned".'
             )
-        k = min(N - 1, D) if self.n_components is None else self.n_components
+        if not isinstance(self.whiten, bool | np.bool_):
+            raise ParameterError(f"whiten must be True or False, not {self.whiten!r}")
+        k = min(N - 1, D) if self.n_components is None or self._share else self.n_components
         why = f"X has {N} rows, of which centring uses one, and {D} feature(s)"
         return whole(k, "n_components", most=min(N - 1, D), why=why)
 
@@ -108,9 +127,13 @@ class TransformerPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         if not (size := np.abs(centred).max()):
             raise ParameterError("every column of X is constant, so it has no components")
         C, basis = tables.core(centred / size)
-        found = _one_by_one(C, k) if self.weights == "learned" else solver.forward_pass(C.T, k).T
+        share, learned = self._share or 1, self.weights == "learned"
+        found = _one_by_one(C, k, share) if learned else solver.forward_pass(C.T, k).T
         # Beyond the rank of X the outputs mean nothing, and this completes them to a basis.
         V = np.linalg.qr(np.nan_to_num(found, posinf=0, neginf=0).T)[0].T
+        if self._share:
+            held = np.cumsum(np.sum((C @ V.T) ** 2, 0)) / np.sum(C**2)
+            k = len(V := V[: np.searchsorted(held, share, side="right") + 1])
         values, self.reliable_ = tables.checked(C, V, table.shape[1])
         V = V @ basis
         self.components_ = V * np.sign(V[np.arange(k), np.abs(V).argmax(1)])[:, None]
@@ -132,9 +155,9 @@ class TransformerPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         check_is_fitted(self, "components_")
         table = validate_data(self, X, dtype=np.float64, reset=False)
         check_columns(X, self._columns)
-        return (table - self.mean_) @ self.components_.T
+        return (table - self.mean_) @ self.components_.T / self._scales
 
     def inverse_transform(self, X: ArrayLike) -> Array:
         """The rows that these coordinates stand for."""
         check_is_fitted(self, "components_")
-        return check_array(X) @ self.components_ + self.mean_
+        return check_array(X) * self._scales @ self.components_ + self.mean_

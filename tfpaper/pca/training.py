@@ -20,14 +20,9 @@ class Batches:
     With `ahead`, threads prepare that many coming batches while the device computes.
     """
 
-    def __init__(
-        self,
-        make: Callable[[int], tuple[Array, Array]],
-        device: str,
-        ahead: int,
-        dtype: torch.dtype = torch.float32,
-    ) -> None:
-        self.make, self.device, self.ahead, self.dtype = make, device, ahead, dtype
+    def __init__(self, make: Callable[[int], tuple[Array, Array]], device: str, ahead: int) -> None:
+        self.make, self.device, self.ahead = make, device, ahead
+        self.dtype = torch.get_default_dtype()
         self.threads = ThreadPoolExecutor(2)
         self.coming: dict[int, Future[list[Tensor]]] = {}
 

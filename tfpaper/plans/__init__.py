@@ -10,7 +10,7 @@ from tfpaper import locations
 from tfpaper.errors import ParameterError, TfpaperError
 from tfpaper.plans import notebooks
 from tfpaper.plans.plan import Plan
-from tfpaper.runs import machine, sources
+from tfpaper.runs import importing, machine, migration, sources
 from tfpaper.runs.record import Record
 from tfpaper.runs.spec import KINDS, Spec, restored
 from tfpaper.runs.store import Store
@@ -37,7 +37,7 @@ def module(chapter: str) -> ModuleType:
         )
     if str(path.parent) not in sys.path:  # as its notebook can, it may import a file beside it
         sys.path.append(str(path.parent))
-    return sources.imported(name)
+    return importing.imported(name)
 
 
 def plan_type(chapter: str) -> type[Plan]:
@@ -51,7 +51,7 @@ def plan_type(chapter: str) -> type[Plan]:
 
 def stored_spec(described: Mapping[str, Any]) -> Spec:
     """The spec that a record describes. Each kind is known once a plan has imported it."""
-    fields = dict(described)
+    fields = migration.spec(dict(described))
     kind, recipe = fields.pop("kind"), fields.pop("recipe")
     chapters = filter(has_plan, _all_chapters())
     while not (kind in KINDS and sources.locate(KINDS[kind][0])):
@@ -121,7 +121,8 @@ def make_plan(
     defaults = _cell(locations.book(), chapter) | _cell(locations.installed_book(), chapter)
     usual = kind.read({name: value for name, value in defaults.items() if name in kind.rules()})
     edited = {name: value for name, value in kind.read(cell).items() if value != usual.get(name)}
-    return kind(usual, {**edited, **given}, edited=edited_files(chapter), published=published)
+    files = edited_files(chapter)
+    return kind(usual, {**edited, **given}, chapter=chapter, edited=files, published=published)
 
 
 def check_memory(specs: Iterable[Spec]) -> None:

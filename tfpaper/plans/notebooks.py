@@ -117,3 +117,13 @@ def defaults(path: Path) -> dict[str, Default]:
             except SyntaxError as error:
                 raise TfpaperError(f"{path}, parameters cell: {error}") from error
     return {}
+
+
+def composed(title: str, code: Iterable[str], tag: str) -> str:
+    """The text of a new notebook: some Markdown, and cells of code, the first with a tag."""
+    from nbformat import v4, writes
+
+    cells = [v4.new_markdown_cell(title), *map(v4.new_code_cell, code)]
+    cells[1].metadata.tags = [tag]
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
+    return str(writes(v4.new_notebook(cells=cells, metadata=kernel)))

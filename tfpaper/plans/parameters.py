@@ -1,6 +1,8 @@
 """Parameters are pydantic types. This reads them as people type them, and says what they allow."""
 
+import json
 import re
+from collections.abc import Mapping
 from decimal import Decimal
 from numbers import Real
 from typing import Annotated, Any, TypeVar
@@ -153,3 +155,17 @@ class Rule:
             raise ValueError(error.errors()[0].get("ctx", {}).get("error", "")) from None
         except ArithmeticError:
             raise ValueError from None
+
+
+def as_typed(value: Any) -> str:
+    """A parameter's value as `-p` reads it."""
+    if value is None:
+        return "auto"
+    if isinstance(value, tuple):
+        return ",".join(map(as_typed, value))
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def as_options(values: Mapping[str, Any]) -> list[str]:
+    """The words of a command that set these parameters."""
+    return [word for name, value in values.items() for word in ("-p", name, as_typed(value))]

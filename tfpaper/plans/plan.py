@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, ClassVar, Literal, get_origin, get_type_hints
+from typing import Any, ClassVar, Literal, Required, TypedDict, get_origin, get_type_hints
 
 from tfpaper.errors import ParameterError
 from tfpaper.markdown import listing
@@ -39,11 +39,24 @@ def labelled(
     return (Planned(run.spec, run.labels | labels, run.optional or optional) for run in runs)
 
 
+class Compared(TypedDict, total=False):
+    """The one setting that `tfpaper compare` trains, and how it is scored."""
+
+    score: Required[str]  # a final metric, on held-out data
+    name: str  # that score in words
+    control: tuple[str, str | float]  # a dull guess: its name, and its metric or its value
+    parameters: dict[str, Any]  # those that cut the chapter down to the setting
+    labels: dict[str, Any]  # of its runs, if others are left
+    curve: str  # in place of "batch_loss", or empty for none
+    shortened: dict[str, Any]  # parameters that end a long run early. The score is then a curve.
+
+
 class Plan:
     """Subclasses declare each parameter's pydantic type. The defaults are in the notebook alone."""
 
     quick: ClassVar[dict[str, Any]] = {}  # what the quick profile puts in place of the defaults
     more_seeds: ClassVar[tuple[int, ...]] = ()  # shown too if published, unless `seeds` is set
+    compared: ClassVar[Compared | str] = ""  # or the chapter in which to compare instead
 
     profile: Literal["paper", "quick"]
     device: Literal["auto", "cpu", "cuda", "mps"]
@@ -77,9 +90,11 @@ class Plan:
         defaults: Mapping[str, Any],
         given: Mapping[str, Any],
         *,
+        chapter: str = "",
         edited: Sequence[str] = (),
         published: bool = False,
     ) -> None:
+        self.chapter = chapter
         self.edited_files = edited  # in a copy, those that differ from the installed book's
         self.as_published = published  # if so, the data at hand must not affect the runs
         self.given, usual = self.read(given), self.read(defaults)

@@ -1,7 +1,6 @@
 """A chapter's side of the book: it shows figures, tables and verdicts.
 
-Each is an ordinary output that reads well in JupyterLab. Its metadata holds what the site needs
-to make an anchored page of it, so a chapter writes no file and runs in any folder.
+Each is an ordinary output, so a chapter writes no file and runs in any folder.
 """
 
 import time
@@ -11,40 +10,29 @@ from types import ModuleType
 from typing import Any
 
 import pandas as pd
-from IPython.display import display
 from matplotlib.figure import Figure
 
-from tfpaper import markdown, plans
+from tfpaper import locations, markdown, plans
 from tfpaper._engine import entries
 from tfpaper.errors import ParameterError
+from tfpaper.plans import choices, costs
+from tfpaper.plans.parameters import as_typed
 from tfpaper.report import (
     diagrams,
-    exports,
+    exhibits,
     interactive,
     kernel,
     prose,
     stamps,
     style,
-    tables,
     verdicts,
 )
 from tfpaper.report.claims import Claim, Finding
 from tfpaper.report.results import Runs
-from tfpaper.runs import gpus, sources
-from tfpaper.runs.record import Record, strict_json
-
-
-def _show(text: str, kind: str, /, **details: Any) -> None:
-    metadata = {"tfpaper": strict_json({"kind": kind, **details})}
-    display({"text/markdown": text}, metadata=metadata, raw=True)
-
-
-def _picture(figure: Figure, alt: str, moving: str | None) -> None:
-    """Show a figure, or in its place the HTML of its `moving` form."""
-    files = exports.figure_files(figure, for_site=kernel.for_site(), for_phones=not moving)
-    data = {"image/png": files.pop(".png"), **({"text/html": moving} if moving else {})}
-    ours = {"kind": "picture", "files": files}
-    display(data, metadata={"tfpaper": ours, "image/png": {"width": 760, "alt": alt}}, raw=True)
+from tfpaper.runs import gpus, importing, sources
+from tfpaper.runs.progress import duration
+from tfpaper.runs.record import Record
+from tfpaper.runs.stored import StoredRuns
 
 
 def _changed(what: str) -> ParameterError:
@@ -94,7 +82,7 @@ class Chapter:
         kernel.show_figures_inline()
         if self.plan.changed:
             rows = [
-                [markdown.code(text) for text in (key, *map(stamps.as_typed, values))]
+                [markdown.code(text) for text in (key, *map(as_typed, values))]
                 for key, values in self.plan.changed.items()
             ]
             changes = markdown.table(["Parameter", "In the book", "Here"], rows)
@@ -121,7 +109,7 @@ class Chapter:
         runs = kernel.gather(self.plan, notices.append)
         self._given += runs.records
         for notice in notices:
-            self.note("A stored run was passed over", markdown.block(notice))
+            self.note("A stored run was passed over", markdown.block(locations.unnamed(notice)))
         if runs.missing and self._is_the_book:
             self._is_the_book = False
             self.note("Read the prose with care", prose.RERUN, top=True)
@@ -141,7 +129,16 @@ class Chapter:
     def say(self, text: str) -> None:
         """Show a paragraph with computed numbers in it."""
         self._check_current()
-        _show(text, "text")
+        exhibits.show(text, "text")
+
+    def suggest(self, question: str, **changes: Any) -> None:
+        """Show a question, the `compare` command that answers it, and what that costs."""
+        book, among = StoredRuns(print, cache=False), choices.choices(self.name, changes, {})
+        specs = [run.spec for choice in among for run in choice.runs]
+        seconds = costs.seconds([x for x in specs if x.key not in book.published], book)
+        command = markdown.block(costs.comparing(self.name, changes), "bash")
+        cost = f"Its training takes about {duration(sum(seconds.values()))} on one core."
+        exhibits.show(f"{question}\n\n{command}\n\n{cost}", "text")
 
     def prose(self, **verdicts: str) -> Callable[[Callable[[], str]], None]:
         """Decorate a function that returns a passage on the published runs, and show it.
@@ -153,23 +150,22 @@ class Chapter:
         def show(write: Callable[[], str]) -> None:
             name = write.__name__
             if self._is_the_book:
-                _show(
+                exhibits.show(
                     prose.checked(write, verdicts, self.findings), "prose", name=name, checked=True
                 )
             elif text := prose.published(self.name).get(name):
-                _show(text, "prose", name=name, checked=False)
+                exhibits.show(text, "prose", name=name, checked=False)
 
         return show
 
     def note(self, title: str, text: str, *, top: bool = False) -> None:
         """Show a box that the reader must not miss. With `top`, it opens the page."""
-        _show(f"**{title}.**\n\n{text}", "note", title=title, text=text, top=top)
+        exhibits.show(f"**{title}.**\n\n{text}", "note", title=title, text=text, top=top)
 
     def diagram(self, *steps: str, caption: str) -> None:
         """Show the steps of `report.diagrams` as a diagram."""
-        html = diagrams.STYLE + diagrams.flow(*steps)
-        display({"text/html": html}, metadata={"tfpaper": {"kind": "drawing"}}, raw=True)
-        _show(caption, "diagram")
+        exhibits.drawing(diagrams.STYLE + diagrams.flow(*steps))
+        exhibits.show(caption, "diagram")
 
     def figure(
         self,
@@ -190,7 +186,7 @@ class Chapter:
                 with self._computing(anchor):
                     self.figures[anchor], numbers = draw()
                     style.plain_logarithms(self.figures[anchor])
-                    _picture(self.figures[anchor], alt, live() if live else None)
+                    exhibits.picture(self.figures[anchor], alt, live() if live else None)
                 still = "a still picture" if live else ""
                 self._exhibit(anchor, runs, caption, numbers, alt=alt, still=still)
 
@@ -206,7 +202,7 @@ class Chapter:
                 with self._computing(anchor):
                     frames, numbers = draw()
                     slider, self.figures[anchor] = interactive.slider(frames, name, alt)
-                _picture(self.figures[anchor], alt, slider)
+                exhibits.picture(self.figures[anchor], alt, slider)
                 self._exhibit(anchor, runs, caption, numbers, alt=alt, still="the last frame")
 
         return show
@@ -224,10 +220,7 @@ class Chapter:
                 with self._computing(anchor):
                     made = make()
                 frame, numbers = made if isinstance(made, tuple) else (made, made)
-                header, *rows = lines = tables.as_text(frame)
-                top, *body = ([*map(markdown.literal, line)] for line in lines)
-                forms = {"body": markdown.table(top, body), "tex": tables.latex(header, rows)}
-                self._exhibit(anchor, runs, caption, numbers, **forms)
+                self._exhibit(anchor, runs, caption, numbers, **exhibits.table_forms(frame))
 
         return show
 
@@ -239,7 +232,7 @@ class Chapter:
         except (ArithmeticError, IndexError, ValueError) as error:
             if not self.plan.changed or isinstance(error, ParameterError):
                 raise
-            changes = (f"{k} = {stamps.as_typed(v)}" for k, (_, v) in self.plan.changed.items())
+            changes = (f"{k} = {as_typed(v)}" for k, (_, v) in self.plan.changed.items())
             raise ParameterError(
                 f"{what} cannot be computed with {markdown.listing(changes)}. The results may "
                 f"have overflowed or fallen to 0, so try milder values. ({error!r})"
@@ -262,7 +255,7 @@ class Chapter:
         if not runs:
             absent = "It has not been run." if self.plan.as_published else "This rerun has none."
             why = "No finished run to show." if runs.pairs else absent
-            _show(f"{caption} *{why}*", "empty", anchor=anchor)
+            exhibits.show(f"{caption} *{why}*", "empty", anchor=anchor)
         return bool(runs)
 
     def _exhibit(
@@ -272,20 +265,8 @@ class Chapter:
         recorded = runs is not None and any(not run.spec.live for run, _ in runs.pairs)
         stamp = stamps.stamp(self.plan, runs, seconds)
         command = stamps.rerun_command(self.name, self.plan, fresh=recorded)
-        behind = [
-            {"key": r.key, **{k: v for k, v in r.as_json().items() if k != "curves"}}
-            for r in (runs.records if runs is not None else [])
-        ]
-        _show(
-            "\n\n".join([caption, parts.get("body", ""), stamp, markdown.block(command, "bash")]),
-            "exhibit",
-            anchor=anchor,
-            caption=caption,
-            stamp=stamp,
-            command=command,
-            csv=tables.csv(numbers),
-            runs=behind,
-            **parts,
+        exhibits.exhibit(
+            anchor, runs, numbers, caption=caption, stamp=stamp, command=command, **parts
         )
 
     def claim(
@@ -297,20 +278,22 @@ class Chapter:
         """
         self._check_current(*evidence)
         if (home := claim.judge.__module__).startswith(sources.BOOK) and (
-            claim.judge.__globals__ is not vars(sources.imported(home))
+            claim.judge.__globals__ is not vars(importing.imported(home))
         ):
             raise _changed("the code")
         with self._computing(claim.id):
             found = claim(*evidence)
         if notes and found.measured:
             found = found.noting(*notes(found))
+        if self.plan.profile == "quick":
+            found = Finding("not tested", "A quick run gives no verdict.")
         self.findings[claim.id] = found
         runs, rerun = Runs.among(evidence), not self.plan.as_published
         scale = stamps.scale(self.plan, runs)
         entry = verdicts.entry(claim, found, self.name, scale, runs, rerun=rerun)
         body, basis = verdicts.box(entry, found.text, rerun=rerun)
         title = f"**{claim.id}: {entries.word(entry)}**"
-        _show(
+        exhibits.show(
             "\n\n".join([title, body, basis]),
             "claim",
             entry=entry,

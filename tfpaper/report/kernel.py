@@ -10,8 +10,9 @@ from IPython.core.pylabtools import select_figure_formats
 from IPython.display import clear_output
 
 from tfpaper import locations, plans
+from tfpaper.plans import costs
 from tfpaper.plans.notebooks import assignments
-from tfpaper.plans.plan import Plan
+from tfpaper.plans.plan import Plan, Planned
 from tfpaper.report.results import Runs
 from tfpaper.runs import gpus, queue, workers
 from tfpaper.runs.loop import Loop
@@ -78,24 +79,34 @@ def as_published(chapter: str) -> Runs:
     return Runs([(run, record) for run in planned if (record := book.find(run.spec))])
 
 
-def gather(plan: Plan, notify: Callable[[str], None]) -> Runs:
-    """A plan's runs: computed live, found in a store, or trained one after another."""
-    planned = list(plan.runs())
+def gather(plan: Plan, notify: Callable[[str], None], only: Iterable[Planned] = ()) -> Runs:
+    """A plan's runs, or `only` some: computed live, found in a store, or trained in turn."""
+    planned = list(only or plan.runs())
     required = [run.spec for run in planned if not run.optional]
     asked_for = {spec.key for spec in required}
-    stored = StoredRuns(notify, cache=not plan.as_published, published=plan.profile == "paper")
+    stored = StoredRuns(
+        notify,
+        cache=not plan.as_published,
+        published=plan.profile == "paper",
+        parent=os.environ.get(locations.COMMAND, ""),
+    )
     if not plan.as_published:
         wanted = queue.missing([spec for spec in required if not spec.live], stored)
         plans.check_memory([*wanted, *(spec for spec in required if spec.live)])
         if wanted:
+            if long := costs.warning(
+                sum(costs.seconds(wanted, stored).values()), None if only else plan
+            ):
+                print(long, flush=True)
             progress = Progress(wanted, print)
             queue.train(wanted, stored, [workers.compute], progress, device=plan.device)
-            clear_output()
+            if get_ipython():
+                clear_output()
 
     def find(spec: Spec) -> Record | None:
         if spec.live:
             device = gpus.devices_for(spec, plan.device)[0]
-            return Loop(spec, Inputs(), device, stored=False).advance()
+            return Loop(spec, Inputs(), device).advance()
         return stored.find(spec) if spec.key in asked_for else stored.find_optional(spec)
 
     found = {spec.key: find(spec) for spec in queue.in_order(run.spec for run in planned)}

@@ -1,32 +1,20 @@
 """The words that say where a figure came from, and how to make it again."""
 
-import json
 import shlex
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 from tfpaper.markdown import listing
+from tfpaper.plans.parameters import as_options
 from tfpaper.plans.plan import Plan
 from tfpaper.report.results import Runs
 from tfpaper.runs import machine
 from tfpaper.runs.progress import duration
 
 
-def as_typed(value: Any) -> str:
-    """A parameter's value as `-p` reads it."""
-    if value is None:
-        return "auto"
-    if isinstance(value, tuple):
-        return ",".join(map(as_typed, value))
-    return value if isinstance(value, str) else json.dumps(value)
-
-
 def rerun_command(chapter: str, plan: Plan, *, fresh: bool) -> str:
     """The shell command that computes a chapter again with these parameters."""
-    words = ["tfpaper", "run", chapter]
-    for name, (_, value) in plan.changed.items():
-        words += ["-p", name, as_typed(value)]
+    words = ["tfpaper", "run", chapter, *as_options({k: x for k, (_, x) in plan.changed.items()})]
     if plan.profile == "quick":
         words += ["--profile", "quick"]
     if fresh:

@@ -19,7 +19,7 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
 from tfpaper.errors import TfpaperError
-from tfpaper.runs import watching
+from tfpaper.runs import sources
 from tfpaper.runs.pins import seed_globals
 from tfpaper.runs.recipe import Inputs, Recipe
 from tfpaper.runs.record import Arrays
@@ -75,17 +75,12 @@ def checkpoint(recipe: Recipe) -> Arrays:
 
 
 def resume(recipe: Recipe, arrays: Arrays) -> None:
-    """Continue from a `checkpoint`. One of version 0.2 may hold only moments, as "adam/0/step"."""
-    recipe.load({k: array for k, array in arrays.items() if not k.startswith((KEPT, "adam/"))})
+    """Continue from a `checkpoint`."""
+    recipe.load({name: array for name, array in arrays.items() if not name.startswith(KEPT)})
     for name, optimiser in _optimisers(recipe):
         if name in arrays:
-            optimiser.load_state_dict(_unpacked(json.loads(arrays[name].tobytes()), arrays))
-            continue
-        state: dict[int, dict[str, Tensor]] = {}
-        for key in (key for key in arrays if key.startswith("adam/")):
-            _, index, moment = key.split("/")
-            state.setdefault(int(index), {})[moment] = torch.tensor(arrays[key])
-        optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+            saved = _unpacked(json.loads(arrays[name].tobytes()), arrays)
+            optimiser.load_state_dict(optimiser.state_dict() | saved)
 
 
 def take_over(optimiser: Optimizer, inputs: Inputs) -> None:
@@ -97,7 +92,8 @@ def take_over(optimiser: Optimizer, inputs: Inputs) -> None:
 
 def _is_ours_or_readers(module: str | None) -> bool:
     file = getattr(sys.modules.get(module or ""), "__file__", None)
-    return (module or "").startswith("tfpaper.") or bool(file and watching.is_readers(Path(file)))
+    known = module == "__main__" or (module or "").startswith("tfpaper.")
+    return known or bool(file and not sources.installed(Path(file)))
 
 
 def _parts(value: Any) -> list[Any]:
@@ -120,9 +116,12 @@ def _parts(value: Any) -> list[Any]:
         return [value.bit_generator.state]
     if isinstance(value, Inputs | Spec | type):
         return []
+    if isinstance(value, nn.Module) and "_orig_mod" in value._modules:  # it is compiled
+        return [value._orig_mod]
     followed = isinstance(value, nn.Module | Optimizer | LRScheduler)
     if followed or _is_ours_or_readers(type(value).__module__):
-        return [getattr(value, "__dict__", None), vars(type(value)).get("forward")]
+        attributes = getattr(value, "__dict__", {}) | {"_compiled_call_impl": None}
+        return [attributes, vars(type(value)).get("forward")]
     return []
 
 

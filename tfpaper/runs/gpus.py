@@ -1,5 +1,6 @@
 """Which GPUs can be used, why the others cannot, and which device a run gets."""
 
+import os
 import re
 import subprocess
 import warnings
@@ -9,7 +10,9 @@ from typing import Any
 from tfpaper.errors import TfpaperError
 from tfpaper.runs.spec import Spec
 
+VISIBLE = "CUDA_VISIBLE_DEVICES"
 CONTEXT_BYTES = 1e9  # what we allow on a GPU for each process, before its first array
+CLOSED = "closed"  # the mode of a GPU that is prohibited, or exclusive and in another's hands
 ADVICE = (
     "Update the driver, or install a torch built for an older CUDA, such as 12.6: "
     "pytorch.org gives the command."
@@ -32,7 +35,9 @@ def survey() -> tuple[list[str], str]:
             return [], f"torch {version} {cause}. {ADVICE}"
         built = re.findall(r"(sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))
         usable, why = [], ""
-        for index in range(count):
+        if count:
+            torch.cuda.init()  # until then NVML counts, and under MIG it finds more than CUDA does
+        for index in range(torch.cuda.device_count()):
             major, minor = torch.cuda.get_device_capability(index)
             if not built or any(_runs_on(form, code, 10 * major + minor) for form, code in built):
                 usable.append(f"cuda:{index}")
@@ -70,6 +75,14 @@ def devices_for(spec: Spec, choice: str) -> list[str]:
     return devices("cpu" if spec.cpu_only or tiny else choice)
 
 
+def alone(device: str) -> str:
+    """The value of CUDA_VISIBLE_DEVICES under which a new process sees only this device."""
+    kind, _, index = device.partition(":")
+    if kind != "cuda":
+        return ""
+    return os.environ[VISIBLE].split(",")[int(index)] if VISIBLE in os.environ else index
+
+
 def _backend(device: str) -> Any:
     import torch
 
@@ -88,11 +101,16 @@ def _from_driver(device: str) -> tuple[float, str] | None:
     if not device.startswith("cuda:"):
         return None
     uuid = torch.cuda.get_device_properties(device).uuid  # nvidia-smi has its own numbering
-    query = f"--id=GPU-{uuid}", "--query-gpu=memory.free,compute_mode"
-    command = ["nvidia-smi", *query, "--format=csv,noheader,nounits"]
+
+    def ask(query: str) -> str:
+        command = ["nvidia-smi", f"--id=GPU-{uuid}", query, "--format=csv,noheader,nounits"]
+        return subprocess.check_output(command, text=True, timeout=30).strip()
+
     try:
-        mebibytes, mode = subprocess.check_output(command, text=True, timeout=30).split(",")
-        return int(mebibytes) * 2**20, mode.strip()
+        mebibytes, mode = ask("--query-gpu=memory.free,compute_mode").split(", ")
+        holders = ask("--query-compute-apps=pid").split() if mode == "Exclusive_Process" else []
+        closed = mode == "Prohibited" or set(holders) - {str(os.getpid())}
+        return (0, CLOSED) if closed else (int(mebibytes) * 2**20, mode)
     except (OSError, ValueError, subprocess.SubprocessError):
         return None
 
@@ -107,7 +125,7 @@ def _was_full(device: str) -> bool:
 def _room(device: str, each: float) -> float:
     """How many processes of so many bytes a GPU has room for."""
     free, mode = _from_driver(device) or (_backend(device).mem_get_info(device)[0], "Default")
-    return min(free / each, {"Exclusive_Process": 1, "Prohibited": 0}.get(mode, free))
+    return min(free / each, {"Exclusive_Process": 1, CLOSED: -1}.get(mode, free))
 
 
 def seats(choice: str, run_bytes: float, jobs: int) -> list[str]:
@@ -120,4 +138,6 @@ def seats(choice: str, run_bytes: float, jobs: int) -> list[str]:
     room = {device: _room(device, CONTEXT_BYTES + run_bytes) for device in devices(choice)}
     order = sorted(room, key=lambda device: -room[device])
     dealt = [device for turn in range(1, jobs + 1) for device in order if room[device] >= turn]
+    if room[order[0]] < 0:
+        raise TfpaperError("every GPU is prohibited, or held by another process. Use device cpu.")
     return dealt[:jobs] or order[:1]

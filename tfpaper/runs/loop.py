@@ -13,10 +13,11 @@ from datetime import UTC, datetime
 from typing import Any, SupportsFloat
 
 from tfpaper.errors import TfpaperError
-from tfpaper.runs import machine, reads
+from tfpaper.runs import machine
+from tfpaper.runs.origins import origin
 from tfpaper.runs.pins import pinned, seed_globals
 from tfpaper.runs.recipe import Inputs, Recipe, Sweep, recipe_of
-from tfpaper.runs.record import Record
+from tfpaper.runs.record import Record, as_bytes
 from tfpaper.runs.spec import Spec
 
 FIRST_LOSSES = 10
@@ -24,15 +25,11 @@ UNREAD_LOSSES = 100  # reading a loss waits for the GPU, so they are read in bul
 
 
 class Loop:
-    """One run on one device. It keeps the run's data between slices.
+    """One run on one device. It keeps the run's data between slices."""
 
-    A run that will not be `stored` does without the checks on tiny models.
-    """
-
-    def __init__(self, spec: Spec, inputs: Inputs, device: str, *, stored: bool = True) -> None:
-        self.spec, self.inputs, self.device, self.stored = spec, inputs, device, stored
-        self.recipe_type, self.source = recipe_of(spec), reads.fingerprint(spec)
-        self.patched = reads.patched(spec)
+    def __init__(self, spec: Spec, inputs: Inputs, device: str) -> None:
+        self.spec, self.inputs, self.device = spec, inputs, device
+        self.origin, self.recipe_type = origin(spec), recipe_of(spec)
         self.recipe: Recipe | None = None
 
     def advance(self, record: Record | None = None, seconds: float = math.inf) -> Record:
@@ -62,13 +59,8 @@ class Loop:
         return self.recipe_type(self.spec, self.inputs, device)
 
     def _begun(self) -> Record:
-        kind, spec = self.recipe_type, self.spec
-        record = Record(spec.described(), provenance={"patched": self.patched})
-        if self.stored:
-            record.probe = [math.nan if x is None else x for x in kind.reference_outputs(spec)]
-            record.provenance["long_probe"] = kind.tiny_run_ends(spec)
         self.recipe = self._fresh(self.device)
-        return record
+        return Record(self.spec.described())
 
     def _resumed(self, record: Record) -> Record:
         from tfpaper.runs.checkpoints import resume
@@ -93,6 +85,8 @@ class Loop:
         from tfpaper.runs.checkpoints import checkpoint
 
         assert self.recipe is not None
+        if "resumes" not in record.provenance:
+            as_bytes(self.recipe.weights())  # if that fails, it had better be before the training
         try:
             record.weights = checkpoint(self.recipe)
         except (TfpaperError, TypeError, ValueError):
@@ -104,19 +98,18 @@ class Loop:
         for name in ("device", "hardware"):  # a run may have moved between its slices
             earlier = before.get(name, here[name]).split(" + ")
             here[name] = " + ".join(dict.fromkeys([*earlier, here[name]]))
-        read = reads.so_far(self.spec) | before.get("reads", {})
-        if change := next(reads.changed(self.spec, read), None):
+        if self.origin.reads and origin(self.spec).reads != self.origin.reads:
             raise TfpaperError(
-                f"{self.spec.key} cannot go on: {change} since it began, or this worker has "
-                "another. Give the command again."
+                f"{self.spec.key} cannot go on: a file in READS has changed since it began. "
+                "If the run writes that file, take it out of the list. Give the command again."
             )
         return here | {
-            "source": self.source,
-            "reads": read,
+            "source": self.origin.source,
+            "reads": self.origin.reads,
             "data": self.inputs.fingerprint,
             "earlier_steps": self.spec.earlier_steps,
             "seconds": round(before.get("seconds", 0) + spent, 3),
-            "date": datetime.now(UTC).isoformat(timespec="seconds"),
+            "date": datetime.now(UTC).isoformat(timespec="milliseconds"),
         }
 
 

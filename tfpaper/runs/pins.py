@@ -5,11 +5,11 @@ import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import numpy as np
 
-from tfpaper.runs import machine, watching
+from tfpaper import locations
+from tfpaper.runs import machine
 from tfpaper.runs.spec import Spec
 
 _one_at_a_time = threading.RLock()  # all of these settings are the whole process's
@@ -29,8 +29,8 @@ def seed_globals(spec: Spec, moment: int | str, device: str = "cpu") -> None:
 
 
 @contextmanager
-def pinned(spec: Spec, device: str = "cpu") -> Iterator[set[Path]]:
-    """Compute as a new process would, and give the files that the reader's code opens meanwhile.
+def pinned(spec: Spec, device: str = "cpu", *, exact: bool = False) -> Iterator[None]:
+    """Compute as a new process would. If `exact`, torch's default is float64.
 
     The user's settings and generators are put back afterwards.
     """
@@ -41,13 +41,17 @@ def pinned(spec: Spec, device: str = "cpu") -> Iterator[set[Path]]:
         stack.callback(np.random.set_state, np.random.get_state())
         stack.callback(torch.set_rng_state, torch.get_rng_state())
         stack.callback(torch.set_default_dtype, torch.get_default_dtype())
-        torch.set_default_dtype(torch.float32)
+        torch.set_default_dtype(torch.float64 if exact else torch.float32)
         if torch.get_default_device().type != "cpu":
             stack.enter_context(torch.device("cpu"))
         for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps")):
             stack.enter_context(torch.autocast(kind, enabled=False))
+        if device == "cpu":  # or each step of Adam would ask GPU 0 about its stream, and so take it
+            stack.callback(setattr, torch.cuda, "is_available", torch.cuda.is_available)
+            torch.cuda.is_available = lambda: False
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.enable_grad())
         stack.enter_context(machine.repeatable())
         seed_globals(spec, "start", device)
-        yield stack.enter_context(watching.watched())
+        stack.enter_context(locations.at_caller())
+        yield

@@ -33,14 +33,13 @@ def missing(specs: Iterable[Spec], stored: StoredRuns, *, fresh: bool = False) -
     def restarted(spec: Spec) -> bool:
         return spec.needs is not None and spec.needs.key in wanted
 
-    def look_for(spec: Spec, *, fresh: bool) -> None:
+    def look_for(spec: Spec, *, fresh: bool, by_key: bool = False) -> None:
         if spec.key in wanted:
             return
-        if fresh or restarted(spec) or not stored.find(spec, wait=False):
+        if fresh or restarted(spec) or not stored.find(spec, wait=False, by_key=by_key):
             if spec.needs:
-                look_for(spec.needs, fresh=stored.lacks_weights(spec.needs))
-            stored.fingerprint(spec)
-            stored.data(spec)
+                look_for(spec.needs, fresh=stored.lacks_weights(spec.needs), by_key=spec.trains)
+            stored.prepare(spec)
             wanted[spec.key] = spec
 
     for spec in (ordered := in_order(specs)):
@@ -69,8 +68,9 @@ def train(
             progress.found(spec, record)
         seconds = FIRST_SLICE_SECONDS
         while not stopped.is_set() and (record is None or record.status == "running"):
+            origin = stored.origin(spec)
             record = worker(
-                Slice(spec, stored.fingerprint(spec), run.inputs, record, seconds, device)
+                Slice(spec, origin, run.inputs, record, seconds, device, stored.command)
             )
             if record.provenance.get("resumes") is False and record.status == "running":
                 progress.unbroken(spec)

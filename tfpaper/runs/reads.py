@@ -1,87 +1,62 @@
-"""What a run depends on beside its fingerprint: files, variables and patches."""
+"""What a module says that it reads: the files and folders in its list `READS`."""
 
+import hashlib
 import os
-import sys
-from collections.abc import Collection, Iterator, Mapping
+import time
+from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
+from types import ModuleType
 
-from tfpaper import locations
-from tfpaper.runs import sources, watching
-from tfpaper.runs.spec import Spec, digest
+from tfpaper.errors import ParameterError
 
-
-def _name(path: Path, homes: Mapping[str, Path]) -> str:
-    """A path that holds on another machine: from a module's folder, or from the working one."""
-    for module, folder in homes.items():
-        if path.is_relative_to(folder):
-            return f"{module}::{path.relative_to(folder).as_posix()}"
-    here = locations.caller()
-    return (path.relative_to(here) if path.is_relative_to(here) else path).as_posix()
+ABSENT = "absent"  # the hash of a list in which something does not exist
+SETTLED_SECONDS = 2  # a file that is younger may change again without a new time
 
 
-def _path(name: str, homes: Mapping[str, Path]) -> Path:
-    module, _, path = name.rpartition("::")
-    return homes.get(module, locations.caller()) / path
+def listed(module: ModuleType) -> list[Path]:
+    """The paths in a module's `READS`, which count from its own folder."""
+    paths = getattr(module, "READS", [])
+    if not isinstance(paths, list | tuple) or not all(
+        isinstance(path, str | os.PathLike) for path in paths
+    ):
+        raise ParameterError(
+            f'READS in {module.__name__} must be a list of files and folders, as in ["table.csv"]'
+        )
+    home = Path(getattr(module, "__file__", None) or "").parent
+    return [home / Path(path).expanduser() for path in paths]
 
 
-def _present(name: str, homes: Mapping[str, Path]) -> str:
-    if name.startswith("$"):
-        return digest(os.environ[name[1:]])[:16] if name[1:] in os.environ else watching.ABSENT
-    return watching.digest(_path(name, homes))
+def files(paths: Iterable[Path]) -> Iterator[tuple[str, Path]]:
+    """Each file among or under the paths, with a name that is the same on any machine."""
+    for index, path in enumerate(paths):
+        walked = os.walk(path, followlinks=True)
+        under = sorted(Path(folder, name) for folder, _, names in walked for name in names)
+        for file in filter(Path.is_file, [path, *under]):
+            if "__pycache__" not in file.parts:
+                yield f"{index}/{file.relative_to(path).as_posix()}", file
 
 
-def so_far(spec: Spec, only: Collection[Path] | None = None) -> dict[str, str]:
-    """A digest of each file and `$VARIABLE` that a run's code has read in this process.
-
-    Of the files that it opened, `only` picks some.
-    """
-    homes, found = sources.homes(*spec.modules), dict[str, str]()
-    closure = sources.closure(*spec.modules)
-    counted = {source.path for source in closure.values()}
-    for source in sources.loaded(closure).values():
-        files = {source.path: source.digest[:16]}
-        for path, then in list(watching.opened.get(source.path, {}).items()):
-            if only is None or path in only:
-                files[path] = then
-        found |= {_name(path, homes): then for path, then in files.items() if path not in counted}
-        found |= {f"${name}": _present(f"${name}", homes) for name in source.variables}
-    return found
+def _hash(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
 
 
-def changed(spec: Spec, reads: Mapping[str, str], *, allow_absent: bool = False) -> Iterator[str]:
-    """A few words on each of a run's reads that would now give something else."""
-    homes = sources.homes(*spec.modules) if reads else {}
-    for name, then in reads.items():
-        if _path(name, homes) in watching.written:
-            continue
-        if (now := _present(name, homes)) != then and not (allow_absent and now == watching.ABSENT):
-            how = "is absent" if now == watching.ABSENT else "has changed"
-            yield f"it read {shown(name)}, which {how}"
+@cache
+def _settled_hash(file: Path, *_: int) -> str:
+    return _hash(file)
 
 
-def shown(name: str) -> str:
-    """A read's name as the user knows it."""
-    return name.rpartition("::")[2]
-
-
-def patched(spec: Spec) -> dict[str, str]:
-    """The constants and functions of a run's code that this process has replaced with others."""
-    found = {}
-    for module, source in sources.loaded(sources.closure(*spec.modules)).items():
-        live = getattr(sys.modules.get(module), "__dict__", {})
-        for name, value in source.constants.items():
-            if name in live and not (type(live[name]) is type(value) and live[name] == value):
-                found[f"{module}.{name}"] = digest(repr(live[name]))[:16]
-        for name in live.keys() & source.functions:
-            code = getattr(live[name], "__code__", None)
-            if not code or (code.co_name, Path(code.co_filename).name) != (name, source.path.name):
-                what = (code.co_code, code.co_consts, code.co_names) if code else live[name]
-                found[f"{module}.{name}"] = digest(repr(what))[:16]
-    return found
-
-
-def fingerprint(spec: Spec) -> str:
-    """That of the code which would make a run today. The reader's modules are imported afresh."""
-    for module in dict.fromkeys(spec.plugins):
-        sources.imported(module)
-    return sources.fingerprint(*spec.modules)
+def digest(modules: Iterable[ModuleType]) -> str:
+    """One hash of all that some modules list. It is empty if they list nothing."""
+    paths = [path for module in modules for path in listed(module)]
+    if not all(path.exists() for path in paths):
+        return ABSENT
+    total = hashlib.sha256()
+    for name, file in files(paths):
+        status = file.stat()
+        settled = time.time() - status.st_ctime > SETTLED_SECONDS
+        times = status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        content = _settled_hash(file, *times) if settled else _hash(file)
+        total.update(os.fsencode(f"{name} {content}\n"))
+    return total.hexdigest()[:16] if paths else ""

@@ -1,15 +1,14 @@
 """What the execution of a run needs from the code that knows the experiment."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, SupportsFloat, TypeVar
+from typing import Any, Generic, SupportsFloat, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfpaper.errors import ParameterError
-from tfpaper.runs import sources
+from tfpaper.runs import importing
 from tfpaper.runs.record import Arrays
 from tfpaper.runs.spec import Spec
 
@@ -25,13 +24,11 @@ class Inputs:
     weights: Arrays = field(default_factory=dict)
     provenance: dict[str, Any] = field(default_factory=dict)  # of the run behind those weights
     optimiser: Arrays = field(default_factory=dict)  # the state in which that run left its own
+    short: bool = False  # whether this is the short run, in which round-off decides nothing
 
 
 class Recipe(ABC, Generic[S]):
     """A run as a pure function of its spec, taken one step at a time."""
-
-    #: What `tiny_run_ends` gave in version 0.1, whose records do not hold their own.
-    tiny_run_ends_in_0_1: ClassVar[dict[str, float]] = {}
 
     def __init__(self, spec: S, inputs: Inputs, device: str) -> None:
         self.spec, self.inputs, self.device = spec, inputs, device
@@ -42,24 +39,9 @@ class Recipe(ABC, Generic[S]):
         return Inputs()
 
     @classmethod
-    def reference_outputs(cls, spec: S) -> Sequence[float | None]:
-        """A few numbers from a small model at random weights. It needs no data set.
-
-        From a zero start the first losses hardly depend on attention, so they would miss
-        most edits to the model. These numbers do not. None holds the place of one that would
-        depend on the machine.
-        """
-        return []
-
-    @classmethod
-    def tiny_run_ends(cls, spec: S) -> dict[str, float]:
-        """Where a tiny float64 run ends. It sees edits to the optimiser that three losses miss."""
-        return {}
-
-    @classmethod
     def for_short_run(cls, short: S) -> "Recipe[S]":
         """The recipe of a spec's `short` run. It needs no data set, and ends alike on any CPU."""
-        return cls(short, Inputs(), "cpu")
+        return cls(short, Inputs(short=True), "cpu")
 
     @classmethod
     def trained_model(cls, spec: S, weights: Arrays) -> Any:
@@ -146,5 +128,5 @@ class Sweep(Recipe[S]):
 def recipe_of(spec: Spec) -> type[Recipe]:
     """The recipe that a spec names."""
     module, name = spec.recipe_name
-    recipe: type[Recipe] = getattr(sources.imported(module), name)
+    recipe: type[Recipe] = getattr(importing.imported(module), name)
     return recipe

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count, takewhile
 from operator import methodcaller
 from pathlib import Path
@@ -13,9 +13,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import to_json
+from safetensors import SafetensorError
 from safetensors import numpy as safetensors
 
 from tfpaper.errors import DamagedError, TfpaperError
+from tfpaper.runs import migration
 from tfpaper.runs.spec import digest, key_of
 
 if TYPE_CHECKING:
@@ -35,7 +37,7 @@ class Record:
     metrics: dict[str, float] = field(default_factory=dict)
     curves: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # "step", "value"
     first_losses: list[float] = field(default_factory=list)
-    probe: list[float] = field(default_factory=list)  # the recipe's `reference_outputs`
+    short: dict[str, float] = field(default_factory=dict)  # the outcome of its spec's short run
     provenance: dict[str, Any] = field(default_factory=dict)
     arrays: Arrays = field(default_factory=dict, repr=False)
     weights: Arrays = field(default_factory=dict, repr=False)
@@ -57,11 +59,20 @@ class Record:
         return values[np.searchsorted(steps, at)]
 
     def table(self, *names: str) -> "pd.DataFrame":
-        """Some curves as columns, with a row for each `step` at which any was sampled."""
+        """Some curves as columns, with a row for each `step` at which any was sampled.
+
+        The steps of a run with a `start` count on from that run's.
+        """
         import pandas as pd
 
         series = {name: pd.Series(*self.curve(name)[::-1]) for name in names}
-        return pd.DataFrame(series).sort_index().rename_axis("step").reset_index()
+        table = pd.DataFrame(series).sort_index().rename_axis("step").reset_index()
+        return table.assign(step=table.step + self.provenance.get("earlier_steps", 0))
+
+    def shared(self) -> "Record":
+        """A copy for others, without the marks that mean something only in its own cache."""
+        kept = {k: x for k, x in self.provenance.items() if k not in ("command", "project")}
+        return replace(self, provenance=kept)
 
     def as_json(self) -> dict[str, Any]:
         """All but the arrays, with null for NaN and infinity."""
@@ -98,18 +109,28 @@ def _write_durably(path: Path, content: bytes) -> None:
         os.fsync(file.fileno())
 
 
+def as_bytes(arrays: Arrays) -> bytes:
+    """Arrays as a safetensors file."""
+    try:
+        return safetensors.save({name: np.asarray(x, order="C") for name, x in arrays.items()})
+    except (SafetensorError, ValueError) as error:
+        raise TfpaperError(f"a run can store only arrays of plain numbers: {error}") from error
+
+
 def write(record: Record, folder: Path) -> None:
     """Fill an empty folder with the record's files."""
     files = {}
     for name in _ARRAY_FIELDS:
         if arrays := getattr(record, name):
-            content = safetensors.save({k: np.asarray(a, order="C") for k, a in arrays.items()})
+            content = as_bytes(arrays)
             files[name] = hashlib.sha256(content).hexdigest()
             _write_durably(folder / f"{name}.safetensors", content)
     body = {"format": FORMAT, **record.as_json(), "files": files}
     body["checksum"] = digest(body)
-    curves = json.dumps(body.pop("curves"), separators=(",", ":"))  # on one line, and last
-    text = json.dumps(body, indent=1).removesuffix("\n}") + f',\n "curves": {curves}\n}}\n'
+    # The two long fields come last, each on one line.
+    short, curves = (json.dumps(body.pop(x), separators=(",", ":")) for x in ("short", "curves"))
+    text = json.dumps(body, indent=1).removesuffix("\n}")
+    text += f',\n "short": {short},\n "curves": {curves}\n}}\n'
     _write_durably(folder / "record.json", text.encode())
 
 
@@ -126,9 +147,9 @@ def read(folder: Path) -> Record:
             if hashlib.sha256(content).hexdigest() != expected:
                 raise DamagedError(f"{folder}: {name}.safetensors does not match its checksum")
             body[name] = safetensors.load(content)
-        for name in ("metrics", "curves", "first_losses", "probe"):
+        for name in body.keys() & {"metrics", "curves", "first_losses", "short"}:
             body[name] = _with_nan(body[name])
-        record = Record(**body)
+        record = Record(**migration.record(body))
     except (FileNotFoundError, NotADirectoryError) as error:
         raise DamagedError(f"{folder}: {Path(error.filename).name} is missing") from error
     except (ValueError, KeyError, TypeError, AttributeError) as error:

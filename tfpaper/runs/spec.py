@@ -8,7 +8,7 @@ from typing import Any, ClassVar, SupportsIndex
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
 from tfpaper import plugins
-from tfpaper.runs import sources
+from tfpaper.runs import importing
 
 LIVE_SECONDS = 5
 CURVE_POINTS = 400
@@ -150,8 +150,7 @@ class Spec(BaseModel):
     def short(self) -> "Spec | None":
         """A tiny run of the same kind and variant, with none of a user's code, if there is one.
 
-        `tfpaper accept` compares it from start to end. Runs that have the same one must also have
-        the same `reference_outputs` and `tiny_run_ends`, which are then checked once for all.
+        Each record holds its outcome in float64, for `verify` and `accept` to compare.
         """
         return None
 
@@ -182,7 +181,7 @@ class Spec(BaseModel):
 
 def restored(module: str, name: str, fields: dict[str, Any]) -> Spec:
     """A spec from its fields, in today's version of its class."""
-    spec: Spec = getattr(sources.imported(module), name)(**fields)
+    spec: Spec = getattr(importing.imported(module), name)(**fields)
     return spec
 
 

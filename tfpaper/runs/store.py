@@ -1,14 +1,22 @@
 """A folder of records, in which a record is either whole or absent."""
 
+import json
 import os
 import shutil
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from tfpaper.errors import DamagedError, TfpaperError
 from tfpaper.runs import folders
 from tfpaper.runs.record import Record, read, write
+
+
+def size(folder: Path) -> int:
+    """The bytes of all files under a folder."""
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
 class Store:
@@ -33,6 +41,16 @@ class Store:
     def keys(self) -> list[str]:
         """The keys of all runs here."""
         return sorted({name.partition("@")[0] for name in self.names()})
+
+    def times(self, kind: str) -> Iterator[tuple[dict[str, Any], float]]:
+        """The spec's fields and the seconds of each run that a CPU finished. It checks nothing."""
+        for path in self.root.glob(f"{kind}-*/record.json"):
+            with suppress(OSError, ValueError, KeyError):
+                record = json.loads(path.read_bytes())
+                fields, made = record["spec"], record["provenance"]
+                ours = fields.pop("kind") == kind and fields.pop("recipe")
+                if ours and (record["status"], made["device"]) == ("finished", "cpu"):
+                    yield fields, made["seconds"]
 
     def __contains__(self, name: str) -> bool:
         _, old = folders.beside(path := self.root / name)

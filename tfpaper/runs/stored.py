@@ -9,20 +9,23 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import NamedTuple
+from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
 from tfpaper import locations
 from tfpaper.errors import DamagedError, MissingDataError
-from tfpaper.runs import reads, short_runs
+from tfpaper.runs import importing, origins, reads
 from tfpaper.runs.acceptance import History
+from tfpaper.runs.origins import Origin
 from tfpaper.runs.recipe import Inputs, recipe_of
 from tfpaper.runs.record import Record
-from tfpaper.runs.replay import TinyChecks, replay
+from tfpaper.runs.replay import ShortRuns, replay
 from tfpaper.runs.spec import Spec, digest
 from tfpaper.runs.store import Store
 
-LONG_REPLAY_SECONDS = 1  # beyond this, the checks on tiny models stand in, if they cover the run
+LONG_REPLAY_SECONDS = 1
+SILENT = "its code does not say what it reads"
 
 
 @dataclass(frozen=True)
@@ -43,78 +46,106 @@ class _Found(NamedTuple):
 class StoredRuns:
     """The stores that one command or call uses. `notify` hears of records that are passed over.
 
-    With no `cache`, it shows the book as it was published, whatever data are at hand.
+    With no `cache`, it shows the book as it was published, whatever data are at hand. `command`
+    marks the runs that it trains, and a kernel takes those of its `parent` for its own.
     """
 
     def __init__(
-        self, notify: Callable[[str], None], *, cache: bool = True, published: bool = True
+        self,
+        notify: Callable[[str], None],
+        *,
+        cache: bool = True,
+        published: bool = True,
+        command: str = "",
+        parent: str = "",
     ) -> None:
         self.notify, self.cache, self.uses_cache = notify, locations.cache(), cache
+        self.command, self._parent = command or uuid4().hex, parent
         self.runs, self.checkpoints = Store(self.cache / "runs"), Store(self.cache / "checkpoints")
         self.published = Store(locations.published())
         chosen = (self.runs, cache), (self.published, published)
         self.stores = [store for store, used in chosen if used]
-        self.history, self.tiny = History(cache=cache), TinyChecks()
+        self.history, self.short_runs = History(cache=cache), ShortRuns()
         self._data: dict[str, Inputs] = {}
-        self._fingerprints: dict[tuple[str, ...], str] = {}
-        self._patched: dict[tuple[str, ...], dict[str, str]] = {}
-        self._replays: dict[str, str | None] = {}  # by the name of a version
-        self._made: dict[str, str] = {}  # the version of each run that this command has trained
+        self._origins: dict[tuple[str, ...], Origin] = {}
+        self._replays: dict[str, list[str]] = {}  # by the name of a version
         self._said: set[str] = set()
 
-    def fingerprint(self, spec: Spec) -> str:
-        """That of the code which would make a run today. Raises if that code is absent."""
-        if spec.modules not in self._fingerprints:
-            self._fingerprints[spec.modules] = reads.fingerprint(spec)
-        return self._fingerprints[spec.modules]
+    def origin(self, spec: Spec) -> Origin:
+        """The code and the files that would make a run today. Raises if that code is absent."""
+        if spec.modules not in self._origins:
+            self._origins[spec.modules] = origins.origin(spec)
+        return self._origins[spec.modules]
 
     def same_code(self, record: Record, spec: Spec) -> bool:
         """Whether today's code made a record, or code that has been accepted for today's."""
-        return self.fingerprint(spec) in self.history.heirs(spec, record.provenance["source"])
+        return self.origin(spec).source in self.history.heirs(
+            spec.kind, record.provenance["source"]
+        )
 
-    def objection(self, record: Record, spec: Spec, *, published: bool = True) -> str | None:
-        """Why a record or checkpoint may not be used, if there is a reason.
+    def same_files(self, record: Record, spec: Spec, *, published: bool) -> bool:
+        """Whether no file in `READS` is known to have changed. A book builds without its data."""
+        today = self.origin(spec)
+        unknown = today.silent or (published and today.reads == reads.ABSENT)
+        return bool(unknown) or today.reads == record.provenance["reads"]
 
-        One that is not `published` must also replay in this process.
-        """
+    def change(self, record: Record, spec: Spec, *, published: bool) -> str | None:
+        """What has changed of all that a record is known to depend on, if anything has."""
+        if not self.same_files(record, spec, published=published):
+            return "a file in READS has changed or is absent"
         if not self.same_code(record, spec):
             return (
-                f"other code made it ({record.provenance['source']}, and today's is "
-                f"{self.fingerprint(spec)}). If the edit changes no result, `tfpaper accept` "
-                "keeps such runs"
+                "other code made it. If the edit changes no result, "
+                f"`tfpaper accept {record.provenance['source']}` keeps such runs"
             )
-        read = record.provenance.get("reads", {})
-        if change := next(reads.changed(spec, read, allow_absent=published), None):
-            return change
         data, _, weights = (record.provenance["data"] or "").partition("+")
         with suppress(MissingDataError):
             if self.uses_cache and spec.dataset and self.data(spec).fingerprint != data:
                 return "it was made from other data than those at hand"
         if spec.needs:
-            if not (source := self._first_usable(self.stores, spec.needs).record):
+            if not (source := self._first_usable(self.stores, spec.needs, by_key=True).record):
                 return "the run that it starts from is stale or absent"
             if source.weights and weights_hash(source, spec) != weights:
                 return "it was made from other weights"
-        if published:
-            return None
-        if (version := _version(record)) not in self._replays:
-            self._replays[version] = self._replayed(record, spec)
-        return self._replays[version]
-
-    def _replayed(self, record: Record, spec: Spec) -> str | None:
-        if spec.modules not in self._patched:
-            self._patched[spec.modules] = reads.patched(spec)
-        then, now = record.provenance.get("patched", {}), self._patched[spec.modules]
-        if other := sorted(then.items() ^ now.items()):
-            return f"it was made with another value of {other[0][0]}"
-        inputs, cost = None, record.provenance["seconds"] / record.step * spec.replayed
-        covered = (record.probe or record.provenance.get("long_probe")) and not spec.plugins
-        if not (covered and cost > LONG_REPLAY_SECONDS):
-            with suppress(MissingDataError):
-                inputs = self.inputs(spec)
-        if found := replay(record, spec, inputs, self.tiny, final_metrics=False):
-            return f"its first steps do not repeat here: {found[0]}"
         return None
+
+    def objection(
+        self, record: Record, spec: Spec, *, published: bool = True, by_key: bool = False
+    ) -> str | None:
+        """Why a record or checkpoint may not be used, if there is a reason.
+
+        One that is not `published` must also replay in this process. A finished run of silent code
+        serves only the command that trained it, a build, and whoever asks for it `by_key`.
+        """
+        if why := self.change(record, spec, published=published):
+            return why
+        if record.provenance.get("command") in (self.command, self._parent):
+            return None
+        if self.origin(spec).silent and record.status != "running":
+            return None if by_key or not self.uses_cache else SILENT
+        if not published and (version := _version(record)) not in self._replays:
+            self._replays[version] = self._replayed(record, spec)
+        found = [] if published else self._replays[version]
+        return f"it does not repeat here: {found[0]}" if found else None
+
+    def _replayed(self, record: Record, spec: Spec) -> list[str]:
+        """The short run stands in for the book's costly steps, but has none of a reader's code."""
+        readers = bool(spec.plugins) or not record.short
+        cost = record.provenance["seconds"] / record.step * spec.replayed
+        found = self.short_runs.differences(record, spec)
+        if not found and (readers or cost < LONG_REPLAY_SECONDS):
+            with suppress(MissingDataError):
+                return replay(record, spec, self.inputs(spec), final_metrics=readers)
+        return found
+
+    def prepare(self, spec: Spec) -> None:
+        """Read all that a run needs in order to train, and say if it will not be reused."""
+        for name in self.origin(spec).silent:
+            importing.refresh(name, self.command)
+            self._say(origins.advice(name), about=name)
+        if self.origin(spec).reads == reads.ABSENT:
+            origins.check_files(spec)
+        self.data(spec)
 
     def versions(self, store: Store, key: str) -> dict[str, Record]:
         """A store's records of a run by their names, the newest first. None is damaged."""
@@ -131,22 +162,20 @@ class StoredRuns:
         """A store's record of a run, unless each of its versions is damaged or stale."""
         return self._first_usable([store], spec).record
 
-    def where(self, spec: Spec) -> Store | None:
+    def where(self, spec: Spec, *, by_key: bool = False) -> Store | None:
         """The store from which a finished run would be taken. It waits for no other command."""
-        return self._first_usable(self.stores, spec).store
+        return self._first_usable(self.stores, spec, by_key=by_key).store
 
-    def _first_usable(self, stores: list[Store], spec: Spec) -> _Found:
-        today, objections = self.fingerprint(spec), []
-        if self.runs in stores and (made := self._made.get(spec.key)):
-            return _Found(self.runs, made, self.runs.get(made))
+    def _first_usable(self, stores: list[Store], spec: Spec, *, by_key: bool = False) -> _Found:
+        objections = []
         for store in stores:
-            versions = self.versions(store, spec.key)
-            for name in sorted(versions, key=lambda x: versions[x].provenance["source"] != today):
-                published = store is self.published
-                if not (why := self.objection(versions[name], spec, published=published)):
-                    return _Found(store, name, versions[name])
+            published = store is self.published
+            for name, record in self.versions(store, spec.key).items():
+                if not (why := self.objection(record, spec, published=published, by_key=by_key)):
+                    return _Found(store, name, record)
                 objections.append(("published" if published else "in the cache", why))
-        for where, why in objections[:1]:
+        if objections and not (self.origin(spec).silent and self.uses_cache and not by_key):
+            where, why = objections[0]
             about = where + why.partition(":")[0]
             self._say(f"Stale: {spec.key}, {where}, and any like it: {why}.", about=about)
         return _Found(None, "", None)
@@ -159,7 +188,7 @@ class StoredRuns:
     def _holds(self, store: Store, key: str) -> bool:
         return key in store or (store is not self.published and bool(store.names(key)))
 
-    def find(self, spec: Spec, *, wait: bool = True) -> Record | None:
+    def find(self, spec: Spec, *, wait: bool = True, by_key: bool = False) -> Record | None:
         """A finished run that may be used. `wait` for a command that holds it.
 
         A run with no finished record is not waited for: it may be training for hours.
@@ -167,12 +196,12 @@ class StoredRuns:
         if not any(self._holds(store, spec.key) for store in self.stores):
             return None
         with suppress(Timeout), self.lock(spec, blocking=wait):
-            return self._first_usable(self.stores, spec).record
+            return self._first_usable(self.stores, spec, by_key=by_key).record
         return None
 
     def lacks_weights(self, spec: Spec) -> bool:
         """Whether a finished run is stored with no model, as most published ones are."""
-        record = self._first_usable(self.stores, spec).record
+        record = self._first_usable(self.stores, spec, by_key=True).record
         return record is not None and not record.weights
 
     def find_optional(self, spec: Spec) -> Record | None:
@@ -206,7 +235,7 @@ class StoredRuns:
         with ExitStack() as held:
             try:
                 if self.uses_cache:
-                    path = self.cache / "locks" / f"{spec.key}@{self.fingerprint(spec)}"
+                    path = self.cache / "locks" / f"{spec.key}@{self.origin(spec).source}"
                     held.enter_context(FileLock(path, blocking=blocking))
             except Timeout:
                 raise
@@ -224,7 +253,8 @@ class StoredRuns:
 
     def inputs(self, spec: Spec) -> Inputs:
         """A run's data set, with the weights of the run that it needs."""
-        return with_weights(self.data(spec), spec, self.find(spec.needs) if spec.needs else None)
+        source = self.find(spec.needs, by_key=True) if spec.needs else None
+        return with_weights(self.data(spec), spec, source)
 
     def _set_aside_damaged(self, spec: Spec) -> None:
         for store in (self.runs, self.checkpoints):
@@ -237,22 +267,18 @@ class StoredRuns:
 
     def _save(self, record: Record, spec: Spec) -> str:
         """Store a checkpoint or a finished run, and return its name. Hold the lock."""
-        name, today = _version(record), self.fingerprint(spec)
-        (self.checkpoints if record.status == "running" else self.runs).put(record, name)
-        self.history.has(spec, today)
+        record.provenance |= {"command": self.command, "project": origins.project(spec)}
         if record.status != "running":
-            self._made[spec.key] = name
-            short, usual = spec.short, not (spec.plugins or record.provenance.get("patched"))
-            if short and usual and not short_runs.noted(short.key, [today]):
-                short_runs.note(short.key, today, short_runs.tiny(short), published=False)
+            record.short = self.short_runs.of(spec)
+        name = _version(record)
+        (self.checkpoints if record.status == "running" else self.runs).put(record, name)
         return name
 
 
 def _version(record: Record) -> str:
     """A name that tells a record from those of the same run under other code, files or settings."""
-    made_from = [record.provenance.get(x) for x in ("source", "data", "reads", "patched")]
-    began = repr([record.first_losses, record.probe, record.provenance.get("long_probe")])
-    return f"{record.key}@{digest([*made_from, began])[:8]}"
+    made_from = [record.provenance.get(x) for x in ("source", "data", "reads")]
+    return f"{record.key}@{digest([*made_from, repr([record.first_losses, record.short])])[:8]}"
 
 
 def weights_hash(source: Record, spec: Spec) -> str:

@@ -12,6 +12,8 @@ from tfpaper.runs.recipe import Inputs, Recipe, S
 from tfpaper.runs.record import Arrays
 from tfpaper.streams import stream
 
+IN_NUMPY = (torch.float16, torch.float32, torch.float64)
+
 
 def seed_torch(seed: int, name: str, index: int = 0) -> None:
     """Seed torch's generators from a named stream, for a module that draws from them."""
@@ -27,8 +29,13 @@ def own_module(make: Any, sizes: tuple[int, ...], seed: int, name: str) -> nn.Mo
 
 
 def copies(tensors: dict[str, Tensor]) -> Arrays:
-    """Tensors as arrays that later steps leave alone."""
-    return {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}
+    """Tensors as arrays that later steps leave alone. A type that NumPy lacks becomes float32."""
+
+    def copy(tensor: Tensor) -> Any:
+        exotic = tensor.is_floating_point() and tensor.dtype not in IN_NUMPY
+        return (tensor.float() if exotic else tensor).detach().cpu().numpy().copy()
+
+    return {name: copy(tensor) for name, tensor in tensors.items()}
 
 
 def tensors(arrays: Arrays) -> dict[str, Tensor]:

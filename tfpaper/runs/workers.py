@@ -7,6 +7,7 @@ stores nothing, so it needs no shared disk, and its death costs one slice.
 import logging
 import multiprocessing
 import os
+import pickle
 import signal
 import threading
 import time
@@ -19,8 +20,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from tfpaper.errors import OUT_OF_MEMORY, ShortOfMemoryError, TfpaperError, out_of_memory
-from tfpaper.runs import gpus
+from tfpaper.runs import gpus, importing
 from tfpaper.runs.loop import Loop
+from tfpaper.runs.origins import Origin
 from tfpaper.runs.progress import duration
 from tfpaper.runs.recipe import Inputs
 from tfpaper.runs.record import Record
@@ -35,11 +37,12 @@ class Slice:
     """A few seconds of one run."""
 
     spec: Spec
-    fingerprint: str
+    origin: Origin
     inputs: Inputs
     record: Record | None
     seconds: float
     device: str
+    command: str = ""
 
 
 Worker = Callable[[Slice], Record]
@@ -48,19 +51,21 @@ _loops: dict[str, Loop] = {}  # the run in hand, so that its data are made once
 _one_at_a_time = threading.Lock()  # thread limits are set for the whole process
 
 
-def compute(work: Slice, slot: int = 0, seats: Sequence[str] = ()) -> Record:
-    """Compute a slice in this process. `slot` spreads workers over `seats`, or else all GPUs."""
+def compute(work: Slice, slot: int = 0) -> Record:
+    """Compute a slice in this process. `slot` spreads workers over the GPUs that it sees."""
     with _one_at_a_time:
         key, devices = work.spec.key, gpus.devices_for(work.spec, work.device)
-        devices = list(seats) if seats and devices != ["cpu"] else devices
         device, loop = devices[slot % len(devices)], _loops.get(key)
-        if not (loop and work.record and (loop.source, loop.device) == (work.fingerprint, device)):
+        if not (loop and work.record and (loop.origin, loop.device) == (work.origin, device)):
             _loops.clear()
+            for name in work.origin.silent:
+                importing.refresh(name, work.command)
             _loops[key] = Loop(work.spec, work.inputs, device)
-        if _loops[key].source != work.fingerprint:
+        if _loops[key].origin != work.origin:
             raise TfpaperError(
-                f"the code behind {key} is not the one that this command began with: it has been "
-                "edited since, or this worker has another copy. Run the command again."
+                f"the code behind {key}, or a file that it reads, is not the one that this command "
+                "began with: it has been edited since, or this worker has another copy. Run the "
+                "command again."
             )
         try:
             record = _loops[key].advance(work.record, work.seconds)
@@ -74,7 +79,13 @@ def compute(work: Slice, slot: int = 0, seats: Sequence[str] = ()) -> Record:
         return record
 
 
-def _follow_parent() -> None:
+def _compute_pickled(work: bytes, slot: int) -> Record:
+    """A Dask scheduler opens what it passes on, and need not have the reader's code."""
+    return compute(pickle.loads(work), slot)
+
+
+def _begin(visible: str) -> None:
+    os.environ[gpus.VISIBLE] = visible  # Adam would open a context on GPU 0, wherever it works
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
 
     def wait() -> None:
@@ -86,13 +97,13 @@ def _follow_parent() -> None:
 
 
 @contextmanager
-def pools(count: int, size: int) -> Iterator[list[ProcessPoolExecutor]]:
-    """Pools of child processes that exit with this one."""
+def pools(seats: Sequence[str], size: int) -> Iterator[list[ProcessPoolExecutor]]:
+    """For each device, a pool of child processes that see no other, and exit with this one."""
     others = set(multiprocessing.active_children())
     usual = os.environ.get("PYTHONSAFEPATH", "")
     os.environ["PYTHONSAFEPATH"] = "1"  # lest a new process import a stray random.py as it starts
     spawn = multiprocessing.get_context("spawn")
-    made = [ProcessPoolExecutor(size, spawn, _follow_parent) for _ in range(count)]
+    made = [ProcessPoolExecutor(size, spawn, _begin, (gpus.alone(seat),)) for seat in seats]
     try:
         yield made
     finally:
@@ -115,7 +126,7 @@ def local(jobs: int, seats: Sequence[str] = ()) -> Iterator[list[Worker]]:
 
     def worker(slot: int, work: Slice) -> Record:
         try:
-            return own[slot].submit(compute, work, slot, seats).result()
+            return own[slot].submit(compute, work).result()
         except ShortOfMemoryError as error:
             if jobs == 1:
                 raise
@@ -126,7 +137,7 @@ def local(jobs: int, seats: Sequence[str] = ()) -> Iterator[list[Worker]]:
                 "The same command resumes from the last checkpoint; try fewer --jobs."
             ) from error
 
-    with pools(jobs, 1) as own:
+    with pools(seats or jobs * ["cpu"], 1) as own:
         yield [partial(worker, slot) for slot in range(jobs)]
 
 
@@ -163,7 +174,7 @@ def cluster(
         try:
             present = sorted(client.nthreads())
             future = client.submit(
-                partial(compute, work, slot),
+                partial(_compute_pickled, pickle.dumps(work), slot),
                 key=f"{work.spec.key}-{os.urandom(8).hex()}",
                 workers=[present[slot % len(present)]] if present else None,
                 allow_other_workers=bool(present),

@@ -17,7 +17,7 @@ class Logistic(Model):
     """
 
     def __init__(
-        self, d: int, D: int, *, dtype: torch.dtype = torch.float32, device: str = "cpu"
+        self, d: int, D: int, *, dtype: torch.dtype | None = None, device: str = "cpu"
     ) -> None:
         super().__init__(d, D)
         self.w = torch.zeros(D * d, dtype=dtype, device=device)

@@ -150,10 +150,12 @@ class Transformer(Model):
     """
 
     def __init__(
-        self, d: int, D: int, *, dtype: torch.dtype = torch.float32, device: str = "cpu"
+        self, d: int, D: int, *, dtype: torch.dtype | None = None, device: str = "cpu"
     ) -> None:
         super().__init__(d, D)
-        self.P = torch.as_tensor(encodings(D), dtype=dtype).to(device)  # symmetric
+        self.P = torch.as_tensor(encodings(D), dtype=dtype or torch.get_default_dtype()).to(
+            device
+        )  # symmetric
         self.v = self.P.new_zeros(d + D)
         self.W = self.P.new_zeros(d + D, d + D)
 

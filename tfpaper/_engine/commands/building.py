@@ -41,7 +41,9 @@ def _execute_all(
         given = dict(plan.given) if (plan := planned[name]) else {}
         if options.scheduler and plan and plan.device != "cpu":
             given["device"] = "auto"  # the flag was meant for the cluster's workers
-        notebook, seconds = execute(name, sources[name], given, as_published=options.as_published)
+        notebook, seconds = execute(
+            name, sources[name], given, as_published=options.as_published, command=options.command
+        )
         page = Page(name, stage, seconds)
         page.write(notebook, sources[name])
         notify(f"executed {name} in {duration(seconds)}")
@@ -98,34 +100,45 @@ def build(options: Options, out: Path, *, as_pdf: bool = False) -> None:
         click.echo(f"The PDF is at {out / 'html' / pdf.NAME}")
 
 
+def checked_folder(out: Path | None, name: str, file: str, settings: str) -> Path:
+    """Where a lone page and its notebook will go. What would stop that is refused now."""
+    out = out or Path("_build", "runs", f"{name.replace('/', '-')}-{settings[:8]}")
+    if out.resolve().is_relative_to((locations.book() / "book").resolve()):
+        raise TfpaperError(f"{out} is inside the book's sources: choose another --out")
+    output.check(out, name, file)
+    return out
+
+
+def install_alone(page: Page, notebook: dict[str, Any], out: Path, file: str) -> None:
+    """Build one staged page, and put it in `out` with its executed notebook."""
+    book.stage_alone(locations.book(), page.stage, page)
+    beside = [entry for entry in entries.read(out / "html") if entry["chapter"] != page.name]
+    built = book.render(page.stage, [page], beside)
+    (built / file).write_text(json.dumps(notebook, indent=1))
+    output.install(built, out, page.name)
+    click.echo(f"Notebook: {out / file}\nPage: {out / 'html' / 'book' / page.name}.html")
+
+
 def run(chapter: str, given: Mapping[str, Any], options: Options, out: Path | None) -> None:
     """Rerun one chapter into `out`: its notebook, and its page under html/."""
     planned = plan_chapters([chapter], options, given)
-    if out is None:
-        settings = digest(plan.given if (plan := planned[chapter]) else {})[:8]
-        out = Path("_build", "runs", f"{chapter.replace('/', '-')}-{settings}")
-    if out.resolve().is_relative_to((locations.book() / "book").resolve()):
-        raise TfpaperError(f"{out} is inside the book's sources: choose another --out")
     sources = notebooks.chapters(locations.book())
     file = sources[chapter].name
     if [source.name for source in sources.values()].count(file) > 1:
         file = f"{chapter.replace('/', '-')}.ipynb"
-    output.check(out, chapter, file)
+    out = checked_folder(
+        out, chapter, file, digest(plan.given if (plan := planned[chapter]) else {})
+    )
     entries.read(locations.published())  # so that a damaged list shows before any training
     prepare(planned, options)
     if options.dry_run:
         return
-    with tempfile.TemporaryDirectory() as folder:
-        stage = Path(folder)
-        [(page, notebook)] = _execute_all(planned, options, stage)
-        book.stage_alone(locations.book(), stage, page)
-        beside = [entry for entry in entries.read(out / "html") if entry["chapter"] != chapter]
-        built = book.render(stage, [page], beside)
-        (built / file).write_text(json.dumps(notebook, indent=1))
-        output.install(built, out, chapter)
-    for claim in page.claims:
-        click.echo(f"{claim['entry']['id']}: {entries.verdict(claim['entry'])}. {claim['finding']}")
-    click.echo(f"Notebook: {out / file}\nPage: {out / 'html' / 'book' / chapter}.html")
+    with tempfile.TemporaryDirectory() as stage:
+        [(page, notebook)] = _execute_all(planned, options, Path(stage))
+        for claim in page.claims:
+            verdict = entries.verdict(claim["entry"])
+            click.echo(f"{claim['entry']['id']}: {verdict}. {claim['finding']}")
+        install_alone(page, notebook, out, file)
 
 
 def publish_claims() -> None:

@@ -1,28 +1,16 @@
 """An editable book in a new folder: a copy of this one, or the start of a reader's own."""
 
 import os
-import re
 import shutil
 from datetime import date
 from pathlib import Path
 
 import yaml
 
-FRONT = """\
-# My book
+from tfpaper.plans import notebooks
 
-Does gradient descent find the slope of a line? [The first chapter](line.ipynb) tries it, and \
-[the scoreboard](scoreboard.md) has the verdict.
-"""
-SCOREBOARD = "# Scoreboard\n\n<!-- scoreboard -->\n"
-CONTENTS = """\
-format: jb-book
-root: book/index
-chapters:
-  - file: book/scoreboard
-  - file: book/line
-"""
-EXAMPLE = re.compile(r"<!-- in an empty book -->\n```python\n(.*?)```", re.S)
+TEMPLATE = "book/guide/empty-book"
+TITLE = "# A line\n\nDoes gradient descent find the slope of $y = 3x$?"
 
 
 def _copy_folder(source: Path, target: Path) -> None:
@@ -49,25 +37,16 @@ def _config(source: Path) -> str:
 
 def write_example(source: Path, folder: Path) -> None:
     """Write a book of a front page, a scoreboard and the experiment that the guide shows."""
-    from nbformat import v4, writes
-
-    guide = (source / "book" / "guide" / "extending.md").read_text("utf-8")
-    plan, *code = EXAMPLE.findall(guide)
-    cells = [v4.new_code_cell(text.strip()) for text in code]
-    cells[0].metadata.tags = ["parameters"]
-    title = v4.new_markdown_cell("# A line\n\nDoes gradient descent find the slope of $y = 3x$?")
-    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
-    _copy_folder(source / "book" / "_static", folder / "book" / "_static")
-    for name, text in {
-        "_config.yml": _config(source),
-        "_toc.yml": CONTENTS,
-        "book/index.md": FRONT,
-        "book/scoreboard.md": SCOREBOARD,
-        "book/references.bib": "",
-        "book/line_plan.py": plan,
-        "book/line.ipynb": writes(v4.new_notebook(cells=[title, *cells], metadata=kernel)),
-    }.items():
-        (folder / name).write_text(text, "utf-8")
+    template, pages = source / TEMPLATE, folder / "book"
+    _copy_folder(source / "book" / "_static", pages / "_static")
+    shutil.copyfile(template / "_toc.yml", folder / "_toc.yml")
+    for name in ("index.md", "scoreboard.md", "line_plan.py"):
+        shutil.copyfile(template / name, pages / name)
+    (pages / "references.bib").touch()
+    (folder / "_config.yml").write_text(_config(source), "utf-8")
+    _, *cells = (template / "line.py").read_text("utf-8").split("# %%")
+    code = [cell.partition("\n")[2].strip() for cell in cells]
+    (pages / "line.ipynb").write_text(notebooks.composed(TITLE, code, "parameters"), "utf-8")
 
 
 def start(source: Path, folder: Path) -> None:

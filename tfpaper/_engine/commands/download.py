@@ -1,5 +1,7 @@
 """Fetching the data sets: the only code that uses the network."""
 
+import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -25,13 +27,19 @@ def _fetch(
         click.echo(f"fetching {url}")
         local = (lambda url, to, _: urlretrieve(url, to)) if url.startswith("file:") else None
         try:
-            pooch.retrieve(url, md5 and f"md5:{md5}", target.name, target.parent, downloader=local)
+            known, bar = md5 and f"md5:{md5}", sys.stderr.isatty()
+            pooch.retrieve(url, known, target.name, target.parent, None, local, progressbar=bar)
             check(target)
             return
         except (OSError, ValueError, DataError) as error:
             target.unlink(missing_ok=True)
             failures.append(f"{url} ({error})")
     raise DataError(f"no answer, or a damaged file, from {' and '.join(failures)}")
+
+
+def _install(file: Path, folder: Path) -> None:
+    """Put a file in place at once. A copy has the umask's mode, and a download may not."""
+    Path(shutil.copyfile(file, file.with_name("copy"))).replace(folder / file.name)
 
 
 def _mnist(name: str, mirror: str | None, scratch: Path) -> None:
@@ -42,7 +50,7 @@ def _mnist(name: str, mirror: str | None, scratch: Path) -> None:
         fetched, check = scratch / f"{stem}.gz", partial(images.idx_content, md5=md5)
         _fetch([f"{base}{stem}.gz" for base in bases], fetched, None, check)
         raw.mkdir(parents=True, exist_ok=True)
-        fetched.replace(raw / fetched.name)
+        _install(fetched, raw)
 
 
 def _cifar(mirror: str | None, scratch: Path) -> None:
@@ -50,8 +58,8 @@ def _cifar(mirror: str | None, scratch: Path) -> None:
     unpack = partial(images.unpack_cifar, folder=scratch)
     _fetch([url], scratch / CIFAR_ARCHIVE, datasets.CIFAR10.tgz_md5, unpack)
     (home := locations.data() / CIFAR_BATCHES).mkdir(exist_ok=True)
-    for batch in (scratch / CIFAR_BATCHES).iterdir():
-        batch.replace(home / batch.name)
+    for batch in list((scratch / CIFAR_BATCHES).iterdir()):
+        _install(batch, home)
 
 
 def _at_hand(name: str) -> bool:

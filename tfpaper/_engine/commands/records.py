@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
@@ -13,11 +13,12 @@ from tfpaper import locations, plans
 from tfpaper._engine.commands import notify, training
 from tfpaper.errors import MissingDataError, ParameterError, TfpaperError
 from tfpaper.plans import notebooks
-from tfpaper.runs import short_runs, workers
+from tfpaper.runs import origins, workers
+from tfpaper.runs.acceptance import Pair
 from tfpaper.runs.record import Record
 from tfpaper.runs.replay import replay
 from tfpaper.runs.spec import Spec
-from tfpaper.runs.store import Store
+from tfpaper.runs.store import Store, size
 from tfpaper.runs.stored import StoredRuns, weights_hash, with_weights
 
 PUBLISHED_BYTES = 25e6
@@ -27,34 +28,42 @@ Outcome = tuple[str, str]  # passed, failed or skipped, and what was checked or 
 Replayer = Callable[[list[tuple[Record, Spec]]], Iterator[Outcome]]
 
 
+def _published_form(run: Record, spec: Spec, starts: set[str]) -> Record:
+    if spec.key not in starts:
+        run = replace(run, optimiser={})
+        run = run if spec.publish_weights or spec.live else replace(run, weights={})
+    return run.shared()
+
+
+def _witnesses(specs: Collection[Spec]) -> list[Spec]:
+    """One run of each kind that is only ever live, so that `accept` can check an edit to it."""
+    recorded = {spec.kind for spec in specs if not spec.live}
+    return [*{x.kind: x for x in reversed([*specs]) if x.kind not in recorded and x.short}.values()]
+
+
 def publish_runs() -> None:
-    """Copy the book's finished runs from the cache. A published run that is not stale is kept."""
-    options = training.Options(as_published=True)
+    """Copy the book's finished runs from the cache, where they are newer than the published."""
+    options = training.Options(as_published=True, jobs=1)
     planned = training.plan_chapters(notebooks.chapters(locations.book()), options)
     runs = [run for plan in planned.values() if plan for run in plan.runs()]
-    stored, book = StoredRuns(notify), StoredRuns(notify, cache=False)
-    store, published = book.published, set()
-    used = sum(path.stat().st_size for path in store.root.rglob("*") if path.is_file())
+    stored, book = StoredRuns(notify), StoredRuns(lambda _: None, cache=False)
+    store, published, used = book.published, set(), size(book.published.root)
     specs = {run.spec.key: run.spec for run in runs}
     starts = {spec.needs.key for spec in specs.values() if spec.needs and spec.trains}
-    for spec in specs.values():
-        if not book.find(spec):
-            if not (run := stored.find(spec)):
-                continue
-            if spec.key not in starts:
-                run = replace(run, optimiser={})
-                run = run if spec.publish_weights else replace(run, weights={})
+    training.train(witnesses := _witnesses(specs.values()), stored, options, "cpu")
+    for spec in (x for x in specs.values() if not x.live or x in witnesses):
+        shown, run = book.find(spec), stored.find(spec, by_key=True)
+        if run and not (shown and shown.provenance["date"] >= run.provenance["date"]):
+            run = _published_form(run, spec, starts)
             used += sum(x.nbytes for x in (run.weights | run.arrays | run.optimiser).values())
-            if used > PUBLISHED_BYTES:
+            if (used := used - size(store.root / spec.key)) > PUBLISHED_BYTES:
                 raise TfpaperError(f"{spec.key} would take the published records over 25 MB")
             store.put(run)
-            today = book.fingerprint(spec)
             if not book.same_code(run, spec):  # it was accepted in the cache alone
-                book.history.accept(spec, run.provenance["source"], today, published=True)
-            if (short := spec.short) and not short_runs.noted(short.key, [today], cache=False):
-                short_runs.note(short.key, today, short_runs.tiny(short), published=True)
+                pair = Pair(run.provenance["source"], book.origin(spec).source, spec.kind)
+                book.history.accept(pair, published=True)
             click.echo(f"published {spec.key}")
-        published.add(spec.key)
+        published |= {spec.key} if shown or run else set()
     needed = {run.spec.key for run in runs if not run.optional and not run.spec.live}
     click.echo(
         f"{len(needed & published)} of the book's {len(needed)} recorded runs are published."
@@ -81,21 +90,24 @@ def source_of(stored: StoredRuns, record: Record, spec: Spec) -> Record | None:
 
 
 def _replayed(stored: StoredRuns, record: Record, spec: Spec) -> Outcome:
-    source = source_of(stored, record, spec)
-    checked = "checksum, first losses" + (", final metrics" if record.weights else "")
-    inputs, outcome = None, ("passed", checked)
+    if found := stored.short_runs.differences(record, spec):
+        return "failed", "; ".join(found[:3])
+    source, checked = (
+        source_of(stored, record, spec),
+        "checksum" + ", short run" * bool(record.short),
+    )
     try:
+        origins.check_files(spec)
         data = stored.data(spec)
-        if spec.needs is None or source is None or source.weights:
-            inputs = with_weights(data, spec, source)
-        elif record.provenance["data"].startswith(f"{data.fingerprint}+"):
-            outcome = "passed", "checksum, tiny models, data; its model is not published"
-        else:
-            return "failed", "it was made from other data than those at hand"
+        if source and not source.weights:
+            if not record.provenance["data"].startswith(f"{data.fingerprint}+"):
+                return "failed", "it was made from other data than those at hand"
+            return "passed", f"{checked}, data; its model is not published"
+        found = replay(record, spec, with_weights(data, spec, source))
     except MissingDataError as error:
-        outcome = "skipped", str(error)
-    differences = replay(record, spec, inputs, stored.tiny)
-    return ("failed", "; ".join(differences[:3])) if differences else outcome
+        return "skipped", str(error)
+    checked += ", first losses" + ", final metrics" * bool(record.weights)
+    return ("failed", "; ".join(found[:3])) if found else ("passed", checked)
 
 
 def _guarded(stored: StoredRuns, run: tuple[Record, Spec]) -> Outcome:
@@ -120,7 +132,7 @@ def replaying(stored: StoredRuns, specs: list[Spec]) -> Iterator[Replayer]:
     if len(specs) < MANY_RUNS or (jobs := training.jobs_for(specs, None)) == 1:
         yield lambda runs: map(partial(_guarded, stored), runs)
         return
-    with workers.pools(1, jobs) as (pool,):
+    with workers.pools(["cpu"], jobs) as (pool,):
         yield lambda runs: pool.map(partial(_in_a_worker, stored.uses_cache), runs)
 
 

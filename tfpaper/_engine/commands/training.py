@@ -1,22 +1,23 @@
 """Planning chapters and training what they lack: the first two stages of run, build and train."""
 
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+from uuid import uuid4
 
 import click
 
 from tfpaper import locations, plans
-from tfpaper._engine.commands import notify
-from tfpaper.errors import ParameterError
-from tfpaper.plans import notebooks
+from tfpaper._engine.commands import listing, notify
+from tfpaper.errors import ParameterError, TfpaperError
+from tfpaper.plans import costs, notebooks
 from tfpaper.plans.plan import Plan
 from tfpaper.runs import gpus, machine, progress, queue, workers
 from tfpaper.runs.spec import Spec
 from tfpaper.runs.stored import StoredRuns
 
-LIVE = "computed live"
 PROCESS_BYTES = 6e8  # an interpreter with torch loaded
 
 
@@ -30,7 +31,14 @@ class Options:
     jobs: int | None = None
     scheduler: str | None = None
     dry_run: bool = False
+    yes: bool = True  # or else a terminal is asked before long training
     as_published: bool = False  # a plain build shows the published runs, and trains none
+    command: str = field(default_factory=lambda: uuid4().hex)  # it marks the runs that it trains
+
+    @property
+    def parameters(self) -> dict[str, str]:
+        """Those of the flags that set a chapter's parameters."""
+        return {name: value for name in ("profile", "device") if (value := getattr(self, name))}
 
 
 def plan_chapters(
@@ -38,13 +46,12 @@ def plan_chapters(
 ) -> dict[str, Plan | None]:
     """Validate each chapter's parameters. A chapter that the user added has no plan."""
     paths, given = notebooks.chapters(locations.book()), given or {}
-    flags = {name: value for name in ("profile", "device") if (value := getattr(options, name))}
     planned: dict[str, Plan | None] = dict.fromkeys(names)
     for name in planned:
         if plans.has_plan(name):
             cell = {key: line.value for key, line in notebooks.defaults(paths[name]).items()}
             notebooks.check_names(given, cell)  # at once, for the plan imports torch
-            values = {**given, **flags}
+            values = {**given, **options.parameters}
             planned[name] = plans.make_plan(name, values, cell, published=options.as_published)
         elif given:
             raise ParameterError(f"{name} has no plan, so it takes no parameters")
@@ -54,37 +61,64 @@ def plan_chapters(
 def prepare(planned: Mapping[str, Plan | None], options: Options) -> None:
     """Train the recorded runs that the plans lack or, in a dry run, list them."""
     chosen = [plan for plan in planned.values() if plan]
-    runs = [run for plan in chosen for run in plan.runs()]
+    runs = {name: list(plan.runs()) for name, plan in planned.items() if plan}
     at_paper_scale = all(plan.profile == "paper" for plan in chosen)
-    stored = StoredRuns(notify, cache=not options.as_published, published=at_paper_scale)
+    stored = StoredRuns(
+        notify, cache=not options.as_published, published=at_paper_scale, command=options.command
+    )
     shown = stored.published.keys() if at_paper_scale and options.fresh else []
-    specs = queue.in_order(run.spec for run in runs if not run.optional or run.spec.key in shown)
+    asked = {
+        name: [run for run in own if not run.optional or run.spec.key in shown]
+        for name, own in runs.items()
+    }
+    specs = queue.in_order(run.spec for own in asked.values() for run in own)
     device = chosen[0].device if chosen else options.device or "auto"
     if options.scheduler is None and not options.as_published:
         plans.check_memory(specs)
     if options.dry_run:
-        _list_runs(specs, stored, options)
+        listing.list_runs(asked, stored, fresh=options.fresh)
         return
     if device in ("cuda", "mps") and options.scheduler is None:
         gpus.devices(device)
     if options.as_published:
-        for spec in specs:
-            stored.find(spec)  # to say which are stale
+        _refuse_stale([x.spec for own in runs.values() for x in own if not x.spec.live], stored)
     else:
-        train([spec for spec in specs if not spec.live], stored, options, device)
+        alone = chosen[0] if len(chosen) == 1 else None
+        train([spec for spec in specs if not spec.live], stored, options, device, alone)
 
 
-def train(specs: list[Spec], stored: StoredRuns, options: Options, device: str) -> None:
+def _refuse_stale(specs: list[Spec], book: StoredRuns) -> None:
+    """A build would leave such a run out, and its claims pending."""
+    causes = {}
+    for spec in queue.in_order(specs):
+        for record in book.versions(book.published, spec.key).values():
+            if why := book.objection(record, spec):
+                causes[spec.key] = why
+    if causes:
+        key, why = next(iter(causes.items()))
+        others = f", as are {len(causes) - 1} more" if len(causes) > 1 else ""
+        raise TfpaperError(
+            f"the published run {key} is stale{others}: {why}. To replace them, give "
+            "`tfpaper train` and then `tfpaper publish`."
+        )
+
+
+def train(
+    specs: list[Spec], stored: StoredRuns, options: Options, device: str, plan: Plan | None = None
+) -> None:
     """Train the runs that are not stored, on the workers that the options ask for."""
     if not specs:
         return
     notify(f"Looking for {len(specs)} recorded runs.")
     wanted = queue.missing(specs, stored, fresh=options.fresh)
-    cost = progress.duration(sum(spec.seconds for spec in wanted))
-    plan = f"{len(wanted)} to train (about {cost} on one core)" if wanted else "none to train"
-    notify(f"{len(set(specs) - set(wanted))} stored, {plan}.")
+    notify(f"{len(set(specs) - set(wanted))} stored, {len(wanted) or 'none'} to train.")
     if not wanted:
         return
+    if long := costs.warning(sum(costs.seconds(wanted, stored).values()), plan):
+        notify(long)
+        at_a_terminal = sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()
+        if at_a_terminal and not options.yes:
+            click.confirm("Train it all?", abort=True, err=True)
     if not options.scheduler and device == "auto" and (why := gpus.survey()[1]):
         notify(f"A GPU is left unused: {why}")
     with progress.on_stderr(wanted) as report:
@@ -120,33 +154,3 @@ def jobs_for(specs: list[Spec], asked: int | None) -> int:
     if fit < (jobs := min(asked or machine.cores(), len(specs))):
         notify(f"Memory allows {fit} of these runs at once.")
     return min(jobs, fit)
-
-
-def _state(spec: Spec, stored: StoredRuns, options: Options, again: bool) -> tuple[str, float]:
-    """What would become of a run, and the seconds that it would cost. It changes nothing."""
-    if spec.live:
-        return LIVE, spec.seconds
-    if not (options.fresh or again) and (found := stored.where(spec)):
-        return "stored in the cache" if found is stored.runs else "stored with the book", 0
-    if options.as_published:
-        return "not yet run", 0
-    if checkpoint := stored.usable(stored.checkpoints, spec):
-        return "would resume", spec.seconds * (1 - checkpoint.step / spec.total_steps)
-    return "would train", spec.seconds
-
-
-def _list_runs(specs: list[Spec], stored: StoredRuns, options: Options) -> None:
-    costs, live = list[float](), list[float]()
-    sources = (spec.needs for spec in specs if spec.needs and not stored.where(spec))
-    again = [] if options.as_published else list(filter(stored.lacks_weights, sources))
-    for spec in queue.in_order([*again, *specs]):
-        state, seconds = _state(spec, stored, options, spec in again or spec.needs in again)
-        if seconds:
-            (live if state == LIVE else costs).append(seconds)
-        cost = f"about {progress.duration(seconds)}, {spec.memory / 1e9:.1f} GB" if seconds else ""
-        click.echo(f"{spec.key:30} seed {spec.seed:<3} {state:21} {cost}".rstrip())
-    total = progress.duration(sum(costs) + sum(live))
-    computed = f", and {len(live)} be computed live" if live else ""
-    click.echo(
-        f"{len(costs)} of {len(specs)} runs would train{computed}: about {total} on one core."
-    )

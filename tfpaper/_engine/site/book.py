@@ -1,11 +1,12 @@
 """Staging a book, building it with Jupyter Book, and putting the result in place."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -56,15 +57,40 @@ def _stage_config(book: Path, stage: Path) -> dict[str, Any]:
     return config
 
 
-def _stage_files(book: Path, stage: Path) -> list[Path]:
+def _named_files(value: Any, book: Path, key: str = "") -> Iterator[Path]:
+    """What a book's settings name beside them: a file such as a logo, or a folder on a path."""
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from _named_files(item, book, str(name))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _named_files(item, book, key)
+    elif isinstance(value, str) and value and not Path(value).is_absolute():
+        if os.path.isfile(book / value):  # noqa: PTH113 (it bears any text, however long)
+            yield book / value
+        elif key.endswith("_path"):
+            yield from _files_under(book / value)
+
+
+def _files_under(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Those that are not hidden, behind links too, unless a link leads back."""
+    if folder.is_dir() and (real := folder.resolve()) not in above:
+        for path in folder.iterdir():
+            if not path.name.startswith((".", "__pycache__")):
+                yield from [path] if path.is_file() else _files_under(path, (*above, real))
+
+
+def _stage_files(book: Path, stage: Path, config: dict[str, Any]) -> list[Path]:
     """Copy what lies beside the chapters, such as pictures. Return the Markdown pages."""
-    for source in (book / "book").rglob("*"):
-        relative = source.relative_to(book)
-        hidden = any(part.startswith((".", "__pycache__")) for part in relative.parts)
-        if source.is_dir() or hidden or source.suffix == ".ipynb" or relative.parts[1] == "records":
-            continue
-        (stage / relative).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source, stage / relative)
+    beside = (x for x in _files_under(book / "book") if x.relative_to(book).parts[1] != "records")
+    for source in {*beside, *_named_files(config, book)}:
+        target = stage / source.relative_to(book)
+        if source.suffix != ".ipynb" and ".." not in target.parts and not target.exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if source.suffix != ".md" and not source.resolve().is_relative_to(book.resolve()):
+                target.symlink_to(source.resolve())  # a linked folder may hold a whole data set
+            else:
+                shutil.copyfile(source, target)
     return list((stage / "book").rglob("*.md"))
 
 
@@ -72,7 +98,7 @@ def stage_book(book: Path, stage: Path, pages: Sequence[Page]) -> None:
     """Add a book's other files to its staged chapters."""
     config, layout = _stage_config(book, stage), outline(book)
     shutil.copyfile(book / "_toc.yml", stage / "_toc.yml")
-    for path in _stage_files(book, stage):
+    for path in _stage_files(book, stage, config):
         text = summaries.fill(path.read_text(encoding="utf-8-sig"), path.name, pages, layout)
         if COLAB in text:
             text = text.replace(COLAB, sharing.how_to_install(config, book, stage))
@@ -81,8 +107,7 @@ def stage_book(book: Path, stage: Path, pages: Sequence[Page]) -> None:
 
 def stage_alone(book: Path, stage: Path, page: Page) -> None:
     """Make a book of one staged chapter. Its links to other pages become plain text."""
-    _stage_config(book, stage)
-    for other in _stage_files(book, stage):
+    for other in _stage_files(book, stage, _stage_config(book, stage)):
         other.unlink()
     (stage / "_toc.yml").write_text(json.dumps({"format": "jb-book", "root": f"book/{page.name}"}))
     path = stage / "book" / f"{page.name}.ipynb"

@@ -23,7 +23,7 @@ LONGEST_SOCKET_PATH = 100
 FEWER_COLLECTIONS = "import atexit, gc; gc.set_threshold(100_000); atexit.register(gc.freeze)"
 
 
-def _environment(scratch: Path, *, as_published: bool) -> dict[str, str]:
+def _environment(scratch: Path, command: str, *, as_published: bool) -> dict[str, str]:
     """A kernel runs in its chapter's folder, so every path that it is given is absolute."""
     imports = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
     return {
@@ -31,8 +31,10 @@ def _environment(scratch: Path, *, as_published: bool) -> dict[str, str]:
         **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
         **os.environ,
         **locations.as_environment(),
+        locations.COMMAND: command,
         locations.AS_PUBLISHED: str(int(as_published)),
         "PYTHONPATH": os.pathsep.join(str(Path(path).absolute()) for path in imports),
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]),
         "PYTHONSAFEPATH": "",  # a chapter may import a module that lies beside it
         "IPYTHONDIR": str(scratch),  # not the user's history and start-up files
         "MPLBACKEND": "module://matplotlib_inline.backend_inline",
@@ -84,7 +86,7 @@ def _check_cells(name: str, notebook: dict[str, Any]) -> None:
 
 
 def execute(
-    name: str, source: Path, parameters: Mapping[str, Any], *, as_published: bool
+    name: str, source: Path, parameters: Mapping[str, Any], *, as_published: bool, command: str = ""
 ) -> tuple[dict[str, Any], float]:
     """The executed notebook and its seconds. One that raises, or shows nothing, is an error."""
     import nbformat
@@ -104,13 +106,15 @@ def execute(
     )
     with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w+b") as log:
         launch = {"cwd": source.parent, "stdout": log, "stderr": subprocess.STDOUT}
-        environment = _environment(Path(folder), as_published=as_published)
+        environment = _environment(Path(folder), command, as_published=as_published)
+        environment |= {"CUDA_VISIBLE_DEVICES": ""} if parameters.get("device") == "cpu" else {}
         try:
             notebook = NBClientEngine.execute_notebook(
                 notebook,
                 "python3",
                 progress_bar=False,
                 start_timeout=180,
+                coalesce_streams=True,  # so that a progress bar is one line
                 kernel_manager_class=_manager(Path(folder), env=environment, **launch),
             )
         except RuntimeError as error:

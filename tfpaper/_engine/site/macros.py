@@ -8,11 +8,17 @@ from tfpaper import markdown
 
 HEADER = r"""% After \input{numbers}, \claimvalue{ID} is a claim's estimate, and \claimlow{ID} and
 % \claimhigh{ID} are the ends of its 95% interval. One that is not listed here is an error.
-\providecommand{\tfpapernumber}[1]{\ifcsname tfpaper #1\endcsname\csname tfpaper #1\endcsname
-  \else\PackageError{tfpaper}{numbers.tex has no #1}{}\fi}
-\providecommand{\claimvalue}[1]{\tfpapernumber{value of #1}}
-\providecommand{\claimlow}[1]{\tfpapernumber{low of #1}}
-\providecommand{\claimhigh}[1]{\tfpapernumber{high of #1}}"""
+% For a second file, put \def\claimset{NAME} before its \input, and write \claimvalue[NAME]{ID}.
+\providecommand{\claimset}{}
+\providecommand{\tfpapernumber}[2]{\ifcsname tfpaper #1 #2\endcsname\csname tfpaper #1 #2\endcsname
+  \else\PackageError{tfpaper}{numbers.tex has no #2}{}\fi}
+\providecommand{\tfpaperdefine}[2]{\ifcsname tfpaper \claimset\space #1\endcsname
+  \PackageError{tfpaper}{two files give the #1: set \string\claimset\space for the second}{}\fi
+  \expandafter\def\csname tfpaper \claimset\space #1\endcsname{#2}}
+\providecommand{\claimvalue}[2][]{\tfpapernumber{#1}{value of #2}}
+\providecommand{\claimlow}[2][]{\tfpapernumber{#1}{low of #2}}
+\providecommand{\claimhigh}[2][]{\tfpapernumber{#1}{high of #2}}"""
+FOOTER = r"\def\claimset{}"
 
 
 def _tex(number: str) -> str:
@@ -34,8 +40,7 @@ def numbers(claims: Iterable[Mapping[str, Any]]) -> str:
         if parts:
             lines.append(" ".join(f"% {claim['id']}: {estimate['label']}".split()))
             lines += [
-                rf"\expandafter\def\csname tfpaper {part} of {claim['id']}\endcsname"
-                f"{{{_tex(text)}}}"
+                rf"\tfpaperdefine{{{part} of {claim['id']}}}{{{_tex(text)}}}"
                 for part, text in zip(parts, markdown.bounded([*parts.values()]), strict=True)
             ]
-    return "\n".join([*lines, ""])
+    return "\n".join([*lines, FOOTER, ""])

@@ -36,6 +36,7 @@ class Page:
     claims: list[dict[str, Any]] = field(default_factory=list)
     runs: dict[str, dict[str, Any]] = field(default_factory=dict)
     prose: dict[str, str] = field(default_factory=dict)
+    answer: str = ""  # as plain text, where the page gives one for the terminal
     _checked: bool = False  # whether its prose tells of this very build
     _opening: list[str] = field(default_factory=list)
     _picture: dict[str, Any] = field(default_factory=dict)
@@ -96,6 +97,7 @@ class Page:
                 return ""
             case "prose":
                 self.prose[details["name"]], self._checked = "".join(text), details["checked"]
+                self.answer = details.get("plain", self.answer)
                 if details["name"] == "answer":
                     return ""
             case "exhibit":
@@ -157,8 +159,7 @@ def _metadata(cell: dict[str, Any]) -> dict[str, Any]:
         tags, prompts = ["hide-input"], {"code_prompt_show": PROMPTS[tag]}
     if "solution" in tags:
         tags, prompts = [*tags, "hide-cell"], SOLUTION
-    older = own.pop("render", {})  # as `mystnb` used to be called
-    return own | {"tags": tags, "mystnb": prompts | older | own.get("mystnb", {})}
+    return own | {"tags": tags, "mystnb": prompts | own.get("mystnb", {})}
 
 
 def _shown(output: dict[str, Any]) -> dict[str, Any]:
