@@ -18,7 +18,6 @@ parts:
       - file: book/pca/real-data
       - file: book/pca/convergence
       - file: book/pca/relu-softmax
-      - file: book/pca/readings
       - file: book/pca/learning-pca
       - file: book/pca/real-tables
       - file: book/pca/depth
@@ -38,6 +37,10 @@ parts:
     chapters:
       - file: book/closing
       - file: book/bibliography
+  - caption: Appendix of checks
+    chapters:
+      - file: book/pca/readings
+      - file: book/checks/criteria
   - caption: Guide
     chapters:
       - file: book/guide/install
