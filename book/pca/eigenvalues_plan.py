@@ -53,8 +53,7 @@ class EigenvaluesPlan(Training):
         yield from on_further_seeds(self, ranks, VOTERS)
         yield from on_further_seeds(self, dimension, SEEDS_OF_P3)
         yield from on_further_seeds(self, tried, VOTERS)
-        fewest = self.by_dimension("dimension", target, FEWEST_N, (10,))
-        yield from labelled(fewest, optional=True, panel="fewest")
+        yield from self.at_other_N("fewest", target, FEWEST_N, 10)
         yield from self.by_depth("depth", target, (*many, self.depth_k), self.depths)
         for reading, changes in READINGS.items():
             runs = self.by_dimension("literal", target, self.N, self.literal_dims, **changes)

@@ -52,8 +52,7 @@ class EigenvectorsPlan(Training):
         dimension = list(self.by_dimension("dimension", target, N, self.dims))
         yield from dimension
         yield from on_further_seeds(self, self.at_each_rate(dimension, "rates"), VOTERS)
-        longest = self.by_dimension("dimension", target, LONGEST_N, (D,))
-        yield from labelled(longest, optional=True, panel="longest")
+        yield from self.at_other_N("longest", target, LONGEST_N, D)
         for curve, (size, heads) in self._depth_curves().items():
             runs = self.by_depth("depth", target, (self.depth_N, size, 1), self.depths, heads=heads)
             yield from labelled(runs, D=size, heads=heads, curve=curve)

@@ -119,6 +119,11 @@ class Training(Plan):
             panel, "D", dims, lambda D, seed: self.spec(target, N, D, 1, seed, **changes)
         )
 
+    def at_other_N(self, panel: str, target: str, N: int, D: int) -> Iterator[Planned]:
+        """A point of the dimension panel at another N, so far as those runs are stored."""
+        runs = self.by_dimension("dimension", target, N, () if self.first_weights else (D,))
+        return labelled(runs, optional=True, panel=panel)
+
     def by_depth(
         self,
         panel: str,

@@ -29,6 +29,7 @@ chapter.claim(__import__("dataclasses").replace(unseen, id="M2"), runs.where(rat
 """
 
 
+@pytest.mark.processes
 def test_an_empty_book_builds_at_once_with_its_results():
     assert cli("copy", "--empty", "mine").exit_code == 0
     result = cli("--book", "mine", "build")
@@ -43,6 +44,7 @@ def test_an_empty_book_builds_at_once_with_its_results():
     assert not page("_build", "index").find(string=lambda text: "tfpaper" in text)
 
 
+@pytest.mark.processes
 def test_a_build_shows_published_runs_only_and_a_rerun_leaves_the_book_alone(tmp_path):
     book = add_cells(small_book(), LEFT_OUT)
     edit(book / "_config.yml", "claims: {}", "claims: {main: [M1]}")
@@ -84,6 +86,7 @@ def test_a_build_shows_published_runs_only_and_a_rerun_leaves_the_book_alone(tmp
     assert contents(book) == before and not (tmp_path / "_build/html").exists()
 
 
+@pytest.mark.processes
 def test_a_failed_build_names_the_cause_and_keeps_the_last_site(tmp_path, monkeypatch):
     book = small_book()
     (shadow := tmp_path / "jupyter/kernels/python3").mkdir(parents=True)
@@ -113,6 +116,7 @@ def test_a_failed_build_names_the_cause_and_keeps_the_last_site(tmp_path, monkey
 
 
 @pytest.mark.parametrize(("folder", "transport"), [("", "ipc"), ("long" * 30, "tcp")])
+@pytest.mark.processes
 def test_a_kernel_takes_no_port_unless_its_folder_is_too_long(folder, transport, monkeypatch):
     book = small_book()
     add_chapter(book, "import ipykernel; print(ipykernel.get_connection_info(unpack=True))")
@@ -138,6 +142,7 @@ def downloaded(tmp_path_factory, monkeypatch):
     return book / "book"
 
 
+@pytest.mark.processes
 def test_a_downloaded_chapter_trains_under_plain_papermill(downloaded, tmp_path):
     plan = downloaded / "line_plan.py"
     edit(plan, "    steps: PositiveInt\n", "    steps: PositiveInt\n    centre: bool = True\n")
@@ -154,12 +159,14 @@ def test_a_downloaded_chapter_trains_under_plain_papermill(downloaded, tmp_path)
 
 
 @pytest.mark.parametrize(("name", "value"), [("step", 4), ("steps", "many")])
+@pytest.mark.processes
 def test_plain_papermill_gets_the_same_errors(downloaded, name, value):
     message = cli("run", "line", "-p", name, value).output.removeprefix("Error: ")
     done = papermill("-p", name, value)
     assert done.returncode == 1 and f"ParameterError: {message}" in done.stderr
 
 
+@pytest.mark.processes
 def test_a_reader_can_restyle_a_figure_and_see_it(downloaded):
     code = "figure = chapter.figures['line-loss']\nfigure.axes[0].set_title('Mine')\nfigure"
     shutil.copy(add_cells(downloaded.parent, code) / "book/line.ipynb", "in.ipynb")

@@ -33,6 +33,7 @@ MOMENTUM = """\
 """
 
 
+@pytest.mark.processes
 def test_importing_the_package_loads_nothing():
     code = "import sys, tfpaper; print({'numpy', 'pandas', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
@@ -130,6 +131,7 @@ def test_the_public_path_has_no_traps(monkeypatch):
     assert SignFreeTrainer(tied, 0.1, 10).step(X, V).allclose(expected)
 
 
+@pytest.mark.processes
 def test_the_guides_experiment_works_in_a_copied_book():
     guide, book = (ROOT / "book/guide/extending.md").read_text(), guides_book()
     config = (book / "_config.yml").read_text()
@@ -137,7 +139,7 @@ def test_the_guides_experiment_works_in_a_copied_book():
 
     commands = re.findall(r"^tfpaper (--book my-book [^#\n]*)", guide, re.M)
     rerun, *_ = [finish(start(*command.split())) for command in commands]
-    assert len(commands) == 4 and "M1: not reproduced" in rerun
+    assert len(commands) == 5 and "M1: not reproduced" in rerun
     assert "6 passed" in finish(start("--book", book, "verify"))
     site = Path("_build/html/book")
     row = BeautifulSoup((site / "index.html").read_text(), "html.parser").select_one(".score")
@@ -149,6 +151,7 @@ def test_the_guides_experiment_works_in_a_copied_book():
     assert "the longer step gets closer" in (site / "line.html").read_text()
 
 
+@pytest.mark.processes
 def test_a_copy_can_change_what_a_run_does_and_how_a_claim_is_judged():
     cli("copy", book := Path("my-book"))
     descent, plan = book / "book/sparse/descent.py", book / "book/sparse/selection_plan.py"

@@ -30,6 +30,7 @@ def short(output):
     return "Traceback" not in output and len(output.splitlines()) <= 6
 
 
+@pytest.mark.processes
 def test_an_awkward_folder_shell_and_terminal(tmp_path):
     book = small_book("my {book} $HOME")
     code = "import helper, matplotlib.pyplot as plt\nplt.plot([1, 2])\nprint(open('a.txt').read())"
@@ -45,6 +46,7 @@ def test_an_awkward_folder_shell_and_terminal(tmp_path):
     assert not (tmp_path / "ipy").exists()
 
 
+@pytest.mark.processes
 def test_workers_and_kernels_find_a_plugin_beside_a_stray_module(tmp_path):
     Path("random.py").write_text("raise SystemExit('the stray module ran')")
     Path("own.py").write_text("def draw(rng): return rng.normal(size=32)")
@@ -65,6 +67,7 @@ def book_of(folder, code, names):
     return book
 
 
+@pytest.mark.processes
 def test_kernels_share_nothing_and_see_their_own_folder(tmp_path):
     code = """
 import os
@@ -87,6 +90,7 @@ numpy.mark = os.environ["MARK"] = "left behind"
 
 
 @pytest.mark.parametrize("how", ["SIGTERM", "SIGINT", "SIGKILL", "the kernel is killed"])
+@pytest.mark.processes
 def test_no_kernel_outlives_its_command(how, tmp_path):
     mark = f"pathlib.Path({str(tmp_path)!r}, f'{{os.getpid()}}.pid').touch()"
     book = book_of(
@@ -104,6 +108,7 @@ def test_no_kernel_outlives_its_command(how, tmp_path):
     wait_for(lambda: all(map(gone, [kernel, *family])))
 
 
+@pytest.mark.processes
 def test_results_out_of_range_end_in_a_short_message():
     code = 'chapter.table("gain", runs, caption="")(lambda: 1 / runs.mean("error"))'
     words = "run", "line", "-p", "rates", 0.5, "--jobs", 1  # at which the error falls to 0
@@ -121,6 +126,7 @@ def test_a_list_of_claims_that_was_cut_short():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on the address space")
+@pytest.mark.processes
 def test_a_limit_on_memory_is_respected():
     def limit():
         resource.setrlimit(resource.RLIMIT_AS, (6 * 10**9, 6 * 10**9))
@@ -130,6 +136,7 @@ def test_a_limit_on_memory_is_respected():
     assert short(output) and "GB of memory" in output
 
 
+@pytest.mark.processes
 def test_memory_that_runs_out_all_the_same_is_named(monkeypatch):
     import torch
 

@@ -54,6 +54,7 @@ def test_a_file_in_the_way_is_named_and_nothing_changes(name):
 
 
 @pytest.mark.parametrize("how", ["raises", "is killed"])
+@pytest.mark.processes
 def test_an_interrupted_install_leaves_one_whole_site_and_the_next_goes_through(how, monkeypatch):
     def site(version):
         return {"html/a": f"{version}", "html/b": f"{version}", f"html/only/{version}": ""}
@@ -120,6 +121,7 @@ def test_a_table_is_in_the_same_list_as_a_site_and_needs_no_cache(tmp_path):
         output.write_file(OUT / "kept.csv", b"3")
 
 
+@pytest.mark.processes
 def test_reruns_share_a_folder_and_an_edited_notebook_is_safe():
     book = small_book()
     write_toc(add_chapter(book, "print(1)"), "mine", "line")
@@ -136,6 +138,7 @@ def test_reruns_share_a_folder_and_an_edited_notebook_is_safe():
     assert (OUT / "mine.ipynb").read_text() == "my edits"
 
 
+@pytest.mark.processes
 def test_chapters_of_one_file_name_keep_their_own_notebooks():
     book = small_book()
     for folder in ("pca", "sparse"):

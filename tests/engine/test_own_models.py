@@ -68,11 +68,13 @@ def test_a_module_that_does_not_fit_is_told_why():
         ),
     ],
 )
+@pytest.mark.processes
 def test_a_sparse_chapter_takes_the_guide_s_module(chapter, words, said, mine):
     result = cli("run", f"sparse/{chapter}", "-p", "model", "mine:Deep", "--jobs", 1, *words)
     assert result.exit_code == 0 and said in result.output, result.output
 
 
+@pytest.mark.processes
 def test_a_module_with_no_attention_still_gets_its_page(tmp_path):
     rng = np.random.default_rng(0)
     for split, name in product(("train", "test"), ("frog", "airplane")):

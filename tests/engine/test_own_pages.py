@@ -29,6 +29,7 @@ chapter.table("mine", caption="Mine.")(lambda: frame.rename_axis("row"))
 """
 
 
+@pytest.mark.processes
 def test_a_table_pictures_a_logo_and_a_glob():
     book = small_book()
     (book / "book/own").mkdir()
@@ -67,6 +68,7 @@ def test_a_table_pictures_a_logo_and_a_glob():
     assert "row" in pd.read_csv(next(Path("run").rglob("mine.csv")))
 
 
+@pytest.mark.processes
 def test_cells_as_people_write_them(monkeypatch):
     monkeypatch.setenv("PATH", os.defpath)
 

@@ -15,6 +15,7 @@ from tfpaper._engine.site import colab, sharing
 from tfpaper.errors import TfpaperError
 
 
+@pytest.mark.processes
 def test_the_offered_wheel_installs_and_holds_the_book(tmp_path):
     assert sharing.WHEEL in sharing.how_to_install({}, ROOT, tmp_path)
     (wheel,) = tmp_path.rglob("*.whl")
@@ -41,6 +42,7 @@ def test_the_repository_takes_the_place_of_the_download(tmp_path):
         sharing.read_config(tmp_path)
 
 
+@pytest.mark.processes
 def test_the_colab_button_opens_a_chapter_that_fetches_and_installs_its_book(tmp_path):
     book, url = small_book("repository/docs"), "https://github.com/an/example"
     edit(book / "_config.yml", "url: ''", f"{{url: '{url}', branch: next, path_to_book: docs}}")

@@ -40,6 +40,7 @@ def test_verify_passes_and_a_full_retraining_agrees(published):
     assert result.exit_code == 1 and "DIFFERS" in result.output
 
 
+@pytest.mark.processes
 def test_many_records_are_verified_side_by_side(published, monkeypatch):
     store, record = published
     spec = next(plans.make_plan("sparse/selection", {"steps": 3}, {}).runs()).spec

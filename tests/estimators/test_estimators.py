@@ -124,7 +124,7 @@ def test_one_constant_column_is_the_last_component(weights):
         (TransformerPCA(1), [[1, 2]], "minimum of 2"),
         (TransformerPCA(1), np.full((5, 2), 0.1), "constant"),
         (TransformerPCA(3), np.eye(3), "from 1 to 2"),
-        (TransformerPCA(0.5), np.eye(3), "whole number"),
+        (TransformerPCA(1.5), np.eye(3), "whole number"),
         (TransformerPCA(1, "best"), np.eye(3), "learned"),
         (TransformerPCA(1, "constructed"), np.eye(70), "at most 64"),
         (GroupAttentionClassifier([1, 2]), np.eye(4), "each of the 4 columns"),
@@ -307,7 +307,7 @@ def test_only_a_long_fit_shows_its_progress(monkeypatch, capsys):
 
 def test_its_loop_finds_what_the_chapter_s_solver_finds():
     C = tables.core(NOISE)[0]
-    np.testing.assert_allclose(_one_by_one(C, 3), _learned()(C, 3), atol=1e-12)
+    np.testing.assert_allclose(_one_by_one(C, 3, 1), _learned()(C, 3), atol=1e-12)
 
 
 @both

@@ -165,18 +165,18 @@ def mlp(N, D, outputs):
 
 
 def test_a_researcher_s_own_sampler_and_model(tmp_path):
-    (tmp_path / "own_code.py").write_text(OWN)
-    own = {"distribution": "own_code:uniform", "model": "own_code:mlp", "steps": 4, "n_test": 8}
+    (tmp_path / "researcher.py").write_text(OWN)
+    own = {"distribution": "researcher:uniform", "model": "researcher:mlp", "steps": 4, "n_test": 8}
     spec = one_spec("pca/eigenvalues", **own)
     whole = Loop(spec, Inputs(), "cpu").advance()
     halfway = Loop(spec, Inputs(), "cpu").advance(seconds=0)
     assert Loop(spec, Inputs(), "cpu").advance(halfway).metrics == whole.metrics
     assert set(whole.weights) == {"2.weight", "2.bias"}
 
-    wrong = one_spec("pca/eigenvalues", **own | {"distribution": "own_code:flat"})
-    with pytest.raises(ValueError, match=r"own_code:flat.* shape \(64, 50, 20\)"):
+    wrong = one_spec("pca/eigenvalues", **own | {"distribution": "researcher:flat"})
+    with pytest.raises(ValueError, match=r"researcher:flat.* shape \(64, 50, 20\)"):
         Loop(wrong, Inputs(), "cpu").advance()
-    (tmp_path / "own_code.py").write_text(OWN + "# edited")
+    (tmp_path / "researcher.py").write_text(OWN + "# edited")
     assert one_spec("pca/eigenvalues", **own).key == spec.key
 
 

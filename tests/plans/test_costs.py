@@ -67,3 +67,8 @@ def test_only_a_terminal_is_asked(terminal, yes, outcome, no_training, monkeypat
     with pytest.raises(outcome):
         training.prepare(training.plan_chapters(LONG[:1], options, {"rate": 2e-3}), options)
     assert "tfpaper compare pca/eigenvectors -p rate 0.002" in capsys.readouterr().err
+
+
+def test_no_comparison_is_offered_for_a_choice_of_setting():
+    plan = plans.make_plan("pca/eigenvectors", {"N": 5, "dims": 10}, {})
+    assert costs.warning(3600, plan) == "This training takes about 60 min on one core."

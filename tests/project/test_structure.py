@@ -73,6 +73,7 @@ def test_imports_point_one_way():
         assert all(part in ONLY_IN[library] for library in libraries & set(ONLY_IN)), name
 
 
+@pytest.mark.processes
 def test_the_library_loads_no_engine():
     code = """
 import sys, tfpaper.pca, tfpaper.sparse
@@ -175,6 +176,7 @@ def test_the_readme_lists_the_published_verdicts():
     assert readme_findings(claims, outline(ROOT)) in (ROOT / "README.md").read_text()
 
 
+@pytest.mark.processes
 def test_a_failed_first_install_leaves_no_environment_behind(tmp_path):
     for name in ("Makefile", "constraints.txt", "pyproject.toml"):
         shutil.copy(ROOT / name, tmp_path)
@@ -196,6 +198,7 @@ def test_a_chapter_links_to_no_anchor_on_another_page(name):
         assert f'"{anchor}"' in text or f"({anchor})=" in text, anchor
 
 
+@pytest.mark.processes
 def test_reading_the_plans_loads_nothing_that_draws():
     code = f"""
 import sys, tfpaper.plans

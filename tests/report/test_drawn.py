@@ -69,6 +69,7 @@ def test_each_kind_of_mark_is_read_back(draw, columns):
         assert lacks(figure, table.assign(**{name: table[name] - 1})), name
 
 
+@pytest.mark.processes
 def test_the_command_checks_the_figures_of_a_chapter_as_it_runs():
     book = small_book()
     edit(book / "book/line.ipynb", r"figure, runs.curves(\"batch_loss\")", "figure, runs.metrics()")

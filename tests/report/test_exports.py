@@ -68,6 +68,7 @@ def printed(path):
 
 
 @NEEDS_LATEX
+@pytest.mark.processes
 def test_a_two_column_paper_takes_a_figure_a_table_and_a_macro_and_no_label_is_small():
     figure = three_panels()
     figure.axes[2].text(0, 1, "a remark", fontsize=6)
@@ -93,6 +94,7 @@ def test_a_two_column_paper_takes_a_figure_a_table_and_a_macro_and_no_label_is_s
 
 
 @NEEDS_LATEX
+@pytest.mark.processes
 def test_a_macro_keeps_its_power_and_an_absent_one_is_an_error():
     Path("numbers.tex").write_text(macros.numbers(ESTIMATES))
     assert typeset(r"\claimvalue{M12}", r"\input{numbers}")[1] == 0
@@ -103,6 +105,7 @@ def test_a_macro_keeps_its_power_and_an_absent_one_is_an_error():
 
 @NEEDS_LATEX
 @pytest.mark.parametrize("options", ["", "twocolumn"])
+@pytest.mark.processes
 def test_a_table_of_any_text_compiles_and_fits_the_line(options):
     book = "".join(path.read_text() for path in (ROOT / "book").glob("*/*.py"))
     signs = [*sorted(set(re.findall(r"[^\0-~]", book))), "x̄", "λ̂", "Xᵀ", "ℝ", "vᵢ", "é", "中"]
@@ -175,6 +178,7 @@ def test_a_column_s_figure_fits_a_page(rows):
 
 
 @NEEDS_LATEX
+@pytest.mark.processes
 def test_a_paper_uses_two_files_of_numbers_and_is_told_if_they_clash():
     Path("one.tex").write_text(macros.numbers(ESTIMATES))
     Path("two.tex").write_text(

@@ -22,6 +22,7 @@ from tfpaper.runs.store import Store
 CHAPTERS = notebooks.chapters(ROOT)
 
 
+@pytest.mark.processes
 def test_a_published_number_reaches_its_sentence_and_a_false_sentence_fails_the_build():
     cli("copy", "--empty", book := Path("my-book"))
     store = Store(book / "book/records")

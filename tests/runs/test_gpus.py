@@ -180,6 +180,7 @@ def test_the_status_page_names_the_gpu(monkeypatch):
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+@pytest.mark.processes
 def test_the_check_of_a_gpu_fails_without_one_and_can_be_rehearsed():
     command = [sys.executable, ROOT / "benchmarks/gpu.py", "--out", "report.md"]
     done = subprocess.run(command, capture_output=True, text=True)

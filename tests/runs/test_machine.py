@@ -103,6 +103,7 @@ for wish in (
 """
 
 
+@pytest.mark.processes
 def test_a_run_has_full_precision_lets_a_model_set_flags_and_gives_the_settings_back():
     done = subprocess.run([sys.executable, "-c", SWITCHES], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -77,6 +77,7 @@ StoredRuns(print).checkpoints.put(Loop(spec, Inputs(), "cpu").advance(seconds=0)
 
 
 @pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.processes
 def test_runs_that_it_stored_stay_in_use(release, tmp_path, monkeypatch, capsys):
     old, latest = checkout(release, tmp_path), RELEASES[release] != "0.1.0"
     book = with_its_example(old)

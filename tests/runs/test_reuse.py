@@ -44,6 +44,7 @@ def test_another_distribution_is_no_part_of_a_run_whatever_its_folder(where, mon
     del sys.modules["vendored"]
 
 
+@pytest.mark.processes
 def test_published_runs_stay_current_with_a_dependency_in_another_folder(tmp_path):
     import pydantic
 

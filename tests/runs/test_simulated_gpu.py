@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import nbformat
+import pytest
 from conftest import ROOT
 from simulated.first_steps import first_steps
 
@@ -21,12 +22,14 @@ def simulated(*words, **environment):
     return done.stdout
 
 
+@pytest.mark.processes
 def test_the_recipes_on_the_device():
     tests = ROOT / "tests/simulated/on_the_device.py"
     words = "-m", "pytest", "-q", "--noconftest", "-p", "no:cacheprovider", tests
     assert " passed" in simulated(*words, TORCH_ALLOW_TF32_CUBLAS_OVERRIDE="1")
 
 
+@pytest.mark.processes
 def test_papermill_sends_a_chapter_s_loops_to_the_device():
     notebook = first_steps(CHAPTERS["sparse/selection"])
     check = "import second_device\nassert second_device._events, 'nothing used the device'"

@@ -190,6 +190,7 @@ def test_a_file_that_a_model_imports_is_part_of_its_runs(tmp_path, monkeypatch):
         ("book/pca/supervised.py", "self.batches[t])", "self.batches[min(t, 10)])"),
     ],
 )
+@pytest.mark.processes
 def test_an_edit_to_the_library_or_a_recipe_of_the_book_is_seen(file, old, new, tmp_path):
     copy = make_book(tmp_path / "copy", "pca/eigenvalues")
     shutil.copytree(ROOT / "tfpaper", copy / "tfpaper")
@@ -239,6 +240,7 @@ class C(D, metaclass=E):
 '''
 
 
+@pytest.mark.processes
 def test_the_normal_form_is_the_same_under_every_python():
     """Another Python is tried wherever one is on PATH or under pyenv. All are held to the pin."""
     assert code_digest(ast.parse(SAMPLE))[:16] == "e239d6e2cc8cb914"

@@ -47,6 +47,7 @@ def checkpoint(tmp_path):
 
 
 @pytest.mark.parametrize(("how", "jobs"), [("kill -9", 2), ("Ctrl-C", 2), ("Ctrl-C", 1)])
+@pytest.mark.processes
 def test_a_stopped_run_resumes_to_the_same_result(reference, how, jobs, tmp_path):
     book, expected, _ = reference
     process = start("--book", book, "train", "--jobs", jobs, *CPU, start_new_session=True)
@@ -82,6 +83,7 @@ def test_however_long_a_run_is_it_is_saved_well_within_each_minute(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+@pytest.mark.processes
 def test_a_full_disk_loses_nothing(reference, tmp_path):
     book, expected, _ = reference
     process = start("--book", book, "train", "--jobs", 1, *CPU)
@@ -94,6 +96,7 @@ def test_a_full_disk_loses_nothing(reference, tmp_path):
     assert results(tmp_path / "cache") == expected
 
 
+@pytest.mark.processes
 def test_two_commands_share_a_cache_and_train_each_run_once(reference, tmp_path):
     book, expected, _ = reference
     both = [start("--book", book, "train", "--jobs", 1, *CPU) for _ in range(2)]
@@ -110,6 +113,7 @@ def test_a_chapter_does_not_wait_for_an_optional_run_that_is_still_training():
     assert runs.seeds == [0] and len(runs.records) == 1
 
 
+@pytest.mark.processes
 def test_dask_gives_the_serial_results_though_a_worker_is_killed(reference, tmp_path):
     book, expected, _ = reference
     elsewhere = os.environ | {"TFPAPER_CACHE": str(tmp_path / "unused")}
@@ -141,6 +145,7 @@ def test_dask_gives_the_serial_results_though_a_worker_is_killed(reference, tmp_
     assert results(tmp_path / "cache") == expected and not (tmp_path / "unused").exists()
 
 
+@pytest.mark.processes
 def test_a_scheduler_that_goes_away(reference, tmp_path, monkeypatch):
     monkeypatch.setenv("TFPAPER_BOOK", str(reference[0]))
     options = {"n_workers": 1, "processes": False, "dashboard_address": None, "protocol": "tcp"}
@@ -177,6 +182,7 @@ def test_a_scheduler_that_is_not_there(tmp_path):
     assert result.exit_code == 1 and "no Dask scheduler answers at" in result.output
 
 
+@pytest.mark.processes
 def test_a_log_gets_a_few_lines_and_a_terminal_a_bar(reference, tmp_path):
     log = reference[2]
     assert len(log.splitlines()) <= 6 and "\x1b" not in log and "left" in log

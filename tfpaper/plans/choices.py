@@ -62,27 +62,35 @@ def _one_for_each_seed(plan: Plan, labels: Mapping[str, Any], name: str) -> list
     return [Planned(run.spec, {"choice": name}) for run in runs]
 
 
-def _choice(chapter: str, shared: Mapping[str, Any], point: Mapping[str, Any]) -> Choice:
+def _choice(
+    chapter: str, shared: Mapping[str, Any], point: Mapping[str, Any], *, published: bool
+) -> Choice:
     how = compared(chapter)
-    plan = plans.make_plan(chapter, {**how.get("parameters", {}), **shared, **point}, {})
+    labels, cuts = how.get("labels", {}), how.get("shortened", {})
+    given = {**how.get("parameters", {}), **shared, **point}
+    plan = plans.make_plan(chapter, given, {}, published=published)
     name = ", ".join(f"{x} = {as_typed(plan.given[x])}" for x in point) or PUBLISHED
-    whole = _one_for_each_seed(plan, how.get("labels", {}), name)
-    cuts = how.get("shortened", {})
+    whole = _one_for_each_seed(plan, labels, name)
     if not cuts or cuts.keys() & plan.given.keys() or plan.profile == "quick":
         return Choice(name, plan, whole, None)
-    shorter = plans.make_plan(chapter, plan.given | cuts, {})
-    short, stored = (
-        _one_for_each_seed(shorter, how.get("labels", {}), name),
-        StoredRuns(lambda _: None),
-    )
+    shorter = plans.make_plan(chapter, given | cuts, {}, published=published)
+    short = _one_for_each_seed(shorter, labels, name)
+    stored = StoredRuns(lambda _: None, cache=not published)
     runs = [x if stored.where(x.spec) else cut for x, cut in zip(whole, short, strict=True)]
     return Choice(name, plan, runs, short[0].spec.training_steps)
 
 
 def choices(
-    chapter: str, given: Mapping[str, Any], vary: Mapping[str, Iterable[Any]]
+    chapter: str,
+    given: Mapping[str, Any],
+    vary: Mapping[str, Iterable[Any]],
+    *,
+    published: bool = False,
 ) -> list[Choice]:
-    """A choice for each point of `vary`. With one point or none, the first is the book's own."""
+    """A choice for each point of `vary`. With one point or none, the first is the book's own.
+
+    If `published`, they are those of a new reader, whatever runs and data are at hand.
+    """
     compared(chapter)
     if common := [name for name in COMMON if name in vary]:
         raise ParameterError(f"all choices share the same {common[0]}, so it cannot be varied")
@@ -97,7 +105,7 @@ def choices(
     shared.setdefault("seeds", [*usual, *range(max(usual) + 1, max(usual) + SEEDS)][:SEEDS])
     if len(points) == 1:
         points.insert(0, {})
-    found = [_choice(chapter, shared, point) for point in points]
+    found = [_choice(chapter, shared, point, published=published) for point in points]
     first: dict[str, Choice] = {}
     for choice in found:
         if (same := first.setdefault(choice.runs[0].spec.key, choice)) is not choice:

@@ -47,10 +47,11 @@ def warning(total: float, plan: Plan | None) -> str:
     said = f"This training takes about {duration(total)} on one core."
     if not (plan and isinstance(plan.compared, dict)):
         return said
+    of_the_setting = {"panels", "seeds", *plan.compared.get("parameters", {})}
     changes = {
         name: value
         for name, (_, value) in plan.changed.items()
-        if name not in ("panels", "seeds") and not (isinstance(value, tuple) and len(value) > 1)
+        if name not in of_the_setting and not (isinstance(value, tuple) and len(value) > 1)
     }
     command = comparing(plan.chapter, changes)
     return f"{said} To try the change on one setting first:\n    {command}" if changes else said

@@ -133,7 +133,8 @@ class Chapter:
 
     def suggest(self, question: str, **changes: Any) -> None:
         """Show a question, the `compare` command that answers it, and what that costs."""
-        book, among = StoredRuns(print, cache=False), choices.choices(self.name, changes, {})
+        book = StoredRuns(print, cache=False)
+        among = choices.choices(self.name, changes, {}, published=True)
         specs = [run.spec for choice in among for run in choice.runs]
         seconds = costs.seconds([x for x in specs if x.key not in book.published], book)
         command = markdown.block(costs.comparing(self.name, changes), "bash")
