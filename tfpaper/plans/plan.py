@@ -28,8 +28,10 @@ class Planned:
     @property
     def setting(self) -> str:
         """Its labels in words, such as "D = 5, heads = 2"."""
-        named = (f"{k} = {v}" for k, v in self.labels.items() if k not in ("panel", "reduced"))
-        return ", ".join(named).removeprefix("setting = ")
+        shown = {k: v for k, v in self.labels.items() if k not in ("panel", "reduced", "curve")}
+        return ", ".join(
+            str(v) if k in ("setting", "choice") else f"{k} = {v}" for k, v in shown.items()
+        )
 
 
 def labelled(

@@ -51,7 +51,7 @@ def list_runs(runs: Mapping[str, Sequence[Planned]], stored: StoredRuns, *, fres
             click.echo(heading_text + f": {duration(total)}" * bool(total))
         for (setting, state), specs in lines.items():
             time, memory = sum(map(seconds.__getitem__, specs)), max(x.memory for x in specs)
-            cost = f"{duration(time)}, {memory / 1e9:.1f} GB" if time else ""
+            cost = f"{duration(time)}, {max(memory / 1e9, 0.1):.1f} GB" if time else ""
             count = f"{len(specs):3} {'runs' if len(specs) > 1 else 'run '}"
             click.echo(f"  {setting:{width}} {count} {state:21} {cost}".rstrip())
     live = f", and {counts[LIVE]} be computed live" if counts[LIVE] else ""
