@@ -8,17 +8,20 @@ import numpy as np
 
 from tfpaper.arrays import Array
 from tfpaper.plans.parameters import Count, Positive, Seeds, Several, whole
-from tfpaper.plans.plan import Plan, Planned
+from tfpaper.plans.plan import Plan, Planned, labelled
 from tfpaper.report.claims import Control, Finding, claim, graded, summary, weighed
 from tfpaper.report.controls import altered, scores_of, swapped
-from tfpaper.report.estimates import estimate
+from tfpaper.report.estimates import SHARE, estimate
 from tfpaper.report.results import Runs
 
 from .ladder import Rung
 
 DESCENT, ADAM, UNTRAINED = "plain descent", "Adam", "none"
-EACH_RATE = "Adam, untuned"  # the paper's model alone, which no claim rests on
-PAPERS, POSITIONS = "the paper's", "only W₂₂ and v"
+EACH_RATE = "Adam, untuned"
+USUAL_RATES = (0.003, 0.01)  # of Adam
+PAPERS, RESIDUAL, POSITIONS = "the paper's", "+ residual", "only W₂₂ and v"
+# The seeds that judge B7 and B9. With a residual, a rare seed fails badly, so it needs many.
+FRESH_SEEDS, RESIDUAL_SEEDS = range(200, 220), range(200, 350)
 BARE: dict[str, Any] = {"layers": 1, "value": False, "mlp": False, "residual": False, "norm": False}
 HELD = {"no W₁₂ or W₂₁": ("12", "21"), POSITIONS: ("11", "12", "21")}  # the blocks that stay at 0
 
@@ -63,34 +66,54 @@ class DeeperPlan(Plan):
             PAPERS: {},
             "+ value matrix": {"value": True},
             "+ MLP": {"mlp": True, "skip": True},
-            "+ residual": {"residual": True},
+            RESIDUAL: {"residual": True},
             "+ layer norm": {"norm": True},
             f"{self.layers} full blocks": {"layers": self.layers, **block},
         }
 
-    def runs(self) -> Iterator[Planned]:
+    def _spec(self, seed: int, rung: str, training: str, n: int) -> Rung:
         common = {name: getattr(self, name) for name in ("d", "D", "sigma", "batch_size", "n_test")}
-        models = self.rungs() | {name: {"held": held} for name, held in HELD.items()}
+        parts = self.rungs() | {name: {"held": held} for name, held in HELD.items()}
+        return Rung(
+            seed=seed,
+            n=n,
+            rate={DESCENT: self.etas, ADAM: self.rates, UNTRAINED: (0,)}[training],
+            optimiser="descent" if training == DESCENT else "adam",
+            steps=1 if training == UNTRAINED else self.steps,
+            few=self.few if n == self.n else 0,
+            new_samples=self.new_samples if (rung, n) == (PAPERS, self.n) else 0,
+            **common | BARE | parts[rung],
+        )
+
+    def _untuned(self, seed: int, rung: str, rate: float) -> Planned:
+        changes = {"rate": rate, "new_samples": 0, "few": self.few * (rung in HELD)}
+        spec = self._spec(seed, rung, ADAM, self.n).model_copy(update=changes)
+        return Planned(spec, {"rung": rung, "training": EACH_RATE, "rate": rate})
+
+    def _tuned(self, seed: int, rung: str, training: str, n: int) -> Planned:
+        labels = {"rung": rung, "n": n, "training": training}
+        return Planned(self._spec(seed, rung, training, n), labels)
+
+    def _shown(self) -> Iterator[Planned]:
         settings = [
             *product(self.rungs(), [UNTRAINED], [self.n]),
             *product(HELD, [ADAM], [self.n]),
             *product(self.rungs(), [DESCENT, ADAM], sorted({*self.ns, self.n})),
         ]
-        for seed, rate in product(self.seeds, self.rates):
-            spec = Rung(seed=seed, n=self.n, rate=rate, steps=self.steps, **common | BARE)
-            yield Planned(spec, {"rung": PAPERS, "training": EACH_RATE, "rate": rate})
-        for seed, (rung, training, n) in product(self.seeds, settings):
-            spec = Rung(
-                seed=seed,
-                n=n,
-                rate={DESCENT: self.etas, ADAM: self.rates, UNTRAINED: (0,)}[training],
-                optimiser="descent" if training == DESCENT else "adam",
-                steps=1 if training == UNTRAINED else self.steps,
-                few=self.few if n == self.n else 0,
-                new_samples=self.new_samples if (rung, n) == (PAPERS, self.n) else 0,
-                **common | BARE | models[rung],
-            )
-            yield Planned(spec, {"rung": rung, "n": n, "training": training})
+        yield from (self._untuned(seed, PAPERS, x) for seed, x in product(self.seeds, self.rates))
+        yield from (self._tuned(seed, *x) for seed, x in product(self.seeds, settings))
+
+    def runs(self) -> Iterator[Planned]:
+        """A rerun judges B7 and B9 on its own seeds."""
+        yield from labelled(self._shown(), panel="shown")
+        rerun = self.scale != "paper"
+        fresh, many = (self.seeds,) * 2 if rerun else (FRESH_SEEDS, RESIDUAL_SEEDS)
+        for rung in self.rungs():
+            seeds = many if rung == RESIDUAL else fresh
+            runs = (self._tuned(seed, rung, DESCENT, self.n) for seed in seeds)
+            yield from labelled(runs, panel="judged")
+        settings = product(fresh, (PAPERS, POSITIONS), USUAL_RATES)
+        yield from labelled((self._untuned(*setting) for setting in settings), panel="judged")
 
 
 def models(runs: Runs) -> Runs:
@@ -114,29 +137,40 @@ DULL = {
 }
 
 
+def apart(runs: Runs) -> tuple[Runs, Runs]:
+    """The evidence of B7: the other models, and the one with a residual, which has more seeds."""
+    others = [rung for rung in runs.by("rung") if rung != RESIDUAL]
+    return runs.where(rung=others) if runs else runs, runs.where(rung=RESIDUAL)
+
+
 @claim(
     "Beyond the paper",
     "sparse-deeper-transfer",
     "Under plain descent, transfer survives the other parts of a transformer.",
-    "with its body frozen, each model learns new tasks from a few examples to an accuracy of at "
-    "least {enough} (partly: each but the full blocks)",
-    controls=DULL,
+    "with its body frozen, each model learns new tasks from a few examples to a mean accuracy of "
+    "at least {enough} (partly: each but the full blocks)",
+    controls={"new tasks on a wrong group": scored_as("wrong")},
 )
-def B7(runs: Runs, *, enough: float = 0.95) -> Finding:
-    own, untrained, rows = (
-        scores(runs, DESCENT),
-        scores(runs, UNTRAINED),
-        models(runs).named("rung"),
-    )
-    single, blocks = own.mean(0)[:-1].min(), own.mean(0)[-1]
+def B7(others: Runs, residual: Runs, *, enough: float = 0.95) -> Finding:
+    tables = [runs.by_seed("few_accuracy", "rung") for runs in (residual, others)]
+    means, rows = np.hstack([x.mean(0) for x in tables]), [RESIDUAL, *others.named("rung")]
+    gauges = [
+        estimate("accuracy on new tasks", tables[1], "≥", enough, rows=rows[1:], within=SHARE),
+        estimate("accuracy on new tasks with a residual", tables[0], "≥", enough, within=SHARE),
+    ]
+
+    def grade(first: Array, rest: Array) -> str:
+        single = min(*first, *rest[:-1]) >= enough
+        return graded(single and rest[-1] >= enough, single)
+
     return weighed(
-        lambda found: graded(found.min() >= enough, found[:-1].min() >= enough),
-        own,
-        text=f"On new tasks, a model with one added part scores at least {single:.3f}, full blocks "
-        f"{blocks:.3f}, and an untrained model at most {untrained.mean(0).max():.3f}.",
-        measured=summary("few_accuracy", own) | {"untrained": untrained.mean(0)},
+        grade,
+        *tables,
+        text=f"On new tasks, a model with one added part scores at least {means[:-1].min():.3f}, "
+        f"and the model of full blocks scores {means[-1]:.3f}.",
+        measured={"few_accuracy": means, "seeds_with_a_residual": len(residual.seeds)},
         rows=rows,
-        gauges=[estimate("accuracy on new tasks", own, "≥", enough, rows=rows)],
+        gauges=sorted(gauges, key=lambda gauge: gauge.value),
     )
 
 
@@ -171,47 +205,54 @@ def B8(runs: Runs, *, margin: float = 0.02) -> Finding:
 @claim(
     "Beyond the paper",
     "sparse-deeper-mechanism",
-    "Adam stores the old direction in attention, in a block that the proof holds at zero.",
-    "after Adam, the paper's model has an accuracy of at least {blind} with v₁ set to 0, at least "
-    "{along} of W₂₁'s squared length lies along v*, and with only W₂₂ and v trained it scores at "
-    "least {enough} on new tasks (partly: the first of these)",
-    controls={
-        "plain descent": swapped("training", ADAM, DESCENT),
-        "the untrained model": swapped("training", ADAM, UNTRAINED),
-    },
+    "At its usual rates, Adam makes the paper's model store the old direction in attention, in a "
+    "block that the proof holds at zero.",
+    "at rates of 0.003 and 0.01, the paper's model has an accuracy of at least {blind} with v₁ set "
+    "to 0, at least {along} of W₂₁'s squared length lies along v*, and with only W₂₂ and v trained "
+    "it scores at least {enough} on new tasks (partly: the first of these)",
+    controls={"plain descent": lambda adam, held, descent: (descent, held, descent)},
 )
-def B9(runs: Runs, *, blind: float = 0.9, along: float = 0.75, enough: float = 0.95) -> Finding:
-    adam = runs.where(rung=PAPERS, training=ADAM)
-    without_v1, share = map(adam.by_seed, ("accuracy_without_v1", "W21_along"))
-    held = runs.where(rung=POSITIONS).by_seed("few_accuracy")
+def B9(
+    adam: Runs,
+    held: Runs,
+    descent: Runs,
+    *,
+    blind: float = 0.9,
+    along: float = 0.75,
+    enough: float = 0.95,
+) -> Finding:
+    without_v1, share = (_by_rate(adam, name) for name in ("accuracy_without_v1", "W21_along"))
+    if_held, by_descent = _by_rate(held, "few_accuracy"), descent.mean("accuracy_without_v1")
     gauges = [
-        estimate("accuracy with v₁ set to 0", without_v1, "≥", blind),
-        estimate("share of W₂₁ along v*", share, "≥", along),
-        estimate("accuracy on new tasks with only W₂₂ and v trained", held, "≥", enough),
+        estimate("accuracy with v₁ set to 0", without_v1, "≥", blind, within=SHARE),
+        estimate("share of W₂₁ along v*", share, "≥", along, within=SHARE),
+        estimate("accuracy on new tasks with only W₂₂ and v", if_held, "≥", enough, within=SHARE),
     ]
     answer = (
-        "With the weights that should read the label's direction erased, Adam's model scores "
-        f"{gauges[0]}, where guessing scores 0.5."
+        "We erase the weights that should read the label's direction. Adam's model then scores "
+        f"{gauges[0]} at the worse rate, and plain descent's {by_descent:.2f}. Guessing scores 0.5."
     )
     return weighed(
-        lambda found: graded((found >= [blind, along, enough]).all(), found[0] >= blind),
-        np.stack([without_v1, share, held], 1),
+        lambda first, second, third: graded(
+            first.min() >= blind and second.min() >= along and third.min() >= enough,
+            first.min() >= blind,
+        ),
+        without_v1,
+        share,
+        if_held,
         text=f"{answer} Of W₂₁, {share.mean():.0%} lies along v*. With only W₂₂ and v trained, "
-        f"new tasks score {held.mean():.3f}.",
+        f"new tasks score {if_held.mean():.3f}.",
         answer=answer,
         measured={
             **summary("accuracy_without_v1", without_v1),
             **summary("share_along", share),
-            **summary("few_accuracy_if_held", held),
+            **summary("few_accuracy_if_held", if_held),
         },
+        rows=held.named("rate"),
         gauges=gauges,
     )
 
 
-def at_each_rate(runs: Runs, untuned: Runs) -> dict[float, str]:
-    """B9's verdict with each one of Adam's rates in place of the tuned one."""
-    in_its_place = swapped("training", ADAM, EACH_RATE)
-    return {
-        rate: B9.judge(*in_its_place(runs + own)).verdict
-        for rate, own in untuned.by("rate").items()
-    }
+def _by_rate(runs: Runs, metric: str) -> Array:
+    """(seeds, rates), with one column for runs whose rate was tuned."""
+    return runs.by_seed(metric).reshape(len(runs.seeds), -1)

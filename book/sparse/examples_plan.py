@@ -28,7 +28,7 @@ from tfpaper.runs.record import Record
 
 from .contest import ORACLE
 from .examples_runs import ContestBySign, Search
-from .finders import FINDERS
+from .finders import FINDERS, ONE_START
 
 ENOUGH = 0.9  # the share of trials from which we say that a method finds the group
 RIVALS = ("attention", "lasso", "adaptive lasso", ORACLE)
@@ -55,7 +55,7 @@ class ExamplesPlan(Plan):
         "curve": "",
     }
 
-    panels: Several[Literal["D", "d", "contest", "hundred"]]
+    panels: Several[Literal["D", "start", "d", "contest", "hundred"]]
     D: Groups
     d: Count
     Ds: Several[Groups]
@@ -69,9 +69,10 @@ class ExamplesPlan(Plan):
     contest_trials: Count
     seeds: Seeds
 
-    def _search(self, seed: int, D: int, d: int) -> Search:
+    def _search(self, panel: str, seed: int, D: int, d: int) -> Search:
         limits = {"full": self.full_up_to, "plain descent": self.plain_up_to}
-        methods = tuple(name for name in FINDERS if limits.get(name, D) >= D)
+        usual = (name for name in FINDERS if limits.get(name, D) >= D and name not in ONE_START)
+        methods = ONE_START if panel == "start" else tuple(usual)
         ns, trials = tuple(sorted(self.ns)), self.trials
         return Search(seed=seed, D=D, d=d, ns=ns, trials=trials, steps=self.steps, methods=methods)
 
@@ -83,13 +84,14 @@ class ExamplesPlan(Plan):
     def runs(self) -> Iterator[Planned]:
         sizes = {
             "D": [(D, self.d) for D in sorted(self.Ds)],
+            "start": [(D, self.d) for D in sorted(self.Ds)],
             "d": [(self.D, d) for d in sorted(self.ds)],
         }
         for panel, seed in product(self.panels, self.seeds):
             if panel == "contest":
                 yield Planned(self._contest(seed), {"panel": panel})
             for D, d in sizes.get(panel, ()):
-                yield Planned(self._search(seed, D, d), {"panel": panel, "D": D, "d": d})
+                yield Planned(self._search(panel, seed, D, d), {"panel": panel, "D": D, "d": d})
         if "hundred" in self.panels and self.profile == "paper":
             borrowed = plans.make_plan("sparse/high-dimensions", {"control": False}, {}).runs()
             yield from labelled(borrowed, optional=True, panel="hundred")

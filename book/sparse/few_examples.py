@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from functools import cached_property
+from itertools import product
 from typing import Self
 
 import numpy as np
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from tfpaper.arrays import Array, floats
 from tfpaper.runs.recipe import Sweep
@@ -21,12 +22,13 @@ from . import lassos
 
 READS: list[str] = []
 LEARNERS = ("logistic regression", "group lasso", "no pretraining", "pretrained")
+REPEATED = ("no pretraining, many passes", "pretrained, many passes")
 STEPS = np.geomspace(1e-4, 1, lassos.CANDIDATES)  # as many as a lasso has penalties
 Examples = tuple[torch.Tensor, torch.Tensor]
 
 
 class FewExamples(Spec):
-    """Figure 3's pretraining and new task. Each step of the run is one of the `LEARNERS`."""
+    """Figure 3's pretraining and new task. Each step of the run is one of its `learners`."""
 
     kind = "sparse-few-examples"
     made_by = "FewExamplesRecipe"
@@ -45,10 +47,16 @@ class FewExamples(Spec):
     margin: NonNegativeFloat
     counts: tuple[PositiveInt, ...]  # of new examples, rising
     n_test: PositiveInt
+    passes: NonNegativeInt = 0  # over the same examples, for the `REPEATED` learners
+
+    @property
+    def learners(self) -> tuple[str, ...]:
+        """Their names."""
+        return LEARNERS + REPEATED if self.passes else LEARNERS
 
     @property
     def total_steps(self) -> int:
-        return len(LEARNERS)
+        return len(self.learners)
 
     @property
     def training_steps(self) -> None:
@@ -58,11 +66,12 @@ class FewExamples(Spec):
     def short(self) -> Self:
         first = {"n": 12, "d": 2, "D": 3, "j_star": 2, "sigma": 0.5, "eta": 0.5, "steps": 8}
         new = {"new_j_star": 2, "new_sigma": 1.0, "margin": 0.2, "counts": (4, 8), "n_test": 500}
-        return self.model_copy(update=first | new | {"seed": 0})
+        return self.model_copy(update=first | new | {"seed": 0, "passes": min(self.passes, 4)})
 
     @property
     def seconds(self) -> float:
-        return 1 + 5e-4 * len(STEPS) * self.counts[-1] * (1 + self.d * self.D**2 / 1e4)
+        steps = self.counts[-1] + len(self.counts) * self.passes
+        return 1 + 5e-4 * len(STEPS) * steps * (1 + self.d * self.D**2 / 1e4)
 
     @property
     def memory(self) -> float:
@@ -122,21 +131,34 @@ class FewExamplesRecipe(Sweep[FewExamples]):
             if index + 1 in self.spec.counts:
                 yield deepcopy(self._choose(models))
 
+    def _repeated(self, start: Transformer) -> Iterator[Model]:
+        for count in self.spec.counts:
+            X, y = (part[:count] for part in self.data["train"])
+            models = [deepcopy(start) for _ in STEPS]
+            for _, (model, eta) in product(
+                range(self.spec.passes), zip(models, STEPS, strict=True)
+            ):
+                model.step(X, y, float(eta))
+            yield self._choose(models)
+
     def chosen(self, learner: str) -> Iterator[Model]:
         """The model that a learner gives after each count of examples."""
         spec, (X, y) = self.spec, self.data["train"]
-        if learner == "pretrained":
-            return self._online(self._pretrained())
-        if learner == "no pretraining":
-            return self._online(Transformer(spec.d, spec.D))
+        train = self._repeated if learner in REPEATED else self._online
+        if learner.startswith("pretrained"):
+            return train(self._pretrained())
+        if learner.startswith("no pretraining"):
+            return train(Transformer(spec.d, spec.D))
         # With all inputs in one group, the lasso's solutions are those of a ridge penalty.
         X = X if learner == "group lasso" else X.flatten(1)[:, None]
         return (lassos.lasso(X[:count], y[:count], self._choose) for count in spec.counts)
 
     def compute(self, t: int) -> tuple[Array, float]:
-        scores = [evaluate(model, *self.data["test"]) for model in self.chosen(LEARNERS[t])]
+        scores = [
+            evaluate(model, *self.data["test"]) for model in self.chosen(self.spec.learners[t])
+        ]
         return np.array([score["accuracy"] for score in scores]), scores[0]["loss"]
 
     def evaluate(self) -> tuple[dict[str, float], Arrays]:
-        arrays = dict(zip(LEARNERS, self.stacked(), strict=True))
+        arrays = dict(zip(self.spec.learners, self.stacked(), strict=True))
         return {learner: float(curve[-1]) for learner, curve in arrays.items()}, arrays

@@ -16,6 +16,7 @@ from .contest import balanced_descent, stable_descent
 SETTLED = 0.9  # once the right group has this much of the attention, the trial ends in its favour
 LOOK_EVERY = 8
 STARTS = 4
+ONE_START = ("small start", "random start")  # controls for "restarted"
 Finder = Callable[[Array, Array, int, np.random.Generator], Array]  # X, y, steps: each one's score
 
 
@@ -66,16 +67,21 @@ def _transformer(X: Array, y: Array, steps: int, descend: Callable[..., Iterator
     return _trained(descent, steps, lambda: mean_attention(model, inputs).mean(1).double().numpy())
 
 
-def _from_zero(X: Array, y: Array, steps: int, *, tied: bool) -> Array:
-    model = by_position(np.zeros(X.shape[2]), X.shape[1], tied=tied)
+def _once(X: Array, y: Array, steps: int, start: Array | float = 0, *, tied: bool = True) -> Array:
+    model = by_position(start + np.zeros(X.shape[2]), X.shape[1], tied=tied)
     return _trained(model.descent(X.reshape(len(X), -1), y, None), steps, lambda: model.attention)
+
+
+def _random_values(X: Array, count: int, rng: np.random.Generator) -> Array:
+    """Value vectors that give outputs of about 1 once attention rests on one group."""
+    _, D, d = X.shape
+    return rng.standard_normal((count, d)) / (X.std() * np.sqrt(d) * D)
 
 
 def _restarted(X: Array, y: Array, steps: int, rng: np.random.Generator) -> Array:
     """The steps are shared among random starts, in opposite pairs. The least loss chooses one."""
-    (_, D, d), flat = X.shape, X.reshape(len(X), -1)
-    values = rng.standard_normal((STARTS // 2, d)) / (X.std() * np.sqrt(d) * D)
-    models = [by_position(value, D, tied=True) for value in (*values, *-values)]
+    flat, values = X.reshape(len(X), -1), _random_values(X, STARTS // 2, rng)
+    models = [by_position(value, X.shape[1], tied=True) for value in (*values, *-values)]
     for model in models:
         list(islice(model.descent(flat, y, None), steps // STARTS))
     return min(models, key=lambda model: model.loss(flat, y)).attention
@@ -84,8 +90,10 @@ def _restarted(X: Array, y: Array, steps: int, rng: np.random.Generator) -> Arra
 FINDERS: dict[str, Finder] = {
     "full": lambda X, y, steps, rng: _transformer(X, y, steps, balanced_descent),
     "plain descent": lambda X, y, steps, rng: _transformer(X, y, steps, stable_descent),
-    "reduced": lambda X, y, steps, rng: _from_zero(X, y, steps, tied=True),
+    "reduced": lambda X, y, steps, rng: _once(X, y, steps),
+    "small start": lambda X, y, steps, rng: _once(X, y, steps, _random_values(X, 1, rng)[0] / 100),
+    "random start": lambda X, y, steps, rng: _once(X, y, steps, _random_values(X, 1, rng)[0]),
     "restarted": _restarted,
-    "untied": lambda X, y, steps, rng: _from_zero(X, y, steps, tied=False),
+    "untied": lambda X, y, steps, rng: _once(X, y, steps, tied=False),
     "lasso": lambda X, y, steps, rng: np.linalg.norm(pulls(X, y - y.mean()), axis=1),
 }

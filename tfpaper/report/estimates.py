@@ -6,11 +6,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tfpaper.markdown import bounded, signed
+from tfpaper.markdown import bounded, number, signed
 from tfpaper.report.uncertainty import Array, interval, redrawn, seeds_to_settle
 
 Relation = Literal["<", "≤", ">", "≥"]
 COMPARE = {"<": np.less, "≤": np.less_equal, ">": np.greater, "≥": np.greater_equal}
+SHARE, COSINE = (0, 1), (-1, 1)  # the ranges of those measures
 MOST_SEEDS = 1000  # beyond which nobody would try to settle a claim
 
 
@@ -79,12 +80,14 @@ def estimate(
     rows: Sequence[str] = (),
     margin: float | None = None,
     logarithm: bool = False,
+    within: tuple[float, float] = (-np.inf, np.inf),
 ) -> Gauge:
     """A gauge of the mean over seeds, with its 95% interval.
 
     Of several settings, (seeds, settings), it takes the one whose interval reaches furthest to the
     failing side, and names it from `rows`. A difference from the threshold that is below `margin`
     counts as none. With `logarithm`, the seeds and the margin are natural logarithms of ratios.
+    The interval is cut to the range `within` which the measure lies.
 
     >>> print(estimate("lead", np.array([1.0, 2.0, 3.0]), ">", 0))
     2.0 [−0.5, 4.5]
@@ -97,8 +100,8 @@ def estimate(
     gauge = Gauge(label, shown(own.mean()), relation, threshold, weaker)
     gauge.tie = None if margin is None else shown(limit + side * margin)
     if several:
-        low, high = interval(own)
-        gauge.interval = float(shown(low)), float(shown(high))
+        low, high = np.clip([shown(end) for end in interval(own)], *within)
+        gauge.interval = float(low), float(high)
         leads = side * (own - limit)
         gauge.settled_by = seeds_to_settle(leads, margin, MOST_SEEDS)
         gauge.below_tie = 0 if margin is None else float(np.mean(redrawn(leads) < margin))
@@ -111,7 +114,8 @@ def left_open(gauges: Sequence[Gauge]) -> str:
         if gauge.spans_threshold:
             seeds = f"about {gauge.settled_by}" if gauge.settled_by else f"over {MOST_SEEDS:,}"
             return (
-                f"The {gauge.label} is {gauge}, which rules out anything beyond; {seeds} seeds "
-                "in all would settle it."
+                f"We cannot tell yet. The {gauge.label} is {gauge}, and the claim turns on "
+                f"{number(gauge.threshold)}. If the mean and the spread are as they seem, {seeds} "
+                "seeds would settle it nine times in ten."
             )
     return ""

@@ -5,13 +5,15 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
+from scipy.special import nctdtr, stdtrit
 
 from tfpaper.streams import stream
 
 Array = NDArray[np.float64]
 DRAWS = 4000
 ENOUGH = 0.95  # the share of the draws that a verdict needs
+POWER = 0.9
+TINY, CERTAIN = 1e-300, 20  # a spread of none, and a t statistic beyond all doubt
 
 
 def redrawn(by_seed: Array) -> Array:
@@ -45,10 +47,19 @@ def interval(by_seed: Array) -> tuple[Array, Array]:
 
 
 def seeds_to_settle(leads: Array, margin: float | None, most: int) -> int | None:
-    """The seeds at which this mean and spread would show a sign, or a lead below the `margin`."""
-    seeds = np.arange(len(leads) + 1, most + 1)
-    errors = leads.std(ddof=1) / np.sqrt(seeds)
-    settled = stdtrit(seeds - 1, ENOUGH) * errors < abs(leads.mean())
+    """The seeds that would show the sign of the lead, or that it is below the `margin`.
+
+    If the true mean and spread are those of `leads`, so many succeed with the chance `POWER`.
+    """
+    seeds, mean = np.arange(len(leads) + 1, most + 1), leads.mean()
+    errors = max(leads.std(ddof=1), TINY) / np.sqrt(seeds)
+
+    def shown(distance: float, level: float) -> Array:
+        """The chance that a one-sided t-test succeeds."""
+        expected = np.clip(distance / errors, -CERTAIN, CERTAIN)
+        return 1 - nctdtr(seeds - 1, expected, stdtrit(seeds - 1, level))
+
+    settled = shown(abs(mean), ENOUGH) >= POWER
     if margin is not None:
-        settled |= leads.mean() + stdtrit(seeds - 1, 0.975) * errors < margin
+        settled |= shown(margin - mean, 0.975) >= POWER
     return int(seeds[settled][0]) if settled.any() else None

@@ -37,14 +37,21 @@ def two_groups(rng: Rng, n: int, D: int, v_star: Array, j_star: int, sigma: floa
     return X, _signs((X[:, j_star - 1] + X[:, j_star % D]) @ v_star)
 
 
-def moving(rng: Rng, n: int, D: int, v_star: Array, j_star: int, sigma: float) -> Examples:
-    """Each example has its own group for the label, marked by a shift at right angles to v*."""
+def mark(v_star: Array) -> Array:
+    """A unit vector at right angles to v*."""
     if len(v_star) < 2:
         raise ParameterError("a group that moves needs d of at least 2, to have room for its mark")
-    mark = np.eye(len(v_star))[np.abs(v_star).argmin()]
-    mark -= (mark @ v_star) * v_star / (v_star @ v_star)
+    axis = np.eye(len(v_star))[np.abs(v_star).argmin()]
+    axis -= (axis @ v_star) * v_star / (v_star @ v_star)
+    return axis / np.linalg.norm(axis)
+
+
+def moving(
+    rng: Rng, n: int, D: int, v_star: Array, j_star: int, sigma: float, shift: float = SHIFT
+) -> Examples:
+    """Each example has its own group for the label, which is shifted along the `mark`."""
     X, chosen = rng.normal(0, sigma, (n, D, len(v_star))), (np.arange(n), rng.integers(D, size=n))
-    X[chosen] += SHIFT * sigma * mark / np.linalg.norm(mark)
+    X[chosen] += shift * sigma * mark(v_star)
     return X, _signs(X[chosen] @ v_star)
 
 
