@@ -33,6 +33,7 @@ parts:
       - file: book/sparse/against-the-lasso
       - file: book/sparse/examples
       - file: book/sparse/deeper
+      - file: book/sparse/moving
   - caption: Closing
     chapters:
       - file: book/closing

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -25,9 +25,10 @@ from tfpaper.report.claims import (
 from tfpaper.report.controls import altered, swapped
 from tfpaper.report.estimates import estimate
 from tfpaper.report.results import Runs
+from tfpaper.runs.record import Record
 
 from .descent import Selection
-from .few_examples import LEARNERS, FewExamples
+from .few_examples import REPEATED, FewExamples
 from .new_task import Transfer
 from .sample_size import Learner, SampleSize
 from .settings import BY_LOSS, OnDrawnData
@@ -40,7 +41,7 @@ LINES = {"d = D": (1, 1), "D alone": (0, 1), "d alone": (1, 0)}  # which of d an
 class TransferPlan(OnDrawnData):
     """Figure 3 and Theorem 3.2. The first parameters describe the pretraining, as in Figure 1."""
 
-    quick = {"steps": 60, "seeds": [0, 1], "samples": 60, "sizes": [2, 4], "limit": 64}
+    quick = {"steps": 60, "seeds": [0, 1], "samples": 60, "passes": 5, "sizes": [2, 4], "limit": 64}
     compared = BY_LOSS | {
         "parameters": {"panels": "transfer", "n": 500, "d": 4, "D": 6},
         "labels": {"start": "pretrained W"},
@@ -60,6 +61,7 @@ class TransferPlan(OnDrawnData):
     margin: NonNegative
     new_eta: Positive
     samples: Count
+    passes: Count
     panels: Several[Literal["transfer", "few-examples", "sample-size"]]
     sizes: Several[Annotated[int, whole(2, 64)]]
     size_seeds: Count
@@ -83,7 +85,7 @@ class TransferPlan(OnDrawnData):
             yield from self._sample_size()
 
     def _few_examples(self) -> Iterator[Planned]:
-        names = "j_star", "sigma", "eta", "steps", "new_sigma", "margin", "n_test"
+        names = "j_star", "sigma", "eta", "steps", "new_sigma", "margin", "n_test", "passes"
         common = {name: getattr(self, name) for name in names}
         common["new_j_star"] = self.new_j_star or self.j_star
         counts = tuple(dict.fromkeys(max(1, self.samples >> times) for times in HALVINGS))
@@ -187,42 +189,45 @@ def accuracies(few: Runs) -> pd.DataFrame:
                 "accuracy": record.arrays[learner],
             }
         )
-        for (run, record), learner in product(few.finished(), LEARNERS)
+        for (run, record), learner in product(few.finished(), few.spec.learners)
     )
 
 
-def _in_the_lead(learner: str) -> Control:
-    return altered(lambda r: {"arrays": r.arrays | {"pretrained": r.arrays[learner]}})
+def _without_pretraining(record: Record) -> dict[str, Any]:
+    untrained, pretrained = REPEATED
+    return {"arrays": record.arrays | {pretrained: record.arrays[untrained]}}
 
 
 @claim(
     "Beyond the paper",
     "sparse-few-examples",
-    "Pretraining lets the model learn the new task from fewer examples.",
-    "with an eighth of the examples and every learner tuned, it is more accurate than the model "
-    "with no pretraining and than logistic regression, in each setting (partly: than the first); a "
-    "lead below {margin} is a tie",
-    controls={"no pretraining": _in_the_lead("no pretraining")},
+    "With an eighth of the paper's examples, pretraining gives a more accurate model.",
+    "with many passes over the examples and every learner tuned, it leads the model with no "
+    "pretraining and logistic regression by at least {margin}, on average over the settings "
+    "(partly: the first of these)",
+    controls={"no pretraining": altered(_without_pretraining)},
 )
 def B11(few: Runs, *, margin: float = 0.01) -> Finding:
     if len(counts := few.spec.counts) <= FEW:
         return not_tested("it needs more new examples")
-    curves = few.by_seed(lambda record: [record.arrays[name] for name in LEARNERS], "setting")
-    linear, lasso, untrained, own = np.moveaxis(curves[..., -1 - FEW], -1, 0)
-    rows = few.named("setting")
+    names = "logistic regression", "group lasso", "no pretraining", *REPEATED
+    curves = few.by_seed(lambda record: [record.arrays[name] for name in names], "setting")
+    linear, lasso, one_pass, untrained, own = np.moveaxis(curves[..., -1 - FEW], -1, 0)
+    over_untrained, over_linear = (own - untrained).mean(1), (own - linear).mean(1)
     return weighed(
-        lambda first, second: graded(min(*first, *second) > 0, first.min() > 0),
-        own - untrained,
-        own - linear,
-        text=f"From {counts[-1 - FEW]} examples it scores {own.mean():.3f}, against "
-        f"{untrained.mean():.3f} with no pretraining and {linear.mean():.3f} for logistic "
-        f"regression; the group lasso, with no pretraining, scores {lasso.mean():.3f}.",
+        lambda first, second: graded(min(first, second) >= margin, first >= margin),
+        over_untrained,
+        over_linear,
+        text=f"From {counts[-1 - FEW]} examples, on average over the settings, the pretrained "
+        f"model scores {own.mean():.3f}. With no pretraining and as many passes over the "
+        f"examples, the model scores {untrained.mean():.3f}.",
         measured=summary("pretrained", own)
-        | {"no_pretraining": untrained.mean(0), "logistic": linear.mean(0), "lasso": lasso.mean(0)},
-        rows=rows,
+        | {"no_pretraining": untrained.mean(0), "no_pretraining_in_one_pass": one_pass.mean(0)}
+        | {"logistic": linear.mean(0), "lasso": lasso.mean(0)},
+        rows=few.named("setting"),
         gauges=[
-            estimate("lead over no pretraining", (own - untrained).mean(1), ">", 0, margin=margin),
-            estimate("lead over logistic regression", own - linear, ">", 0, rows=rows),
+            estimate("lead over no pretraining", over_untrained, "≥", margin),
+            estimate("lead over logistic regression", over_linear, "≥", margin),
         ],
     )
 
