@@ -1,6 +1,7 @@
-"""What depth buys: its parameters, its runs, and claims B12 to B14."""
+"""What depth buys: its parameters, its runs, and claims B12 to B14 and B19."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import product
 from typing import Annotated
 
@@ -20,12 +21,12 @@ from tfpaper.report.claims import (
     summary,
     weighed,
 )
-from tfpaper.report.controls import stored
+from tfpaper.report.controls import altered, stored
 from tfpaper.report.estimates import estimate
 from tfpaper.report.results import Runs
 from tfpaper.streams import stream
 
-from . import gaps
+from . import cubic_rule, gaps
 from .gaps_runs import Gaps, untrained
 
 # Bulks that training never met, each as a function of a generator and the trained rank.
@@ -36,6 +37,8 @@ UNLIKE: dict[str, Callable[[np.random.Generator, int], Array]] = {
     "as of Gaussian noise": lambda rng, rank: np.abs(2 * rng.beta(1.5, 1.5, rank - 1) - 1),
     "all within a tenth": lambda rng, rank: rng.uniform(0.9, 1, rank - 1),
     "falling fast": lambda rng, rank: rng.uniform(0.8, 1, rank - 1).cumprod(),
+    "none below a half": lambda rng, rank: rng.uniform(0.5, 1, rank - 1),
+    "eigenvalues as 1/i": lambda rng, rank: np.arange(2, rank + 1) ** -0.5,
 }
 
 
@@ -79,6 +82,24 @@ def chosen(runs: Runs) -> Runs:
     return Runs(pairs)
 
 
+def bulks_of(spec: Gaps, name: str) -> Array:
+    """A run's own "validation" or "test" bulks."""
+    return gaps.random_bulks(stream(spec.seed, name, 1), spec.n_test, spec.rank)
+
+
+def with_the_rule(best: Runs) -> Runs:
+    """The runs with the cubic rule's w and least gap. It is tuned and tested on their spectra."""
+    pairs = []
+    for run, record in best.finished():
+        spec = Gaps(**dict(run.spec))
+        w = cubic_rule.tuned_weight(spec.layers, bulks_of(spec, "validation"))
+        gap = gaps.least_gap(gaps.on(cubic_rule.rule(spec.layers, w), bulks_of(spec, "test")))
+        pairs.append(
+            (run, replace(record, metrics=record.metrics | {"rule/w": w, "rule/gap": gap}))
+        )
+    return Runs(pairs)
+
+
 def log_bases(runs: Runs, metric: str = "gap") -> Array:
     """For each seed, the logarithm of b in the best fit of gap = c / b^layers."""
     logs = np.log(runs.by_seed(metric, "layers"))
@@ -91,7 +112,7 @@ def deepest(runs: Runs) -> Runs:
 
 
 def on_unlike_spectra(best: Runs, count: int) -> pd.DataFrame:
-    """The least gaps of these models, of their starts and of cubing, on each `UNLIKE` bulk."""
+    """The least gaps of these models, their starts and their rivals, on each `UNLIKE` bulk."""
     rows = []
     for (run, record), model in zip(best.finished(), best.models(), strict=True):
         spec = Gaps(**dict(run.spec))
@@ -99,7 +120,8 @@ def on_unlike_spectra(best: Runs, count: int) -> pd.DataFrame:
             "trained": gaps.of_model(model),
             "untrained": gaps.of_model(untrained(spec).double()),
             "cubing": gaps.power(3**spec.layers),
-            "shifted": gaps.shifted_cubing(spec.layers, record.metrics["shifted/weight"]),
+            "rule": cubic_rule.rule(spec.layers, record.metrics["rule/w"]),
+            "cautious": cubic_rule.rule(spec.layers, cubic_rule.CAUTIOUS),
         }
         for name, draw in UNLIKE.items():
             rng = stream(spec.seed, f"test/{name}")
@@ -115,58 +137,90 @@ def on_unlike_spectra(best: Runs, count: int) -> pd.DataFrame:
     "pca-depth-bound",
     "With any weights, a tied model of L layers fails on some matrix with a gap of about 9^(−L).",
     "in float64, whole matrices give what an odd polynomial of degree 3^(L) does, to within "
-    "{exact}; on the theorem's spectrum, neither a model nor the best polynomial passes the bound",
-    caveat="the rank must be above 3^(L) + 1",
+    "{exact}; on the theorem's spectrum, neither a model nor the best polynomial passes the bound "
+    "or the inequality behind it",
+    caveat="the rank must be at least 3^(L) + 2",
 )
 def B12(off_the_polynomial: float, shares: pd.DataFrame, *, exact: float = 1e-9) -> Finding:
-    largest = shares.groupby("method").share.max()
+    largest, inner = shares.share.max(), shares.inner_share.max()
     return Finding(
-        checked(off_the_polynomial < exact and largest.max() <= 1),
+        checked(off_the_polynomial < exact and max(largest, inner) <= 1),
         f"The model's output is within {off_the_polynomial:.0e} of such a polynomial. Over "
-        f"{len(shares):,} cases, the largest cotangent is {largest.max():.3f} of the bound.",
-        {"off_the_polynomial": off_the_polynomial, "largest_share_of_the_bound": largest.max()},
-        answer="For each gap below 3.4/9^(L), some matrix defeats all weights; in our check the "
-        f"best polynomial comes to {largest.max():.3f} of the bound.",
+        f"{len(shares):,} cases, the largest cotangent is {largest:.2f} of the theorem's bound, "
+        f"and {inner:.3f} of the sharper one in step 3 of its proof.",
+        {"off_the_polynomial": off_the_polynomial, "largest_share_of_the_bound": largest},
+        answer="For each gap below 3.4/9^(L), some matrix defeats all weights. In our check, no "
+        f"polynomial gets beyond {largest:.2f} of the theorem's bound.",
     )
 
 
 @claim(
     "Beyond the paper",
     "pca-depth-gaps",
-    "Training finds a method that gains more from each layer than repeated cubing does.",
-    "each layer divides the least gap by more than it does in cubing, and the deepest model "
-    "resolves a closer gap than cubing (partly: the latter alone)",
+    "Training finds a method that gains more from its layers than repeated cubing does.",
+    "on average a layer divides the least gap by more than it does in cubing, and the deepest "
+    "model resolves a closer gap than cubing (partly: the latter alone)",
     caveat="on spectra like those of training, with the best of several starts",
     controls={
         "the untrained model": stored("untrained"),
         "the power method": stored("power"),
-        "shifted cubing": stored("shifted"),
+        "the cubic rule": stored("rule"),
     },
 )
-def B13(runs: Runs) -> Finding:
-    if len((best := chosen(runs)).by("layers")) < 2:
+def B13(best: Runs) -> Finding:
+    if len(best.by("layers")) < 2:
         return not_tested("a base needs two depths")
     own, cubing = log_bases(best), log_bases(best, "cubing/gap")
     closer = np.log(deepest(best).by_seed("cubing/gap") / deepest(best).by_seed("gap"))
-    rival, shifted = (float(np.exp(x.mean())) for x in (cubing, log_bases(best, "shifted/gap")))
-    base = estimate("factor for each layer", own, ">", rival, logarithm=True)
+    rival, rule = (float(np.exp(x.mean())) for x in (cubing, log_bases(best, "rule/gap")))
+    base = estimate("mean factor for a layer", own, ">", rival, logarithm=True)
     ratio = estimate("cubing's gap over the deepest model's", closer, ">", 1, logarithm=True)
     return weighed(
         lambda steeper, lead: graded(steeper > 0 and lead > 0, lead > 0),
         own - cubing,
         closer,
-        text=f"Each layer divides the least gap by {base}, against {rival:.1f} for cubing. At "
-        f"{max(best.by('layers'))} layers the gap is {ratio} times closer than cubing's.",
+        text=f"On average a layer divides the least gap by {base}, against {rival:.1f} for cubing. "
+        f"At {max(best.by('layers'))} layers the gap is {ratio} times closer than cubing's.",
         measured={
             "least_gap": np.exp(np.log(best.by_seed("gap", "layers")).mean(0)),
             "base": base.value,
             "base_of_cubing": rival,
+            "base_of_the_rule": rule,
             "times_closer": ratio.value,
         },
         rows=best.named("layers"),
         gauges=[base, ratio],
-        answer=f"Each trained layer divides the least gap by {base}, against {rival:.1f} for "
-        f"cubing and {shifted:.1f} for shifted cubing; in the long run the limit is 9.",
+        answer=f"On average a trained layer divides the least gap by {base}. Cubing divides it by "
+        f"{rival:.1f}, and the cubic rule by {rule:.1f}.",
+    )
+
+
+def _as_the_rule(method: str) -> Control:
+    return altered(lambda r: {"metrics": r.metrics | {"rule/gap": r.metrics[f"{method}/gap"]}})
+
+
+@claim(
+    "Beyond the paper",
+    "pca-depth-gaps",
+    "A cubic rule with one constant resolves about as close a gap as the trained model.",
+    "at each depth, its least gap is at most {times} times the trained model's (partly: at the "
+    "greatest depth)",
+    caveat="the factor was chosen after a pilot",
+    controls={"repeated cubing": _as_the_rule("cubing")},
+)
+def B19(best: Runs, *, times: float = 2) -> Finding:
+    logs = np.log(best.by_seed("rule/gap", "layers") / best.by_seed("gap", "layers"))
+    rows, ratios, limit = best.named("layers"), np.exp(logs.mean(0)), np.log(times)
+    return weighed(
+        lambda found: graded(found.max() <= limit, found[-1] <= limit),
+        logs,
+        text=f"Over the depths, the rule's least gap is from {ratios.min():.1f} to "
+        f"{ratios.max():.1f} times the trained model's.",
+        measured={"ratio": ratios, "largest_ratio": ratios.max()},
+        rows=rows,
+        gauges=[
+            estimate("rule's gap over the model's", logs, "≤", times, rows=rows, logarithm=True)
+        ],
     )
 
 
@@ -178,10 +232,10 @@ def _in_its_place(method: str) -> Control:
     "Beyond the paper",
     "pca-depth-unlike",
     "The trained model keeps its lead over cubing on spectra unlike those of training.",
-    "the deepest model resolves a closer gap than cubing on each kind of bulk (partly: on half)",
+    "the deepest model resolves a closer gap than cubing on each kind of bulk",
     controls={
         "the untrained model": _in_its_place("untrained"),
-        "shifted cubing": _in_its_place("shifted"),
+        "the cubic rule at w = 0.8": _in_its_place("cautious"),
     },
 )
 def B14(best: Runs, found: pd.DataFrame) -> Finding:
@@ -191,9 +245,9 @@ def B14(best: Runs, found: pd.DataFrame) -> Finding:
     worst = estimate("model's gap over cubing's", -leads, "<", 1, rows=rows, logarithm=True)
     ahead = int((leads.mean(0) > 0).sum())
     return weighed(
-        lambda lead: graded((lead > 0).all(), (lead > 0).mean() >= 0.5),
+        lambda lead: graded((lead > 0).all(), False),
         leads,
-        text=f"It is ahead of cubing on {ahead} of {len(rows)} unfamiliar kinds of spectrum; at "
+        text=f"It is ahead of cubing on {ahead} of {len(rows)} unfamiliar kinds of spectrum. At "
         f"worst, its least gap is {worst} times cubing's.",
         measured=summary("log_of_lead", leads) | {"kinds_ahead": ahead},
         rows=rows,

@@ -9,7 +9,7 @@ from tfpaper.report.claims import (
     summary,
     weighed,
 )
-from tfpaper.report.estimates import estimate
+from tfpaper.report.estimates import COSINE, estimate
 from tfpaper.report.results import Runs
 from tfpaper.runs.recipe import Inputs
 
@@ -63,7 +63,7 @@ def P6(at_five: Runs, *, enough: float = 0.95, partly: float = 0.9) -> Finding:
     signed = at_five.by_seed("cosine")
     unsigned, longest = at_five.mean("abs_cosine"), at_five.mean("longest/abs_cosine")
     by_rule = 2 * usual_sign(at_five) - 1
-    gauge = estimate("signed cosine at D = 5", signed, "≥", enough, partly)
+    gauge = estimate("signed cosine at D = 5", signed, "≥", enough, partly, within=COSINE)
     return weighed(
         lambda cosine: graded(cosine >= enough, cosine >= partly),
         signed,

@@ -8,7 +8,7 @@ from tfpaper.plans.parameters import Count, Positive, Seeds, Several, whole
 from tfpaper.plans.plan import Plan, Planned
 from tfpaper.report.claims import Finding, claim, graded, not_tested, summary, weighed
 from tfpaper.report.controls import altered, scores_of, stopped_at
-from tfpaper.report.estimates import estimate
+from tfpaper.report.estimates import SHARE, estimate
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
 
@@ -137,7 +137,7 @@ def B1(
             "minutes": minutes,
         },
         rows=[f"vector {rank}" for rank in range(1, 5)],
-        gauges=[estimate("|cos| of the worst vector", cosines, "≥", enough)],
+        gauges=[estimate("|cos| of the worst vector", cosines, "≥", enough, within=SHARE)],
     )
     if failed := [ratio for ratio, lowest in by_ratio(runs).items() if lowest < FAILS]:
         return found.noting(f"it fails where eigenvalues fall by a ratio of {listing(failed)}")

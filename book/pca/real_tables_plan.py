@@ -13,7 +13,7 @@ from tfpaper.pca.learners import Solver, Tied
 from tfpaper.plans.parameters import Count, Positive, Seeds, Several, real, whole
 from tfpaper.plans.plan import Plan, Planned
 from tfpaper.report.claims import Control, Finding, claim, graded, weighed
-from tfpaper.report.estimates import estimate
+from tfpaper.report.estimates import SHARE, estimate
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
 from tfpaper.streams import stream
@@ -167,7 +167,7 @@ def B2(looped: Runs, scores: pd.DataFrame, *, enough: float = SOLVED) -> Finding
             "parameters": looped.mean("parameters"),
         },
         rows=[f"passes = {count}" for count in passes],
-        gauges=[estimate("lowest |cos| on a table", lowest, "≥", enough)],
+        gauges=[estimate("lowest |cos| on a table", lowest, "≥", enough, within=SHARE)],
     )
     enough_passes = [n for n, *own in zip(passes, *best.values(), strict=True) if max(own) == 10]
     return found.noting(*(f"an untrained block does it in {n} passes" for n in enough_passes[:1]))

@@ -19,7 +19,7 @@ from tfpaper.plans.parameters import Count, Positive, Seeds, Several, whole
 from tfpaper.plans.plan import Planned
 from tfpaper.report.claims import Finding, claim, graded, not_tested, summary, weighed
 from tfpaper.report.controls import altered, swapped
-from tfpaper.report.estimates import estimate
+from tfpaper.report.estimates import COSINE, SHARE, estimate
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
 
@@ -179,7 +179,7 @@ def S9(runs: Runs, *, times: float = 2) -> Finding:
         rows=_positions(runs),
         gauges=[
             estimate("image's attention over that of the next patch", by_seed[:, 1], "≥", times),
-            estimate("share of queries that favour the image", by_seed[:, 0], "≥", 1),
+            estimate("share of queries that favour the image", by_seed[:, 0], "≥", 1, within=SHARE),
         ],
     )
 
@@ -224,7 +224,9 @@ def S11(runs: Runs, *, alike: float = 0.9) -> Finding:
         measured={"spearman": rho, "last_loss": own[:, -1], "as_a_share_of_the_clean_one": level},
         rows=_positions(runs),
         gauges=[
-            estimate("rank correlation of the two curves", by_seed[:, 1], "≥", alike),
+            estimate(
+                "rank correlation of the two curves", by_seed[:, 1], "≥", alike, within=COSINE
+            ),
             estimate("largest change between ten-epoch losses", by_seed[:, 0], "<", 0),
         ],
     )

@@ -194,8 +194,7 @@ def B8(runs: Runs, *, margin: float = 0.02) -> Finding:
         measured={
             **summary("lead", leads),
             "after_adam": adam.mean(0),
-            "mean_after_descent": descent.mean(),
-            "mean_after_adam": adam.mean(),
+            "after_descent": descent.mean(0),
         },
         rows=rows,
         gauges=[lead, estimate("lead of plain descent", leads, ">", 0, rows=rows)],

@@ -321,18 +321,15 @@ def ST6(
 )
 def ST8(times: pd.DataFrame, *, within: float = 0.1) -> Finding:
     exponent = slope(times.D, times.steps)
-    shortfall = times.steps * (times.D * TARGET) ** 3
     return Finding(
         checked(abs(exponent + 3) < within, abs(exponent + 2) < within),
         f"The steps needed go as D to the power {number(exponent)}.",
         {
             "steps": times.steps.tolist(),
             "exponent": exponent,
-            "times_the_stated_count": shortfall.tolist(),
             "shortfall_exponent": exponent + 3,
         },
         rows=[f"D = {D:,g}" for D in times.D],
-        answer="The stated count of steps must be multiplied by the number of groups to the power "
-        f"{exponent + 3:.2f}: with {times.D.iloc[0]:,g} groups, descent takes "
-        f"{number(shortfall.iloc[0])} times as many.",
+        answer="The theorem's count of steps goes as D, the number of groups, to the power −3. We "
+        f"measure a power of {number(exponent)}.",
     )

@@ -22,7 +22,7 @@ from tfpaper.report.claims import (
     weighed,
 )
 from tfpaper.report.controls import altered
-from tfpaper.report.estimates import estimate
+from tfpaper.report.estimates import SHARE, estimate
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
 
@@ -174,7 +174,7 @@ def B15(
 @claim(
     "Beyond the paper",
     "sparse-examples-success",
-    "From its zero start, the paper's model needs more examples than it has groups to select the "
+    "The paper's model needs more examples than it has groups to select the "
     "right one nine times in ten.",
     "with n = D, it ranks the right group first in under {enough:.0%} of trials, at every D "
     "(partly: at the largest)",
@@ -188,7 +188,9 @@ def B16(runs: Runs, *, enough: float = ENOUGH) -> Finding:
     shares = own.pivot_table("found", "seed", "D")
     rows, largest = [f"n = D = {D}" for D in shares], shares.columns[-1]
     others = every[every["D"] == largest].groupby("method").found.mean()
-    share = estimate("share of trials that find it", shares.to_numpy()[:, -1], "<", enough)
+    share = estimate(
+        "share of trials that find it", shares.to_numpy()[:, -1], "<", enough, within=SHARE
+    )
     return weighed(
         lambda found: graded(found.max() < enough, found[-1] < enough),
         shares.to_numpy(),
@@ -197,7 +199,10 @@ def B16(runs: Runs, *, enough: float = ENOUGH) -> Finding:
         measured=summary("found", shares.to_numpy())
         | {f"by_{name}": others[name] for name in ("lasso", "untied", "restarted")},
         rows=rows,
-        gauges=[share, estimate("share that find it", shares.to_numpy(), "<", enough, rows=rows)],
+        gauges=[
+            share,
+            estimate("share that find it", shares.to_numpy(), "<", enough, rows=rows, within=SHARE),
+        ],
     )
 
 

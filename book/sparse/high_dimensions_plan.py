@@ -12,7 +12,7 @@ from tfpaper.plans.parameters import Count, Positive, Seeds, Several, whole
 from tfpaper.plans.plan import Planned
 from tfpaper.report.claims import Finding, claim, graded, not_tested, summary, weighed
 from tfpaper.report.controls import altered, stopped_at
-from tfpaper.report.estimates import estimate
+from tfpaper.report.estimates import COSINE, SHARE, estimate
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
 
@@ -89,7 +89,14 @@ def S6(runs: Runs, *, most_loss: float = 0.01, least_cosine: float = 0.99) -> Fi
         rows=names,
         gauges=[
             estimate("final loss", tables["train_loss"], "<", most_loss, rows=names),
-            estimate("cosine of v₁ with v*", tables["cosine"], "≥", least_cosine, rows=names),
+            estimate(
+                "cosine of v₁ with v*",
+                tables["cosine"],
+                "≥",
+                least_cosine,
+                rows=names,
+                within=COSINE,
+            ),
         ],
     )
 
@@ -129,7 +136,15 @@ def S7(runs: Runs, *, enough: float = 0.5, times: float = 2) -> Finding:
         measured={**summary("attention", shares), "largest_row": largest, "uniform": 1 / D},
         rows=names,
         gauges=[
-            estimate("right group's share of attention", shares, "≥", enough, times / D, rows=names)
+            estimate(
+                "right group's share of attention",
+                shares,
+                "≥",
+                enough,
+                times / D,
+                rows=names,
+                within=SHARE,
+            )
         ],
     )
 

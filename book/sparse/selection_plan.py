@@ -15,7 +15,7 @@ from tfpaper.plans.parameters import Count, Each, Positive, Seeds, whole
 from tfpaper.plans.plan import Planned
 from tfpaper.report.claims import Finding, claim, graded, not_tested, summary, weighed
 from tfpaper.report.controls import stopped_at
-from tfpaper.report.estimates import estimate
+from tfpaper.report.estimates import COSINE, SHARE, estimate
 from tfpaper.report.results import Runs
 
 from .descent import Selection
@@ -135,8 +135,10 @@ def S2(runs: Runs, *, at_first: float = 0.95, at_last: float = 0.99) -> Finding:
         measured={"cosine_at_40": early.mean(0), **summary("cosine", late)},
         rows=runs.named("setting"),
         gauges=[
-            estimate("cosine at step 40", early, "≥", at_first, rows=runs.named("setting")),
-            estimate("final cosine", late, "≥", at_last, rows=runs.named("setting")),
+            estimate(
+                "cosine at step 40", early, "≥", at_first, rows=runs.named("setting"), within=COSINE
+            ),
+            estimate("final cosine", late, "≥", at_last, rows=runs.named("setting"), within=COSINE),
         ],
     )
 
@@ -198,6 +200,7 @@ def S4(runs: Runs, *, enough: float = 0.9, partly: float = 0.5) -> Finding:
                 enough,
                 partly,
                 rows=runs.named("setting"),
+                within=SHARE,
             )
         ],
     )

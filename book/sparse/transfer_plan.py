@@ -23,7 +23,7 @@ from tfpaper.report.claims import (
     weighed,
 )
 from tfpaper.report.controls import altered, swapped
-from tfpaper.report.estimates import estimate
+from tfpaper.report.estimates import SHARE, estimate
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
 
@@ -165,7 +165,9 @@ def S5(runs: Runs, *, enough: float = 0.99, partly: float = 0.95) -> Finding:
     if not (pretrained and from_zero):
         return not_tested("they leave out the runs that it needs")
     own, rows = pretrained.by_seed("test_accuracy", "setting"), pretrained.named("setting")
-    accuracy = estimate("accuracy on the new task", own, "≥", enough, partly, rows=rows)
+    accuracy = estimate(
+        "accuracy on the new task", own, "≥", enough, partly, rows=rows, within=SHARE
+    )
     return weighed(
         lambda found: graded(found.min() >= enough, found.min() >= partly),
         own,

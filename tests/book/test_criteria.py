@@ -101,7 +101,6 @@ def test_alpha_must_keep_within_its_bounds_at_both_sizes():
 def test_a_count_that_is_short_by_a_factor_d_is_measured_so():
     D = np.array([1e3, 1e4])
     found = claims.ST8(table(D=D, steps=1 / (D**2 * 1e-10**3)))
-    assert found.measured["times_the_stated_count"] == pytest.approx(D)
     assert found.measured["shortfall_exponent"] == pytest.approx(1)
 
 
