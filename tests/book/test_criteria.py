@@ -125,3 +125,15 @@ def test_small_pieces_by_hand():
         [[0, 0, 1], [0, 1, 0]]
     ]
     assert scale_pixels(np.array([[0, 255]], np.uint8)).tolist() == [[-1, 1]]
+
+
+@pytest.mark.parametrize(
+    ("untrained", "linear", "verdict"),
+    [(0.989, 0.989, "reproduced"), (0.989, 0.991, "partly"), (0.991, 0.5, "not reproduced")],
+)
+def test_b11_gives_both_models_many_passes(untrained, linear, verdict):
+    scores = {"logistic regression": linear, "no pretraining, many passes": untrained}
+    scores |= {"pretrained, many passes": 1, "no pretraining": 0.5, "group lasso": 1}
+    curves = {f"[{learner}]": np.full(7, score) for learner, score in scores.items()}
+    runs = made_up("sparse/transfer", lambda r: curves, panel="few-examples")
+    assert claims.B11(runs).verdict == verdict

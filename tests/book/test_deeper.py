@@ -218,18 +218,30 @@ def test_the_measures_tell_two_solutions_by_hand_apart(kept_in):
         assert new < 0.9
 
 
+def evidence(name, planned):
+    """The runs that a claim takes, as its chapter picks them."""
+    judged = planned.where(panel="judged")
+    descent, usual = (judged.where(training=x) for x in ("plain descent", "Adam, untuned"))
+    return {
+        "B7": plans.module("sparse/deeper").apart(descent),
+        "B8": [planned.where(panel="shown", n=500)],
+        "B9": [usual.where(rung=PAPERS), usual.where(rung=HELD), descent.where(rung=PAPERS)],
+    }[name]
+
+
 def judged(name, changes):
     def fill(r):
-        few = {"plain descent": 0.99, "Adam": 0.8, "none": 0.65}[r.training]
-        stored = 0.99 if r.training == "Adam" else 0.5
+        training = r.training.removesuffix(", untuned")
+        few = {"plain descent": 0.99, "Adam": 0.8, "none": 0.65}[training]
+        stored = 0.99 if training == "Adam" else 0.5
         usual = {"few_accuracy": 0.99 if r.held else few, "wrong/few_accuracy": 0.5}
         usual |= {"accuracy_without_v1": stored, "W21_along": stored}
-        return usual | changes.get((r.rung, r.training), {}) | changes.get(r.training, {})
+        return usual | changes.get((r.rung, training), {}) | changes.get(training, {})
 
-    return getattr(claims, name)(made_up("sparse/deeper", fill, {"seeds": "0-2"}, n=500))
+    return getattr(claims, name)(*evidence(name, made_up("sparse/deeper", fill, {"seeds": "0-2"})))
 
 
-BLOCKS, MLP, PAPERS = "2 full blocks", "+ MLP", "the paper's"
+BLOCKS, MLP, PAPERS, HELD = "2 full blocks", "+ MLP", "the paper's", "only W₂₂ and v"
 FULL, PARTLY, NO = VERDICTS
 
 
@@ -239,12 +251,13 @@ FULL, PARTLY, NO = VERDICTS
         ("B7", (MLP, "plain descent"), "few_accuracy", 0.951, FULL),
         ("B7", (BLOCKS, "plain descent"), "few_accuracy", 0.949, PARTLY),
         ("B7", (MLP, "plain descent"), "few_accuracy", 0.949, NO),
+        ("B7", ("+ residual", "plain descent"), "few_accuracy", 0.949, NO),
         ("B8", "Adam", "few_accuracy", 0.969, FULL),
         ("B8", (MLP, "Adam"), "few_accuracy", 0.991, PARTLY),
         ("B8", "Adam", "few_accuracy", 0.971, NO),
         ("B9", (PAPERS, "Adam"), "accuracy_without_v1", 0.901, FULL),
         ("B9", (PAPERS, "Adam"), "W21_along", 0.749, PARTLY),
-        ("B9", ("only W₂₂ and v", "Adam"), "few_accuracy", 0.949, PARTLY),
+        ("B9", (HELD, "Adam"), "few_accuracy", 0.949, PARTLY),
         ("B9", (PAPERS, "Adam"), "accuracy_without_v1", 0.899, NO),
     ],
 )
@@ -252,7 +265,7 @@ def test_each_part_of_a_criterion_decides_and_the_controls_fail(
     name, where, metric, value, verdict
 ):
     found = judged(name, {where: {metric: value}})
-    assert found.verdict == verdict and list(found.controls.values()) == [NO, NO]
+    assert found.verdict == verdict and set(found.controls.values()) == {NO}
 
 
 def test_a_run_of_the_earlier_ladder_is_read_and_gives_what_it_gave():
@@ -267,10 +280,14 @@ def test_a_run_of_the_earlier_ladder_is_read_and_gives_what_it_gave():
 
 
 def test_the_published_runs_fail_each_dull_control_and_pass_each_positive_one():
-    module, every = plans.module("sparse/deeper"), published("sparse/deeper")
-    runs, slow = every.where(n=500), every.where(rate=0.003)
-    for claim in (claims.B7, claims.B8, claims.B9):
-        assert list(claim(runs).controls.values()) == [NO, NO]
-    assert claims.B7.judge(*module.scored_as("oracle")(runs)).verdict == FULL
-    assert claims.B8.judge(*swapped("training", "Adam", "none")(runs)).verdict == FULL
-    assert module.at_each_rate(runs, slow) == {0.003: FULL}
+    module, planned = plans.module("sparse/deeper"), published("sparse/deeper")
+    for name in ("B7", "B8", "B9"):
+        assert set(getattr(claims, name)(*evidence(name, planned)).controls.values()) == {NO}
+    assert claims.B7.judge(*module.scored_as("oracle")(*evidence("B7", planned))).verdict == FULL
+    untrained = swapped("training", "Adam", "none")(*evidence("B8", planned))
+    assert claims.B8.judge(*untrained).verdict == FULL
+
+
+def test_the_seeds_that_judge_are_not_those_that_suggested_the_claims():
+    shown, judging = (published("sparse/deeper", panel=x).seeds for x in ("shown", "judged"))
+    assert len(judging) == 150 and not set(shown) & set(judging)

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.polynomial import Chebyshev
 from scipy import stats
-from tfpaper.book.pca import depth_plan, gaps
+from tfpaper.book.pca import cubic_rule, depth_plan, gaps, one_vector
 
 from tfpaper import plans
 from tfpaper.pca.learners import Tied
@@ -66,7 +66,7 @@ def test_two_layers_make_an_odd_polynomial_of_degree_nine_and_no_less(seed):
     assert left_over(9) < 1e-12 < left_over(7)
 
 
-def test_shifted_cubing_is_a_tied_model():
+def test_one_layer_of_shifted_cubing_is_a_tied_model():
     model = Tied(1, 1, 1, 1).double().requires_grad_(False)
     for weight, value in zip(model.parameters(), (1, 1, -6, -1), strict=True):
         weight.fill_(value)
@@ -110,7 +110,7 @@ def made_up(base, start=1):
             "cubing/gap": 3.0**-layers,
             "power/gap": 1 / layers,
             "untrained/gap": 1,
-            "shifted/gap": 2.0**-layers,
+            "rule/gap": 2.0**-layers,
         }
         pairs.append((run, replace(Record(run.spec.described(), "finished"), metrics=metrics)))
     return Runs(pairs)
@@ -126,15 +126,13 @@ def made_up(base, start=1):
     ],
 )
 def test_b13_judges_the_start_that_validation_chose(base, start, verdict):
-    found = depth_plan.B13(made_up(base, start))
+    found = depth_plan.B13(depth_plan.chosen(made_up(base, start)))
     assert found.verdict == verdict and set(found.controls.values()) == {"not reproduced"}
     assert found.measured["base"] == pytest.approx(base, rel=0.02)
 
 
-@pytest.mark.parametrize(
-    ("ahead", "verdict"), [(6, "reproduced"), (3, "partly"), (2, "not reproduced")]
-)
-def test_b14_counts_the_kinds_of_bulk(ahead, verdict):
+@pytest.mark.parametrize(("ahead", "verdict"), [(8, "reproduced"), (7, "not reproduced")])
+def test_b14_needs_every_kind_of_bulk(ahead, verdict):
     best = depth_plan.deepest(depth_plan.chosen(made_up(9)))
     rows = [
         (bulk, seed, (0.001 if index < ahead else 0.1) * seed / 10, 1, 1, 0.01)
@@ -142,7 +140,7 @@ def test_b14_counts_the_kinds_of_bulk(ahead, verdict):
         for seed in best.seeds
     ]
     table = pd.DataFrame(
-        rows, columns=["bulk", "seed", "trained", "untrained", "shifted", "cubing"]
+        rows, columns=["bulk", "seed", "trained", "untrained", "cautious", "cubing"]
     )
     assert depth_plan.B14(best, table).verdict == verdict
 
@@ -152,7 +150,7 @@ def test_b14_counts_the_kinds_of_bulk(ahead, verdict):
     [(1e-12, 0.99, "holds"), (1e-6, 0.99, "fails as printed"), (1e-12, 1.01, "fails as printed")],
 )
 def test_b12_needs_both_halves(off, share, verdict):
-    shares = pd.DataFrame({"method": ["one", "other"], "share": [0.5, share]})
+    shares = pd.DataFrame({"method": ["one", "other"], "share": 0.5, "inner_share": [0.5, share]})
     assert depth_plan.B12(off, shares).verdict == verdict
 
 
@@ -163,3 +161,45 @@ def test_training_draws_even_angles_and_gaps_down_to_chebyshev_s():
     places = np.log((1 - spectra[:, 1]) / closest) / np.log(0.7 / closest)
     angles = np.arccos(spectra[0, 2:] / spectra[0, 1]) / (np.pi / 2)
     assert min(stats.kstest(x, "uniform").pvalue for x in (places, angles)) > 0.001
+
+
+@given(st.floats(0.1, 10))
+def test_a_layer_of_the_rule_is_chebyshev_s_cubic_at_any_scale(scale):
+    x = np.cos((np.arange(64) + 0.5) * np.pi / 128)[None]
+    first = next(cubic_rule.layers_of(scale * x, 2, 3 / 10**0.5))
+    np.testing.assert_allclose(first, Chebyshev.basis(3)(x) / np.sqrt(5 * 64), atol=1e-12)
+
+
+def test_the_rule_on_a_spectrum_is_the_rule_on_its_matrix():
+    U, s, Wt = np.linalg.svd(X := np.random.default_rng(0).normal(size=(5, 5)))
+    for w in (0.8, 0.8, 0):
+        X = X @ X.T @ X / np.linalg.norm(X @ X.T @ X) - w * X / np.linalg.norm(X)
+    np.testing.assert_allclose(U * cubic_rule.rule(3, 0.8)(s[None]) @ Wt, X, atol=1e-12)
+
+
+def test_the_rule_is_tested_on_the_spectra_of_the_trained_model():
+    given = {"depths": 3, "steps": 2, "rank": 12, "restarts": 1, "n_test": 5, "seeds": 0}
+    spec = next(plans.make_plan("pca/depth", given, {}).runs()).spec
+    recipe = recipe_of(spec)(spec, Inputs(), "cpu")
+    for name in ("validation", "test"):
+        np.testing.assert_equal(depth_plan.bulks_of(spec, name), recipe._bulks(name))
+
+
+@given(SEEDS, st.integers(1, 4))
+def test_lanczos_finds_the_most_variance_among_the_power_method_s_vectors(seed, steps):
+    rng = np.random.default_rng(seed)
+    s, start = gaps.with_gap(gaps.random_bulks(rng, 1, 20), 0.1), rng.normal(size=(1, 20))
+    span = np.linalg.qr(
+        np.vstack([one_vector.power_method(2 * k, start)(s) for k in range(steps)]).T
+    )[0]
+    expected = span @ np.linalg.svd(s.T * span)[2][0]
+    basis = list(one_vector.krylov_bases(s, start))[steps - 1]
+    assert abs(one_vector.lanczos_vector(s, basis)[0] @ expected) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("start", "base", "verdict"),
+    [(0.6, 2, "reproduced"), (0.05, 1.2, "partly"), (0.4, 2, "not reproduced")],
+)
+def test_b19_allows_the_rule_twice_the_model_s_gap(start, base, verdict):
+    assert depth_plan.B19(depth_plan.chosen(made_up(base, start))).verdict == verdict

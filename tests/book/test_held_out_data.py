@@ -1,6 +1,6 @@
 """Test data choose nothing: spoiling them changes the scores, and no weight, rate or choice.
 
-The contest and the ladder have their own such tests, beside their others.
+The contests and the ladder have their own such tests, beside their others.
 """
 
 import sys
@@ -18,7 +18,7 @@ from tfpaper.runs.recipe import Inputs, recipe_of
 
 SMALL = {"steps": 3, "n_test": 16, "seeds": 0, "layers": 1}
 LEARNER = SMALL | {"tied_layers": 2, "panels": "final", "N": 4, "D": 3, "k": 2}
-NEW_TASK = {"steps": 30, "samples": 16, "n_test": 64, "seeds": 0, "margin": 0}
+NEW_TASK = {"steps": 30, "passes": 3, "samples": 16, "n_test": 64, "seeds": 0, "margin": 0}
 IMAGES = {"train_images": 4, "test_images": 8, "epochs": 2, "grid": 2, "j_star": 1}
 CASES = {  # a chapter, its parameters, which of its runs, and the scores that must change
     "eigenvalues": ("pca/eigenvalues", SMALL | {"panels": "dimension"}, 0, ["error", "trace/error", "constant/error"]),
@@ -28,6 +28,7 @@ CASES = {  # a chapter, its parameters, which of its runs, and the scores that m
     "spectra": ("pca/real-tables", {"panels": "looped", "loop_steps": 4, "loop_rank": 6}, 0, ["test_loss"]),
     "gaps": ("pca/depth", {"depths": 2, "steps": 4, "rank": 12, "n_test": 4}, 0, ["test_loss"]),
     "selection": ("sparse/selection", {"steps": 5}, 0, ["test_loss"]),
+    "other task": ("sparse/moving", {"panels": "tasks", "epochs": 5}, 2, ["test_loss"]),
     "transfer": ("sparse/transfer", NEW_TASK, 0, ["test_loss"]),
     "CIFAR-10": ("sparse/cifar", IMAGES, 0, ["test_loss"]),
     "clean images": ("sparse/cifar", IMAGES, 1, ["test_loss"]),
@@ -75,7 +76,7 @@ def test_every_kind_that_is_scored_on_test_data_has_a_case():
     runs = (r for name in notebooks.chapters(ROOT) for r in plans.make_plan(name, {}, {}).runs())
     kinds = {run.spec.kind for run in runs if run.spec.trains}
     elsewhere = {"sparse-contest", "sparse-deeper", "sparse-few-examples", "sparse-sample-size"}
-    elsewhere |= {"sparse-contest-by-sign"}
+    elsewhere |= {"sparse-contest-by-sign", "sparse-moving"}
     no_test_data = {"sparse-population", "sparse-blocks", "sparse-search"}
     assert kinds - elsewhere - no_test_data == {spec_of(*case[:3]).kind for case in CASES.values()}
 
@@ -95,7 +96,7 @@ def test_a_control_is_fitted_on_its_training_data_alone(target):
         assert np.allclose(guess, refitted[name]) == (name not in ("constant", "trace"))
 
 
-@pytest.mark.parametrize("learner", few_examples.LEARNERS)
+@pytest.mark.parametrize("learner", few_examples.LEARNERS + few_examples.REPEATED)
 def test_validation_data_tune_the_new_task_s_learners_and_test_data_score_them(
     learner, monkeypatch
 ):
@@ -104,7 +105,7 @@ def test_validation_data_tune_the_new_task_s_learners_and_test_data_score_them(
     def outcome():
         recipe = recipe_of(spec)(spec, Inputs(), "cpu")
         weights = [w.tolist() for model in recipe.chosen(learner) for w in model.weights.values()]
-        return weights, recipe.compute(few_examples.LEARNERS.index(learner))[0].tolist()
+        return weights, recipe.compute(spec.learners.index(learner))[0].tolist()
 
     weights, scores = outcome()
     spoil(monkeypatch, "test")

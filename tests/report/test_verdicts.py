@@ -1,5 +1,6 @@
 """What holds for every claim: the rule for seeds, models that learned nothing, and caveats."""
 
+import json
 import re
 
 import numpy as np
@@ -74,9 +75,10 @@ def test_a_tie_is_an_answer_and_a_lead_at_the_margin_is_seldom_taken_for_one(
 def test_an_open_claim_says_what_is_ruled_out_and_the_seeds_that_would_settle_it():
     runs = made_up(VECTORS, lambda r: {"cosine": r.heads / 6 * (r.seed - 0.5)}, **DEPTH)
     found = claims.P8(runs)  # its leads are -0.5, 0.5 and 1.5
-    needed = next(n for n in range(2, 99) if stats.t.sf(0.5 * n**0.5, n - 1) < 0.05)
+    power = {n: stats.nct.sf(stats.t.isf(0.05, n - 1), n - 1, 0.5 * n**0.5) for n in range(2, 99)}
+    needed = min(n for n in power if power[n] >= 0.9)
     assert found.verdict == "inconclusive" and not found.notes
-    assert f"0.5 [−2.0, 3.0], which rules out anything beyond; about {needed} seeds" in found.answer
+    assert "0.5 [−2.0, 3.0]" in found.answer and f"about {needed} seeds" in found.answer
     alone = claims.P8(runs.where(seed=0))
     assert (alone.verdict, alone.support, alone.gauges[0].interval) == (
         "not reproduced",
@@ -339,18 +341,24 @@ def test_an_unknown_curve_or_metric_is_refused_with_the_known_ones():
         Runs([]).mean("error")
 
 
-@pytest.mark.parametrize("spread", [0.5, 1, 2, 3])
-def test_the_seeds_to_settle_are_the_first_at_which_a_t_test_would(spread):
-    def sample(seeds, mean):
-        return mean + spread * stats.zscore(np.arange(seeds), ddof=1)
+@pytest.mark.parametrize("spread", [1.5, 2, 3])
+@pytest.mark.parametrize(("mean", "margin"), [(1, None), (-1, None), (0, 1)])
+def test_the_seeds_to_settle_do_so_nine_times_in_ten(spread, mean, margin):
+    seeds = uncertainty.seeds_to_settle(mean + spread * stats.zscore([0, 1], ddof=1), margin, 999)
+    samples = np.random.default_rng(0).normal(mean, spread, (seeds, 8000))
+    if margin:
+        settled = stats.ttest_1samp(samples, 0).confidence_interval().high < margin
+    else:
+        settled = stats.ttest_1samp(mean * samples, 0, alternative="greater").pvalue < 0.05
+    assert 0.89 < settled.mean() < 0.925
 
-    def first(settled):
-        return next(seeds for seeds in range(3, 99) if settled(seeds))
 
-    sign = first(lambda n: stats.ttest_1samp(sample(n, 1), 0, alternative="greater").pvalue < 0.05)
-    tie = first(lambda n: stats.ttest_1samp(sample(n, 0), 0).confidence_interval().high < 1)
-    assert uncertainty.seeds_to_settle(sample(2, 1), None, 99) == sign
-    assert uncertainty.seeds_to_settle(sample(2, 0), 1, 99) == tie
+def test_an_interval_keeps_to_the_range_of_its_measure():
+    assert estimate("", np.array([1, 1, 0.7]), "≥", 0.9, within=(0, 1)).interval[1] == 1
+    for entry in json.loads((ROOT / "book/records/claims.json").read_bytes()):
+        own = entry["estimate"]
+        if own and own["high"] and re.match(r"accuracy|share|(\w+ )?\|?cos", own["label"]):
+            assert own["high"] <= 1, entry["id"]
 
 
 def test_a_trend_names_its_ends_and_its_scale_and_needs_three_sizes():
