@@ -32,14 +32,14 @@ class OneQuery(nn.Module):
 
 
 class SetNetwork(nn.Module):
-    """One small MLP reads each group alone, and the results are added."""
+    """A hidden layer reads each group alone, and each unit keeps its largest value."""
 
     def __init__(self, d: int, D: int) -> None:
         super().__init__()
-        self.each = nn.Sequential(nn.Linear(d, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, 1))
+        self.each, self.read_out = nn.Linear(d, HIDDEN), nn.Linear(HIDDEN, 1)
 
     def forward(self, X: Tensor) -> Tensor:
-        return self.each(X).sum((1, 2))
+        return self.read_out(self.each(X).max(1).values.relu())
 
 
 class Farthest(nn.Module):

@@ -21,6 +21,7 @@ ATTENTION, BY_HAND = "one query", "by hand"
 WITHOUT = ("linear", "lasso", "MLP", "set network")
 FIGURE_1 = {"n": 500, "batch_size": 500, "d": 4, "D": 6, "j_star": 2, "sigma": 0.25}
 ETA = 0.5
+COMMON_SEEDS = range(10, 50)  # attention gets stuck on a rare seed, so the claims need many
 TASKS = {  # the distribution, where the tags go, and into how many steps each is divided
     "The paper's task": ("gaussian", "stacked", 1),
     "Two groups carry the label": ("two-groups", "stacked", 1),
@@ -64,9 +65,10 @@ class MovingPlan(Plan):
     def runs(self) -> Iterator[Planned]:
         common = {name: getattr(self, name) for name in ("n", "D", "d", "shift", "steps", "n_test")}
         varied = {"n": self.ns, "D": self.Ds, "shift": self.shifts}
+        if "common" in self.panels:
+            for seed in COMMON_SEEDS if self.scale == "paper" else self.seeds:
+                yield Planned(Moving(seed=seed, **common), {"panel": "common"})
         for panel, seed in product(self.panels, self.seeds):
-            if panel == "common":
-                yield Planned(Moving(seed=seed, **common), {"panel": panel})
             for value in varied.get(panel, ()):
                 spec = Moving.model_validate({**common, panel: value, "seed": seed})
                 yield Planned(spec, {"panel": panel, panel: value})
