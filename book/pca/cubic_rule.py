@@ -1,10 +1,11 @@
-"""Beyond the paper: a rule with one constant that does what the trained layers do."""
+"""Beyond the paper: rules made by hand that do what the trained layers do."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from tfpaper.arrays import Array
+from tfpaper.pca.learners import Tied
 from tfpaper.pca.power import unit
 
 from . import gaps
@@ -34,3 +35,12 @@ def share_in_span(vector: Array, channels: Array) -> float:
     """How much of a vector's squared length a mix of some rows can reproduce."""
     fitted = np.linalg.lstsq(channels.T, vector)[0] @ channels
     return float(fitted @ fitted / (vector @ vector))
+
+
+def cubing_block(layers: int) -> Tied:
+    """A tied model, set by hand, in which each layer writes the cube of a channel to the next."""
+    block = Tied(1, layers, 1, layers + 1).requires_grad_(False)
+    block.read_in[0] = block.read_out[0, -1] = 1
+    for layer in range(layers):
+        block.qkv[layer, :, layer] = block.out[layer, layer + 1] = 1
+    return block

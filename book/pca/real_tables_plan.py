@@ -18,10 +18,12 @@ from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
 from tfpaper.streams import stream
 
+from .cubic_rule import cubing_block
 from .spectra_runs import Spectra, real_tables
 
 SCRIPT = Path(__file__).with_name("tied.js")  # the model, as the page runs it
 TRAINED, RANDOM, ONES = "trained", "untrained, random weights", "untrained, all weights 1"
+CUBING = "plain cubing"
 SOLVED = 0.99  # the |cos| from which a vector counts as found
 Ratio = Annotated[float, real(0, 0.999999)]
 
@@ -101,7 +103,7 @@ def blocks(looped: Runs, untrained: int) -> dict[tuple[str, int], Tied]:
     found[ONES, 0] = Tied(1, spec.layers, spec.heads, spec.width).requires_grad_(False)
     for weight in found[ONES, 0].parameters():
         weight.fill_(1)
-    return found
+    return found | {(CUBING, 0): cubing_block(spec.layers)}
 
 
 def on_tables(tried: dict[tuple[str, int], Tied], passes: Iterable[int]) -> pd.DataFrame:
@@ -145,6 +147,7 @@ def _as_if_trained(kind: str) -> Control:
     controls={
         "the best random block": _as_if_trained(RANDOM),
         "the block of ones": _as_if_trained(ONES),
+        "plain cubing": _as_if_trained(CUBING),
     },
 )
 def B2(looped: Runs, scores: pd.DataFrame, *, enough: float = SOLVED) -> Finding:
@@ -153,21 +156,20 @@ def B2(looped: Runs, scores: pd.DataFrame, *, enough: float = SOLVED) -> Finding
     solved = tables_solved(scores, enough)
     passes = sorted(set(scores.passes))
     worst = solved[TRAINED].groupby("passes").min().tolist()
-    best = {kind: solved[kind].groupby("passes").max().tolist() for kind in (RANDOM, ONES)}
-    found = weighed(
+    best = {kind: solved[kind].groupby("passes").max().tolist() for kind in (RANDOM, ONES, CUBING)}
+    return weighed(
         lambda cosine: graded(cosine.min() >= enough, (cosine >= enough).sum() >= 8),
         lowest,
         text=f"In one pass, the worst trained block solves {worst[0]} of the 10 "
-        f"tables, and an untrained one at most {max(best[RANDOM][0], best[ONES][0])}.",
+        f"tables. As many layers of plain cubing, set by hand, solve {best[CUBING][0]}.",
         measured={
             "tables_solved_by_the_worst_trained_block": worst,
             "by_the_best_untrained_random_block": best[RANDOM],
             "by_the_untrained_block_of_ones": best[ONES],
+            "by_plain_cubing": best[CUBING],
             "lowest_cosine_in_one_pass": lowest.min(),
             "parameters": looped.mean("parameters"),
         },
         rows=[f"passes = {count}" for count in passes],
         gauges=[estimate("lowest |cos| on a table", lowest, "≥", enough, within=SHARE)],
     )
-    enough_passes = [n for n, *own in zip(passes, *best.values(), strict=True) if max(own) == 10]
-    return found.noting(*(f"an untrained block does it in {n} passes" for n in enough_passes[:1]))

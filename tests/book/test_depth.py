@@ -203,3 +203,10 @@ def test_lanczos_finds_the_most_variance_among_the_power_method_s_vectors(seed, 
 )
 def test_b19_allows_the_rule_twice_the_model_s_gap(start, base, verdict):
     assert depth_plan.B19(depth_plan.chosen(made_up(base, start))).verdict == verdict
+
+
+@pytest.mark.parametrize("layers", [1, 3])
+def test_the_block_set_by_hand_cubes(layers):
+    s = gaps.with_gap(gaps.even_bulk(9), 0.1)
+    found, cubed = gaps.of_model(cubic_rule.cubing_block(layers).double())(s), s**3**layers
+    np.testing.assert_allclose(found, cubed / np.linalg.norm(cubed), atol=1e-4)
