@@ -82,6 +82,23 @@ def test_the_command_that_a_message_advises_works_and_outlives_a_new_name(monkey
     assert error() == first and not trained(capsys)
 
 
+def test_after_edits_that_were_undone_the_advice_still_leads_to_the_first_run(capsys):
+    def with_scale(code, table):
+        Path("scale.txt").write_text(table)
+        sampler(f"{code} * np.loadtxt('scale.txt')", top="READS = ['scale.txt']")
+
+    found = [(with_scale(*edits), error())[1] for edits in [(1, "1"), (2, "1"), (1, "3")]]
+    with_scale("1.0", "1")
+    with pytest.raises(ValueError, match="tfpaper accept") as caught:
+        tfpaper.load(StoredRuns(print).runs.keys()[0])
+    advised = shlex.split(re.search("`tfpaper (.*?)`", str(caught.value))[1])
+    refused = cli("accept")
+    assert refused.exit_code == 1 and f"tfpaper {shlex.join(advised)}" in refused.output
+    assert cli(*advised).exit_code == 0
+    capsys.readouterr()
+    assert error() == found[0] and not trained(capsys)
+
+
 def test_the_cache_removes_this_project_s_stale_runs_and_no_other(copies, monkeypatch, capsys):
     one, other = copies
     for book, idle, seeds in ((other, 1, 0), (one, 0, [0, 1]), (one, 2, 0)):

@@ -144,19 +144,15 @@ def sweep(chapter: str, /, vary: Mapping[str, Iterable[Any]], **parameters: Any)
 
 def _found(key: str) -> tuple[StoredRuns, Spec, Record]:
     """The newest record of a key to which there is no objection."""
-    stored, objections = StoredRuns(lambda _: None), []
+    stored = StoredRuns(lambda _: None)
     try:
-        spec = plans.spec_of(key)
-        for store in stored.stores:
-            for record in stored.versions(store, key).values():
-                published = store is stored.published
-                if not (why := stored.objection(record, spec, published=published, by_key=True)):
-                    return stored, spec, record
-                objections.append(why)
+        found = stored.by_key(spec := plans.spec_of(key))
     except MissingCodeError as error:
         raise MissingCodeError(f"{key} needs code that is absent: {error}.") from error
+    if isinstance(found, Record):
+        return stored, spec, found
     if not spec.live:
-        raise ParameterError(f"Stale: {key}: {objections[0]}.")
+        raise ParameterError(f"Stale: {key}: {found}.")
     training.train([spec], stored, training.Options(jobs=1), "cpu")
     return stored, spec, cast(Record, stored.find(spec))
 

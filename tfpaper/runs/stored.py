@@ -26,6 +26,7 @@ from tfpaper.runs.store import Store
 
 LONG_REPLAY_SECONDS = 1
 SILENT = "its code does not say what it reads"
+_Objection = tuple[Record, bool, str]  # a record, whether it is published, and why it is not used
 
 
 @dataclass(frozen=True)
@@ -166,19 +167,37 @@ class StoredRuns:
         """The store from which a finished run would be taken. It waits for no other command."""
         return self._first_usable(self.stores, spec, by_key=by_key).store
 
-    def _first_usable(self, stores: list[Store], spec: Spec, *, by_key: bool = False) -> _Found:
-        objections = []
+    def by_key(self, spec: Spec) -> Record | str:
+        """The run for a caller who names its key, or else why none will do. It takes no lock."""
+        found, objections = self._search(self.stores, spec, by_key=True)
+        return found.record or (self._nearest(objections, spec)[2] if objections else "absent")
+
+    def _search(
+        self, stores: list[Store], spec: Spec, *, by_key: bool
+    ) -> tuple[_Found, list[_Objection]]:
+        objections: list[_Objection] = []
         for store in stores:
             published = store is self.published
             for name, record in self.versions(store, spec.key).items():
                 if not (why := self.objection(record, spec, published=published, by_key=by_key)):
-                    return _Found(store, name, record)
-                objections.append(("published" if published else "in the cache", why))
+                    return _Found(store, name, record), []
+                objections.append((record, published, why))
+        return _Found(None, "", None), objections
+
+    def _first_usable(self, stores: list[Store], spec: Spec, *, by_key: bool = False) -> _Found:
+        found, objections = self._search(stores, spec, by_key=by_key)
         if objections and not (self.origin(spec).silent and self.uses_cache and not by_key):
-            where, why = objections[0]
+            _, published, why = self._nearest(objections, spec)
+            where = "published" if published else "in the cache"
             about = where + why.partition(":")[0]
             self._say(f"Stale: {spec.key}, {where}, and any like it: {why}.", about=about)
-        return _Found(None, "", None)
+        return found
+
+    def _nearest(self, objections: list[_Objection], spec: Spec) -> _Objection:
+        """That to the version which the user would keep, if an edit was undone in between."""
+        alike = [x for x in objections if self.same_files(x[0], spec, published=x[1])]
+        repeating = (x for x in alike if len(alike) > 1 and not self._replayed(x[0], spec))
+        return next(repeating, (alike or objections)[0])
 
     def _say(self, message: str, about: str) -> None:
         if about not in self._said:

@@ -138,7 +138,7 @@ def _accept(runs: list[Run], old: str, stored: StoredRuns, replay_all: Replayer)
 
 def accept(named: Collection[str]) -> None:
     """Accept the runs of this project's code before the last edit, or of the `named` code."""
-    stored, passed = StoredRuns(notify), []
+    stored, passed, tried = StoredRuns(notify), [], set[str]()
     groups = _groups(stored)
     if unknown := set(named) - {run.source for runs in groups for run in runs}:
         raise ParameterError(f"no stored run has the fingerprint {min(unknown)} and today's files")
@@ -153,12 +153,13 @@ def accept(named: Collection[str]) -> None:
                 led_there = {x for x in sources if old in stored.history.heirs(kind, x)}
                 if covered := [run for run in _stale(runs, stored) if run.source in led_there]:
                     passed.append(_accept(covered, old, stored, replay))
-    if not all(passed):
-        raise TfpaperError("the edit changes the results of some runs, so they must train again")
-    if left := sorted({run.source for runs in waiting for run in _stale(runs, stored)}):
+                    tried |= led_there
+    if left := sorted({run.source for runs in waiting for run in _stale(runs, stored)} - tried):
         click.echo(
             "Runs of older, later or another project's code stay stale. To keep those too: "
             f"tfpaper accept {' '.join(left)}"
         )
     elif not passed:
         click.echo("No stored run is stale.")
+    if not all(passed):
+        raise TfpaperError("the edit changes the results of some runs, so they must train again")
