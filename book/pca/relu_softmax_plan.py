@@ -14,13 +14,14 @@ from tfpaper.report.estimates import estimate
 from tfpaper.report.results import Runs
 
 from .controls import BY_COSINE, CONSTANT, UNTRAINED
-from .settings import Samples, Training
+from .settings import ALL_READINGS, Samples, Training
 from .trends import COSINE_MARGIN
 from .tuning import VOTERS, on_further_seeds
 
 # The paper gives Figure 7 no rate. These were chosen by `tuning.rates_tried`, as a test confirms.
 TUNED_RATES = {30: {"relu": 1e-3, "softmax": 3e-4}, 50: {"relu": 3e-4, "softmax": 1e-3}}
 SEEDS = range(1, 9)  # that judge Figure 7
+UNSCALED_SEEDS = {"eigenvectors": range(8), "eigenvalues": range(3)}  # at N = 5
 PLAIN_D = 10  # at which layer norm is taken out
 
 
@@ -50,12 +51,22 @@ class ReluSoftmaxPlan(Training):
         vectors = [run for run in compared if run.labels["panel"] == "eigenvectors"]
         yield from on_further_seeds(self, [*vectors, *self.at_each_rate(vectors, "rates")], SEEDS)
         yield from (run for run in compared if run not in vectors)
+        yield from () if self.changed else self._unscaled()
         for norm in (True, False):
             runs = self.by_dimension(
                 "eigenvectors", "eigenvectors", self.N, (PLAIN_D,), layer_norm=norm
             )
             named = labelled(runs, norm="yes" if norm else "no")
             yield from on_further_seeds(self, self.at_each_rate(named, "layer-norm"), VOTERS)
+
+    def _unscaled(self) -> Iterator[Planned]:
+        for target, seeds in UNSCALED_SEEDS.items():
+            for D, attention, seed in product(self.dims, ("relu", "softmax"), seeds):
+                spec = self.spec(
+                    target, 5, D, 1, seed, attention=attention, **ALL_READINGS["unscaled"]
+                )
+                labels = {"panel": "unscaled", "target": target, "D": D, "attention": attention}
+                yield Planned(spec, labels, optional=True)
 
     def _compared(self) -> Iterator[Planned]:
         kinds, seeds = ("relu", "softmax"), self.each_seed()

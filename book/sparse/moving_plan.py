@@ -89,7 +89,7 @@ def accuracies(runs: Runs, *methods: str) -> Array:
 @claim(
     "Beyond the paper",
     "sparse-moving-accuracy",
-    "When the group moves, attention learns the task from fewer examples than models without it.",
+    "When the group moves, attention learns more from few examples than models without it do.",
     "in the common setting, one query is more accurate than a linear model, the lasso, an MLP and "
     "a set network (partly: than the first three); a lead below {margin} is a tie",
     controls={"a linear model": _in_its_place("linear")},
