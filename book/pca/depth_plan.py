@@ -149,8 +149,8 @@ def B12(off_the_polynomial: float, shares: pd.DataFrame, *, exact: float = 1e-9)
         f"{len(shares):,} cases, the largest cotangent is {largest:.2f} of the theorem's bound, "
         f"and {inner:.3f} of the sharper one in step 3 of its proof.",
         {"off_the_polynomial": off_the_polynomial, "largest_share_of_the_bound": largest},
-        answer="For each gap below 3.4/9^(L), some matrix defeats all weights. In our check, no "
-        f"polynomial gets beyond {largest:.2f} of the theorem's bound.",
+        answer="For each gap below about 3.4/9^(L), some matrix defeats all weights. In our check, "
+        f"no polynomial gets beyond {largest:.2f} of the theorem's bound.",
     )
 
 
@@ -205,7 +205,7 @@ def _as_the_rule(method: str) -> Control:
     "A cubic rule with one constant resolves about as close a gap as the trained model.",
     "at each depth, its least gap is at most {times} times the trained model's (partly: at the "
     "greatest depth)",
-    caveat="the factor was chosen after a pilot",
+    caveat="we chose the limit of twice the gap after a pilot",
     controls={"repeated cubing": _as_the_rule("cubing")},
 )
 def B19(best: Runs, *, times: float = 2) -> Finding:

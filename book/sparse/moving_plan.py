@@ -26,7 +26,7 @@ TASKS = {  # the distribution, where the tags go, and into how many steps each i
     "The paper's task": ("gaussian", "stacked", 1),
     "Two groups carry the label": ("two-groups", "stacked", 1),
     "Tags added to the groups": ("gaussian", "added", 1),
-    "The same, in shorter steps": ("gaussian", "added", 5),
+    "The same, at a lower rate": ("gaussian", "added", 5),
 }
 TwoOrMore = Annotated[int, whole(2)]
 
@@ -101,7 +101,7 @@ def B20(common: Runs, *, margin: float = 0.02) -> Finding:
         lambda lead: graded(lead.min() >= margin, lead[:-1].min() >= margin),
         leads,
         text=f"From {common.spec.n:,} examples, attention with one query reaches an accuracy of "
-        f"{own.mean():.2f}. The best of the other models is the {WITHOUT[best]}, at "
+        f"{own.mean():.2f}. Of the other trained models, the best is the {WITHOUT[best]}, at "
         f"{others[:, best].mean():.2f}.",
         measured={"attention": own.mean(), "rival": others.mean(0), **summary("lead", leads)},
         rows=WITHOUT,

@@ -14,7 +14,8 @@ from tfpaper import plans
 from tfpaper.errors import ParameterError
 from tfpaper.plans import notebooks
 from tfpaper.plans.parameter_file import read_parameters
-from tfpaper.report.stamps import as_typed, rerun_command
+from tfpaper.plans.parameters import as_typed
+from tfpaper.report.stamps import rerun_command
 
 
 @pytest.mark.parametrize(
