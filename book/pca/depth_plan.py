@@ -38,7 +38,7 @@ UNLIKE: dict[str, Callable[[np.random.Generator, int], Array]] = {
     "all within a tenth": lambda rng, rank: rng.uniform(0.9, 1, rank - 1),
     "falling fast": lambda rng, rank: rng.uniform(0.8, 1, rank - 1).cumprod(),
     "none below a half": lambda rng, rank: rng.uniform(0.5, 1, rank - 1),
-    "eigenvalues as 1/i": lambda rng, rank: np.arange(2, rank + 1) ** -0.5,
+    "eigenvalues as 1/i": lambda rng, rank: np.linspace(2, rank, rank - 1) ** -0.5,
 }
 
 
