@@ -1,6 +1,7 @@
 """Parameters as people type them and save them, and the refusal of those that cannot work."""
 
 import codecs
+import re
 import shlex
 import subprocess
 import sys
@@ -188,8 +189,9 @@ def test_a_comment_in_any_script_leaves_the_values_alone(tmp_path_factory, comme
 
 
 def test_a_dry_run_prices_live_runs():
-    *runs, total = cli("run", "sparse/selection", "--dry-run").output.splitlines()
-    assert all("computed live" in line and "about" in line for line in runs)
+    *settings, total = cli("run", "sparse/selection", "--dry-run").output.splitlines()
+    assert len(settings) == 2
+    assert all(re.search(r"20 runs computed live +[1-9][\d.]* s,", line) for line in settings)
     assert "40 be computed live" in total and "about 0.0 s" not in total
 
 
@@ -251,7 +253,8 @@ def test_each_parameter_is_declared_explained_and_has_an_effect(chapter):
     code = "\n".join(c["source"] for c in notebooks.load(path)["cells"] if c["cell_type"] == "code")
     usual = plans.make_plan(chapter, {}, {})
     keys = {run.spec.key for run in usual.runs() if not run.optional}
-    for name in set(rules) - {"profile", "device", "start"}:  # a start has a test of its own
+    fixed = {"model"} if chapter == "pca/relu-softmax" else set()  # it refuses any other
+    for name in set(rules) - {"profile", "device", "start"} - fixed:  # a start has its own test
         assert rules[name].read(as_typed(getattr(usual, name))) == getattr(usual, name)
         changes = [f"plan.{name}" in code]
         for other in other_values(getattr(usual, name)):
@@ -265,3 +268,8 @@ def test_each_parameter_is_declared_explained_and_has_an_effect(chapter):
 
 def test_a_list_may_repeat_where_it_is_read_by_position():
     assert plans.make_plan("sparse/selection", {"d": "4,4"}, {}).d == (4, 4)
+
+
+def test_the_chapter_that_swaps_the_attention_refuses_a_model_without_one():
+    with pytest.raises(ParameterError, match="changes the attention of gpt2"):
+        plans.make_plan("pca/relu-softmax", {"model": "mlp"}, {})

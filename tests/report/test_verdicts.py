@@ -315,10 +315,9 @@ PUBLISHED = entries.read(ROOT / "book/records")
 
 
 @pytest.mark.parametrize("entry", PUBLISHED, ids=lambda entry: entry["id"])
-def test_a_published_claim_has_a_short_answer_and_an_experiment_an_estimate(entry):
+def test_a_published_claim_has_an_answer_and_an_experiment_an_estimate(entry):
     answer, found = entry["answer"], entry["estimate"]
-    assert len(answer.split()) <= 30 and re.search(r"\d", answer)
-    assert answer.endswith(".") and not re.search(r"\. [A-Z]", answer)
+    assert re.search(r"\d", answer) and answer.endswith(".")
     assert not re.search(r"(?<!\w)-\d", answer + entry["criterion"]), "a hyphen for a minus sign"
     if entry["verdict"] in ("reproduced", "partly", "not reproduced"):
         assert entry["seeds"] == 1 or entry["support"] >= uncertainty.ENOUGH

@@ -41,6 +41,7 @@ CASES = {  # a chapter, its parameters, and which of its runs
     "logistic": ("sparse/cifar", IMAGES, 2),
     "full blocks": ("sparse/deeper", LADDER, -1),
     "the paper's model, tuned": ("sparse/deeper", LADDER, 13),
+    "added tags": ("sparse/moving", {"panels": "tasks", "epochs": 2, "n_test": 8, "seeds": 0}, -1),
     "blocks": ("sparse/dynamics", {"panels": "blocks", "long_steps": 10, "samples": 8}, 0),
 }
 

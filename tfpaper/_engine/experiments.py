@@ -146,7 +146,7 @@ def _found(key: str) -> tuple[StoredRuns, Spec, Record]:
     """The newest record of a key to which there is no objection."""
     stored = StoredRuns(lambda _: None)
     try:
-        found = stored.by_key(spec := plans.spec_of(key))
+        found = stored.by_key(key, spec := plans.spec_of(key))
     except MissingCodeError as error:
         raise MissingCodeError(f"{key} needs code that is absent: {error}.") from error
     if isinstance(found, Record):

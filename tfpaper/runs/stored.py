@@ -167,25 +167,28 @@ class StoredRuns:
         """The store from which a finished run would be taken. It waits for no other command."""
         return self._first_usable(self.stores, spec, by_key=by_key).store
 
-    def by_key(self, spec: Spec) -> Record | str:
-        """The run for a caller who names its key, or else why none will do. It takes no lock."""
-        found, objections = self._search(self.stores, spec, by_key=True)
+    def by_key(self, key: str, spec: Spec) -> Record | str:
+        """The run for a caller who names its key, or else why none will do. It takes no lock.
+
+        The key under which an earlier release stored a run may not be its spec's of today.
+        """
+        found, objections = self._search(self.stores, key, spec, by_key=True)
         return found.record or (self._nearest(objections, spec)[2] if objections else "absent")
 
     def _search(
-        self, stores: list[Store], spec: Spec, *, by_key: bool
+        self, stores: list[Store], key: str, spec: Spec, *, by_key: bool
     ) -> tuple[_Found, list[_Objection]]:
         objections: list[_Objection] = []
         for store in stores:
             published = store is self.published
-            for name, record in self.versions(store, spec.key).items():
+            for name, record in self.versions(store, key).items():
                 if not (why := self.objection(record, spec, published=published, by_key=by_key)):
                     return _Found(store, name, record), []
                 objections.append((record, published, why))
         return _Found(None, "", None), objections
 
     def _first_usable(self, stores: list[Store], spec: Spec, *, by_key: bool = False) -> _Found:
-        found, objections = self._search(stores, spec, by_key=by_key)
+        found, objections = self._search(stores, spec.key, spec, by_key=by_key)
         if objections and not (self.origin(spec).silent and self.uses_cache and not by_key):
             _, published, why = self._nearest(objections, spec)
             where = "published" if published else "in the cache"
