@@ -12,8 +12,6 @@ from tfpaper.markdown import number
 from tfpaper.plans.parameters import Count, Positive, Seeds, Several, real, whole
 from tfpaper.plans.plan import Plan, Planned
 from tfpaper.report.claims import (
-    HYPOTHESIS,
-    SLIP,
     Finding,
     checked,
     claim,
@@ -80,7 +78,6 @@ class BoundsPlan(Plan):
     "Each vector's error is within the stated bound, whose gap Δ is among the top k eigenvalues.",
     "with C = 1, no matrix breaks the bound (after repair: none does once Δ includes the gap "
     "below the k-th eigenvalue)",
-    repair=f"{HYPOTHESIS}: a gap below the k-th eigenvalue",
 )
 def PT3(example: pd.Series, cases: pd.DataFrame) -> Finding:
     both = pd.concat([cases, example.to_frame().T])
@@ -109,7 +106,6 @@ def PT3(example: pd.Series, cases: pd.DataFrame) -> Finding:
     "Random start vectors rarely have a small overlap with the eigenvectors.",
     "both displays hold with their exponential terms left out (after repair: the second does "
     "with an absolute value)",
-    repair=SLIP,
 )
 def PT4(first: pd.DataFrame, second: dict[str, float]) -> Finding:
     ratio = float((first.exact / first.bound).max())
@@ -134,7 +130,6 @@ def PT4(first: pd.DataFrame, second: dict[str, float]) -> Finding:
     "After inexact deflation, the next eigenvector is off by at most the errors so far over Δ.",
     "no case breaks the bound (after repair: none does with min(Δ, the next eigenvalue) in place "
     "of Δ, where the bound is below 1)",
-    repair=f"{HYPOTHESIS}: the last eigenvalue must be at least Δ, and the bound below 1",
 )
 def PT5(example: pd.Series, cases: pd.DataFrame) -> Finding:
     both = pd.concat([cases, example.to_frame().T])
@@ -162,7 +157,6 @@ def PT5(example: pd.Series, cases: pd.DataFrame) -> Finding:
     "A sum of ReLUs of linear functions of v can approximate 1/‖v‖ − 1.",
     "at d = 2, with the most heads tried, the worst error is below {limit}, a tenth of the "
     "function's range (after repair: it is, once each ReLU has a bias)",
-    repair=SLIP,
 )
 def PT6(fits: pd.DataFrame, *, limit: float = 0.3) -> Finding:
     heads = fits.heads.max()
@@ -183,7 +177,6 @@ def PT6(fits: pd.DataFrame, *, limit: float = 0.3) -> Finding:
     "Optimising the corollary's bound gives an error of order n^(−1/5).",
     "the optimised bound has a slope within {within} of −1/5 (after repair: it has, once the "
     "construction's errors are counted more sharply)",
-    repair="the rate stands, by a sharper count, for a good start and a loss that ignores signs",
 )
 def PT7(optima: pd.DataFrame, *, within: float = 0.02) -> Finding:
     printed, sharper = slope(optima.n, optima.printed), slope(optima.n, optima.sharper)

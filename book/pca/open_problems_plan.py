@@ -15,7 +15,6 @@ from tfpaper.pca.power import unit
 from tfpaper.plans.parameters import Count, Seeds, Several, whole
 from tfpaper.plans.plan import Plan, Planned
 from tfpaper.report.claims import (
-    HYPOTHESIS,
     Finding,
     checked,
     claim,
@@ -128,7 +127,6 @@ def B4(errors: pd.DataFrame, *, limit: float = 1e-6) -> Finding:
     "in random networks with no P, splitting a token does not simply scale its output by 1/√2, to "
     "within {exact} (after repair: with one row of ones, the built model is within {limit} of "
     "eigh)",
-    repair=f"{HYPOTHESIS}: one constant row, or a bias, must stay",
     caveat="our counterexample meets Assumption 1 only for k = 1",
 )
 def B5(

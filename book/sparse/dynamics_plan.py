@@ -15,8 +15,6 @@ from tfpaper.markdown import listing, number
 from tfpaper.plans.parameters import Positive, Seeds, Several, whole
 from tfpaper.plans.plan import Plan, Planned
 from tfpaper.report.claims import (
-    SLIP,
-    WEAKER,
     Finding,
     checked,
     claim,
@@ -181,7 +179,6 @@ def ST2(first: dict[str, float], *, within: float = 1e-9, errors: float = 4) -> 
     "After two steps α is negative, and of order D.",
     "at D = 10⁷ it is negative with a local exponent within {within} of 1 (after repair: of 1/2, "
     "the order that the lemma's proof reaches)",
-    repair=SLIP,
 )
 def ST3(second: pd.DataFrame, turn: float, *, within: float = 0.05) -> Finding:
     last = second.iloc[-1]
@@ -316,7 +313,6 @@ def ST6(
     "A loss of ε is reached after about 1/(D³ε³) steps, when ε is far below 1/D².",
     "the steps needed have an exponent in D within {within} of −3 (after repair: of −2, which is "
     "what Lemma C.2 implies)",
-    repair=f"{WEAKER}: D² in place of D³",
     caveat=f"measured on {RECURSION}",
 )
 def ST8(times: pd.DataFrame, *, within: float = 0.1) -> Finding:

@@ -15,9 +15,6 @@ ANSWERS = {
     "not reproduced": "no",
     "fails as printed": "no",
 }
-CONTROL_PASSES, LEFT_OUT, AT_LEAST = "a control passes", "this run leaves out", "it may yet hold"
-IDLE, STAND_IN = "the model learned nothing", "a smaller model stands in"
-IN_SIGHT = (CONTROL_PASSES, LEFT_OUT, AT_LEAST, IDLE, STAND_IN)
 
 
 def _checked(entries: Any) -> list[dict[str, Any]]:
@@ -41,20 +38,9 @@ def word(claim: Mapping[str, Any]) -> str:
     return f"{said}, provisional" if provisional(claim) else said
 
 
-def warnings(claim: Mapping[str, Any]) -> str:
-    """The notes that stay beside a verdict wherever it is shown, as sentences."""
-    return " ".join(sentence(note) for note in claim["notes"] if note.startswith(IN_SIGHT))
-
-
-def sentence(note: str) -> str:
-    """A note with a capital and a full stop."""
-    return f"{note[:1].upper()}{note[1:]}."
-
-
 def verdict(claim: Mapping[str, Any]) -> str:
-    """The verdict of an entry of claims.json, with all its caveats."""
-    notes = "; ".join(["provisional: one seed"] * provisional(claim) + claim.get("notes", []))
-    return f"{claim['verdict']} ({notes})" if notes else claim["verdict"]
+    """The verdict of an entry of claims.json, as the terminal gives it."""
+    return f"{claim['verdict']} (provisional: one seed)" if provisional(claim) else claim["verdict"]
 
 
 def backing(claim: Mapping[str, Any]) -> str:
@@ -87,7 +73,7 @@ def measurements(claim: Mapping[str, Any]) -> str:
 
 
 def basis(claim: Mapping[str, Any]) -> str:
-    """All that an entry's verdict rests on: its criterion, seeds, controls and measurements."""
+    """All that a verdict rests on: its notes, criterion, seeds, controls and measurements."""
     controls = [f"{prose(name)}, *{found}*" for name, found in claim["controls"].items()]
     parts = {
         "Criterion": prose(claim["criterion"]),
@@ -95,4 +81,4 @@ def basis(claim: Mapping[str, Any]) -> str:
         "Controls, by the same criterion": "; ".join(controls),
     }
     said = [f"**{title}:** {text}." for title, text in parts.items() if text]
-    return "\n\n".join([*said, measurements(claim)])
+    return "\n\n".join([*map(prose, claim["notes"]), *said, measurements(claim)])

@@ -4,7 +4,7 @@ Each is an ordinary output, so a chapter writes no file and runs in any folder.
 """
 
 import time
-from collections.abc import Callable, Iterable, Iterator, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
@@ -266,16 +266,15 @@ class Chapter:
         recorded = runs is not None and any(not run.spec.live for run, _ in runs.pairs)
         stamp = stamps.stamp(self.plan, runs, seconds)
         command = stamps.rerun_command(self.name, self.plan, fresh=recorded)
-        exhibits.exhibit(
-            anchor, runs, numbers, caption=caption, stamp=stamp, command=command, **parts
-        )
+        parts |= {"stamp": stamp, "stamp_line": stamps.line(self.plan, runs), "command": command}
+        exhibits.exhibit(anchor, runs, numbers, caption=caption, **parts)
 
     def claim(
-        self, claim: Claim, *evidence: Any, notes: Callable[[Finding], Iterable[str]] | None = None
+        self, claim: Claim, *evidence: Any, review: Callable[[Finding], Finding] | None = None
     ) -> None:
         """Judge a claim and show the verdict. A rerun shows the published one beside it.
 
-        `notes` gives further caveats for the finding.
+        `review` amends the finding in the light of other evidence.
         """
         self._check_current(*evidence)
         if (home := claim.judge.__module__).startswith(sources.BOOK) and (
@@ -284,22 +283,21 @@ class Chapter:
             raise _changed("the code")
         with self._computing(claim.id):
             found = claim(*evidence)
-        if notes and found.measured:
-            found = found.noting(*notes(found))
+        if review and found.measured:
+            found = review(found)
         if self.plan.profile == "quick":
             found = Finding("not tested", "A quick run gives no verdict.")
         self.findings[claim.id] = found
         runs, rerun = Runs.among(evidence), not self.plan.as_published
         scale = stamps.scale(self.plan, runs)
         entry = verdicts.entry(claim, found, self.name, scale, runs, rerun=rerun)
-        body, basis = verdicts.box(entry, found.text, rerun=rerun)
-        title = f"**{claim.id}: {entries.word(entry)}**"
+        body, basis = verdicts.told(entry, found.text, rerun=rerun)
+        title = f"**{claim.id}: {entries.word(entry)}.** {markdown.prose(claim.statement)}"
         exhibits.show(
             "\n\n".join([title, body, basis]),
             "claim",
             entry=entry,
             anchor=claim.anchor,
-            finding=found.text,
             gauges=[vars(gauge) for gauge in found.gauges],
             body=body,
             basis=basis,

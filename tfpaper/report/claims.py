@@ -9,18 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tfpaper._engine.entries import AT_LEAST, CONTROL_PASSES, IDLE, STAND_IN, sentence
 from tfpaper.markdown import listing, number, signed
-from tfpaper.report.estimates import Gauge, left_open
+from tfpaper.report.estimates import Gauge, left_open, settling
 from tfpaper.report.results import Runs
 from tfpaper.report.uncertainty import ENOUGH, Array, graded_draws
 
 LEARNED = 0.95  # the largest share of a blind guess's loss that counts as having learned
-SLIP, HYPOTHESIS, WEAKER = (
-    "a slip of the pen or the scan",
-    "a missing hypothesis",
-    "a weaker result",
-)
+UNSURE = "at least partly"  # the key of an answer, where the seeds cannot say if it holds in full
 MERIT = {"reproduced": 2, "holds": 2, "partly": 1}
 
 # Given a claim's evidence, it returns what that would be with something dull in the model's place.
@@ -29,11 +24,11 @@ Control = Callable[..., Sequence[Any]]
 
 @dataclass(frozen=True)
 class Finding:
-    """A verdict, the sentence that reports it, and the numbers behind both.
+    """A verdict, the words that report it, and the numbers behind both.
 
-    `notes` are caveats of a few words. A chapter shows them all, and the scoreboard folds most.
-    `rows` names the items of each list in `measured`. `controls` has each control's verdict.
-    `answer` is one plain sentence with the claim's number, for where `text` is longer.
+    `answer` stands beside the verdict. `text` is the full account, and is folded away with the
+    `notes`, which are whole sentences. `rows` names the items of each list in `measured`.
+    `controls` has each control's verdict.
     """
 
     verdict: str
@@ -63,35 +58,47 @@ def weighed(
     measured: dict[str, Any],
     gauges: Sequence[Gauge] = (),
     rows: Sequence[str] = (),
-    answer: str = "",
+    answer: str | Mapping[str, str] = "",
 ) -> Finding:
     """The finding of an experiment: the strongest verdict that 95% of the draws support.
 
     `grade` takes the mean over seeds of each table. The first of the `gauges` is the claim's
-    estimate, and if it shows a tie, the claim of a difference is not reproduced.
+    estimate, and if it shows a tie, the claim of a difference is not reproduced. `answer` is true
+    whatever the verdict, or else has an entry for each.
     """
     if any(np.isnan(table).any() for table in by_seed):
         return not_tested("the model has no value for what it measures")
+    outcome, support = _supported(grade, by_seed, gauges[0] if gauges else None)
+    verdict, notes = "partly" if outcome == UNSURE else outcome, []
+    if isinstance(answer, str):
+        answer = dict.fromkeys(("reproduced", "partly", "not reproduced"), answer)
+    said = answer.get(outcome) or answer.get(verdict)
+    if outcome == UNSURE:
+        notes.append("It may hold in full, but the seeds vary too much for us to be sure.")
+    if verdict == "inconclusive":
+        said, notes = said or left_open(gauges), [settling(gauges)]
+    found = Finding(verdict, text, measured, support, gauges=gauges, rows=rows, answer=said or text)
+    return found.noting(*notes)
+
+
+def _supported(
+    grade: Callable[..., str], by_seed: Sequence[Array], gauge: Gauge | None
+) -> tuple[str, float | None]:
+    """The strongest outcome that the seeds bear out, with its support if there are several."""
     of_means = grade(*(table.mean(0) for table in by_seed))
-    found = Finding(of_means, text, measured, gauges=gauges, rows=rows, answer=answer or text)
     if min(map(len, by_seed)) < 2:
-        return found
+        return of_means, None
     shares = Counter(graded_draws(grade, *by_seed))
-
-    def concluded(verdict: str, *counted: str) -> Finding:
-        return replace(found, verdict=verdict, support=round(sum(shares[x] for x in counted), 3))
-
-    if gauges and gauges[0].tied and shares["not reproduced"] < ENOUGH:
-        tie = replace(found, verdict="not reproduced", support=round(gauges[0].below_tie, 3))
-        return tie.noting(f"a gain that reaches the margin, {number(gauges[0].tie)}, is ruled out")
+    in_part = shares["reproduced"] + shares["partly"]
+    if shares["not reproduced"] >= ENOUGH:
+        return "not reproduced", round(shares["not reproduced"], 3)
+    if gauge and gauge.tied:
+        return "not reproduced", round(gauge.below_tie, 3)
+    if in_part < ENOUGH or (gauge and gauge.short_of_margin):
+        return "inconclusive", round(shares[of_means], 3)
     if shares[of_means] >= ENOUGH:
-        return concluded(of_means, of_means)
-    if shares["reproduced"] + shares["partly"] >= ENOUGH:
-        return concluded("partly", "reproduced", "partly").noting(f"{AT_LEAST} in full")
-    found = concluded("inconclusive", of_means)
-    if shares["partly"] + shares["not reproduced"] >= ENOUGH:
-        found = found.noting("it holds in part at most")
-    return replace(found, answer=left_open(gauges) or found.answer)
+        return of_means, round(shares[of_means], 3)
+    return UNSURE, round(in_part, 3)
 
 
 def checked(as_printed: bool, repaired: bool = False) -> str:
@@ -132,7 +139,8 @@ def _learned(runs: Runs) -> dict[str, bool]:
 class Claim:
     """`criterion` gives the weaker criterion in brackets. `anchor` is the figure it rests on.
 
-    `repair` is the kind of fault that a theorem's repair mends, and `caveat` a limit of its check.
+    `caveat` is a sentence on a limit of its check. `easy` is one that ends the answer if a control
+    does as well as the model, or None if the answer shows that already.
     `success` marks a claim that training succeeds, as against a trend or a comparison.
     """
 
@@ -142,8 +150,8 @@ class Claim:
     statement: str
     criterion: str
     judge: Callable[..., Finding]
-    repair: str = ""
     caveat: str = ""
+    easy: str | None = ""
     success: bool = False
     controls: Mapping[str, Control] = field(default_factory=dict, hash=False)
 
@@ -162,8 +170,6 @@ class Claim:
         found = self.judge(*evidence)
         if not found.measured:
             return found
-        if found.verdict == "holds after repair":
-            found = found.noting(self.repair)
         found = found.noting(self.caveat)
         if not groups:
             return found
@@ -173,13 +179,14 @@ class Claim:
         return found if found.verdict == "not tested" else self._controlled(found, evidence)
 
     def _controlled(self, found: Finding, evidence: Sequence[Any]) -> Finding:
-        """Judge each control as the model was judged, and note any that does as well."""
+        """Judge each control as the model was judged, and say so if any does as well."""
         verdicts = {name: self.judge(*c(*evidence)).verdict for name, c in self.controls.items()}
-        for verdict, words in (("reproduced", ""), ("partly", " in part")):
-            passing = [name for name, own in verdicts.items() if MERIT.get(own) == MERIT[verdict]]
-            if passing and MERIT[verdict] >= MERIT.get(found.verdict, 0):
-                found = found.noting(f"{CONTROL_PASSES}{words}: {listing(passing)}")
-        return replace(found, controls=verdicts)
+        found, merit = replace(found, controls=verdicts), MERIT.get(found.verdict, np.inf)
+        passing = [name for name, own in verdicts.items() if MERIT.get(own, 0) >= merit]
+        if not passing or self.easy is None:
+            return found
+        usual = f"This test says little, because a control passes it too: {listing(passing)}."
+        return replace(found, answer=f"{found.answer or found.text} {self.easy or usual}")
 
 
 def _if_idle(runs: Runs, found: Finding, *, success: bool) -> Finding:
@@ -188,19 +195,21 @@ def _if_idle(runs: Runs, found: Finding, *, success: bool) -> Finding:
     if not (idle := [setting for setting in learned if not learned[setting]]):
         return found
     some = any(learned.values())
-    note = f"{IDLE} at {listing(idle)}" if some else "no model learned anything"
+    said = (
+        f"The model learned nothing at {listing(idle)}." if some else "No model learned anything."
+    )
     if some and not success:
-        return found.noting(note)
+        return found.noting(said)
     verdict = "not reproduced" if success else "not tested"
-    return replace(found, verdict=verdict, support=None, notes=(note,), answer=sentence(note))
+    return replace(found, verdict=verdict, support=None, notes=(), answer=said)
 
 
 def _if_stand_in(runs: Runs, found: Finding) -> Finding:
     """A smaller model can support a claim that was made for a larger one, but not refute it."""
     if runs.reduced and found.verdict == "not reproduced":
-        text = f"{found.text} The small model misses it, but the claim is about the large one."
-        found = replace(found, verdict="not tested", text=text, answer=text, support=None)
-    return found.noting(STAND_IN) if runs.reduced else found
+        said = "A small model misses it, but the claim is about the large one."
+        return replace(found, verdict="not tested", answer=said, support=None)
+    return found.noting("A smaller model stands in for the paper's.") if runs.reduced else found
 
 
 class _Thresholds(Formatter):

@@ -55,6 +55,16 @@ class Gauge:
             return False
         return not COMPARE[self.relation](self.interval, self.tie).any()
 
+    @property
+    def short_of_margin(self) -> bool:
+        """Whether the value is a difference too small to count, whatever its interval."""
+        return self.tie is not None and not COMPARE[self.relation](self.value, self.tie)
+
+    @property
+    def bar(self) -> float:
+        """The value that counts as meeting the criterion."""
+        return self.threshold if self.tie is None else self.tie
+
     def __format__(self, spec: str) -> str:
         """The value and its interval, by default to the digits that the seeds fix."""
         numbers = [self.value, *(self.interval or ())]
@@ -108,14 +118,26 @@ def estimate(
     return gauge
 
 
+def _in_doubt(gauges: Sequence[Gauge]) -> Gauge | None:
+    return next((x for x in gauges if x.spans_threshold or x.short_of_margin), None)
+
+
 def left_open(gauges: Sequence[Gauge]) -> str:
-    """The answer to a claim that is in doubt, from the first gauge that spans its threshold."""
-    for gauge in gauges:
-        if gauge.spans_threshold:
-            seeds = f"about {gauge.settled_by}" if gauge.settled_by else f"over {MOST_SEEDS:,}"
-            return (
-                f"We cannot tell yet. The {gauge.label} is {gauge}, and the claim turns on "
-                f"{number(gauge.threshold)}. If the mean and the spread are as they seem, {seeds} "
-                "seeds would settle it nine times in ten."
-            )
-    return ""
+    """The answer to a claim that is in doubt, from the first gauge that leaves it so."""
+    if not (gauge := _in_doubt(gauges)):
+        return ""
+    return (
+        f"We cannot tell yet. The {gauge.label} came out at {number(gauge.value)}, and the runs "
+        f"differ too much to say on which side of {number(gauge.bar)} it really lies."
+    )
+
+
+def settling(gauges: Sequence[Gauge]) -> str:
+    """A sentence on the seeds that would settle a claim that is in doubt."""
+    if not (gauge := _in_doubt(gauges)) or not gauge.spans_threshold:
+        return ""
+    seeds = f"about {gauge.settled_by}" if gauge.settled_by else f"over {MOST_SEEDS:,}"
+    return (
+        f"If the mean and the spread are as they seem, {seeds} seeds would settle it nine times "
+        "in ten."
+    )

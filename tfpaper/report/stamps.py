@@ -3,6 +3,7 @@
 import shlex
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 from tfpaper.markdown import listing
 from tfpaper.plans.parameters import as_options
@@ -44,6 +45,23 @@ def _seeds(runs: Runs) -> str:
     return f"{_named(seeds)} ({each} in each setting)"
 
 
+def line(plan: Plan, runs: Runs | None) -> str:
+    """What a page shows of a stamp until its fold is opened."""
+    seeds = len(getattr(plan, "seeds", ()) if runs is None else runs.seeds)
+    recorded = runs is not None and any(not run.spec.live for run, _ in runs.pairs)
+    parts = [
+        f"{scale(plan, runs).capitalize()} scale",
+        *([f"{seeds} {'seeds' if seeds > 1 else 'seed'}"] if seeds else []),
+        "recorded runs" if recorded else "computed live",
+    ]
+    return " · ".join(parts)
+
+
+def _device(provenance: dict[str, Any]) -> str:
+    """A GPU by its name. A processor's name is left to the record."""
+    return "cpu" if provenance["device"] == "cpu" else machine.where(provenance)
+
+
 def stamp(plan: Plan, runs: Runs | None, live_seconds: float) -> str:
     """Scale, seeds, steps, device and compute time, and whether it is live or recorded."""
     parts = [f"Scale: **{scale(plan, runs)}**"]
@@ -53,7 +71,7 @@ def stamp(plan: Plan, runs: Runs | None, live_seconds: float) -> str:
         return " · ".join([*parts, "cpu", duration(live_seconds), "live"])
     records = runs.records
     steps = sorted({count for run, _ in runs.pairs if (count := run.spec.training_steps)})
-    where = sorted({machine.where(record.provenance) for record in records})
+    where = sorted({_device(record.provenance) for record in records})
     kinds = {"live" if run.spec.live else "recorded" for run, _ in runs.pairs}
     stored = {run.spec.key: (run.spec, record) for run, record in runs.pairs if record is not None}
     remarks = Counter(

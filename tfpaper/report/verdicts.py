@@ -1,4 +1,4 @@
-"""A judged claim as an entry of claims.json, and as the box that a chapter shows."""
+"""A judged claim as an entry of claims.json, and in the words that a chapter shows."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from tfpaper.report.results import Runs
 from tfpaper.runs.record import strict_json
 
 NAMED = 3  # of the settings that a rerun leaves out
+LEFT_OUT = "This run leaves out"
 
 
 def published(claim_id: str) -> dict[str, Any] | None:
@@ -22,7 +23,7 @@ def _left_out(settings: list[str], before: list[str]) -> list[str]:
     if not (absent := [setting for setting in before if setting not in settings]):
         return []
     named = "; ".join(absent[:NAMED] + ["…"] * (len(absent) > NAMED))
-    return [f"{entries.LEFT_OUT} {len(absent)} of the {len(before)} published settings ({named})"]
+    return [f"{LEFT_OUT} {len(absent)} of the {len(before)} published settings ({named})."]
 
 
 def entry(
@@ -53,18 +54,12 @@ def entry(
     }
 
 
-def box(own: dict[str, Any], text: str, *, rerun: bool) -> tuple[str, str]:
-    """What the box shows, and what it folds away."""
-    notes = [entries.sentence(note) for note in own["notes"]]
-    said = " ".join(dict.fromkeys([own["answer"], *notes]))
-    shown = [
-        f"**Claim ({markdown.prose(own['source'])}).** {markdown.prose(own['statement'])}",
-        f"**Found.** {markdown.prose(said)}",
-    ]
-    folded = [markdown.prose(text)] * (text != own["answer"]) + [entries.basis(own)]
+def told(own: dict[str, Any], text: str, *, rerun: bool) -> tuple[str, str]:
+    """What is shown beside a verdict, and what is folded away."""
+    shown = [markdown.prose(own["answer"])]
+    folded = [markdown.prose(text)] * (not own["answer"].startswith(text)) + [entries.basis(own)]
     if rerun and (before := published(own["id"])):
-        shown.append(
-            markdown.table(["This run", "Published"], [[*map(entries.word, (own, before))]])
-        )
+        shown.append(f"**Published verdict:** {entries.word(before)}.")
+        shown += [markdown.prose(note) for note in own["notes"] if note.startswith(LEFT_OUT)]
         folded += ["**The published measurements:**", entries.measurements(before)]
     return "\n\n".join(shown), "\n\n".join(folded)

@@ -136,8 +136,10 @@ def run(chapter: str, given: Mapping[str, Any], options: Options, out: Path | No
     with tempfile.TemporaryDirectory() as stage:
         [(page, notebook)] = _execute_all(planned, options, Path(stage))
         for claim in page.claims:
-            verdict = entries.verdict(claim["entry"])
-            click.echo(f"{claim['entry']['id']}: {verdict}. {claim['finding']}")
+            entry = claim["entry"]
+            click.echo(f"{entry['id']}: {entries.verdict(entry)}. {entry['answer']}")
+            for note in entry["notes"]:
+                click.echo(f"    {note}")
         install_alone(page, notebook, out, file)
 
 

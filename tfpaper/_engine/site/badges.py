@@ -1,6 +1,7 @@
-"""A verdict on a page: its coloured label, its line in a list, and its box in a chapter."""
+"""A verdict on a page: its coloured label, its row in a table, and its box in a chapter."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from tfpaper import locations, markdown
@@ -52,15 +53,43 @@ def link(entry: dict[str, Any]) -> str:
     return f"[{entry['id']}](#claim-{entry['id'].lower()})"
 
 
-def headline(entry: dict[str, Any]) -> str:
-    """A claim, its verdict and the caveats that must stay in sight, in one line."""
-    said = f"{link(entry)} {markdown.prose(entry['statement'])} {badge(entry)}"
-    return f"{said} {markdown.prose(entries.warnings(entry))}".rstrip()
+def fold(claim: dict[str, Any]) -> str:
+    """All that a claim's verdict rests on, one click away."""
+    return directive("dropdown", f"How {claim['entry']['id']} was judged", glossed(claim["basis"]))
 
 
-def box(entry: dict[str, Any], body: str, basis: str) -> str:
-    """A claim's box in its chapter, with its `basis` folded away."""
+def box(claim: dict[str, Any]) -> str:
+    """A claim's box in its chapter."""
+    entry = claim["entry"]
     options = {"class": f"claim {_classes(entry)}", "name": f"claim-{entry['id'].lower()}"}
-    fold = directive("dropdown", f"How {entry['id']} was judged", glossed(basis))
+    source = "Our claim" if entry["ours"] else f"Claim ({markdown.prose(entry['source'])})"
+    said = f"**{source}.** {markdown.prose(entry['statement'])}", f"**Found.** {claim['body']}"
     title = f"{entry['id']}: {entries.word(entry)}"
-    return directive("admonition", title, f"{body}\n\n{fold}", options)
+    return directive("admonition", title, "\n\n".join([*said, fold(claim)]), options)
+
+
+def table(claims: Sequence[dict[str, Any]], *, home: bool) -> str:
+    """What a paper says beside what we got. In a claim's `home`, its row has an anchor and a fold.
+
+    A table of Markdown has no cell that spans its columns, so the tags are written out.
+    """
+
+    def tags(html: str) -> str:
+        return directive("raw", "html", html)
+
+    header = "<th>The paper says</th><th>We got</th><th>Verdict</th>"
+    parts = [tags(f'<table class="verdicts"><thead><tr>{header}</tr></thead>')]
+    for claim in claims:
+        entry = claim["entry"]
+        statement, name = markdown.prose(entry["statement"]), f"claim-{entry['id'].lower()}"
+        parts += [
+            tags("<tbody><tr><td>"),
+            directive("container", "claim", statement, {"name": name}) if home else statement,
+            tags("</td><td>"),
+            claim["body"],
+            tags("</td><td>"),
+            badge(entry) if home else f"[{badge(entry)}](#{name})",
+            *([tags('</td></tr><tr><td colspan="3">'), fold(claim)] if home else []),
+            tags("</td></tr></tbody>"),
+        ]
+    return "\n\n".join([*parts, tags("</table>")])

@@ -99,7 +99,8 @@ def stage_book(book: Path, stage: Path, pages: Sequence[Page]) -> None:
     config, layout = _stage_config(book, stage), outline(book)
     shutil.copyfile(book / "_toc.yml", stage / "_toc.yml")
     for path in _stage_files(book, stage, config):
-        text = summaries.fill(path.read_text(encoding="utf-8-sig"), path.name, pages, layout)
+        name = path.relative_to(stage / "book").as_posix()
+        text = summaries.fill(path.read_text(encoding="utf-8-sig"), name, pages, layout)
         if COLAB in text:
             text = text.replace(COLAB, sharing.how_to_install(config, book, stage))
         path.write_text(text, encoding="utf-8")
@@ -112,6 +113,7 @@ def stage_alone(book: Path, stage: Path, page: Page) -> None:
     (stage / "_toc.yml").write_text(json.dumps({"format": "jb-book", "root": f"book/{page.name}"}))
     path = stage / "book" / f"{page.name}.ipynb"
     notebook = json.loads(path.read_bytes())
+    notebook["cells"][-1]["source"] += f"\n\n{page.appendix}"
     link = re.compile(r"\[([^\[\]]+)\]\((?!https?:)[^()\s]+\.(?:md|ipynb)(?:#[\w-]+)?\)")
     for cell in notebook["cells"]:
         if cell["cell_type"] == "markdown":

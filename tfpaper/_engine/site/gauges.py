@@ -43,6 +43,7 @@ def plot(gauge: dict[str, Any]) -> str:
     values = [value for value in gauge["values"] if value is not None]
     interval = [value for value in gauge["interval"] or () if value is not None]
     threshold, weaker, tie = gauge["threshold"], gauge["weaker"], gauge["tie"]
+    bar = threshold if tie is None else tie
     limits = [limit for limit in (threshold, weaker, tie) if limit is not None]
     labelled = ticks([*limits, *values, *interval])
     at, end = _axis(labelled), WIDTH if gauge["relation"] in ">≥" else 0
@@ -51,7 +52,7 @@ def plot(gauge: dict[str, Any]) -> str:
     zones += [("met", at(threshold), end)]
     zones += [] if tie is None else [("tie", at(threshold), at(tie))]
     shapes = [f'<path class="{name}" d="M{start} 8H{stop}"/>' for name, start, stop in zones]
-    shapes.append(f'<path class="limit" d="M{at(threshold)} 0V16"/>')
+    shapes.append(f'<path class="limit" d="M{at(bar)} 0V16"/>')
     if interval:
         shapes.append(f'<path class="interval" d="M{at(min(interval))} 8H{at(max(interval))}"/>')
     shapes += [f'<circle cx="{at(value)}" cy="8" r="4"/>' for value in values]
@@ -59,7 +60,7 @@ def plot(gauge: dict[str, Any]) -> str:
         shapes.append(f'<path class="tick" d="M{at(tick)} 13v4"/>')
         shapes.append(f'<text x="{at(tick)}" y="28">{signed(f"{tick:g}")}</text>')
     label = f"{gauge['label'][:1].upper()}{gauge['label'][1:]}"
-    words = html.escape(f"{label}: needs {NEEDS[gauge['relation']]} {number(threshold)}")
+    words = html.escape(f"{label}: needs {NEEDS[gauge['relation']]} {number(bar)}")
     found = number(values) + (
         f", between {' and '.join(map(number, interval))}" if interval else ""
     )

@@ -22,6 +22,7 @@ SHOWN = re.compile(
     r"text/(plain|html|latex|markdown)|image/(png|jpeg|gif|svg\+xml)"
     r"|application/(pdf|javascript|vnd\.jupyter\.widget-view\+json)"
 )
+VERDICTS = "<!-- verdicts -->"  # the table of a paper's claims, whose rows take the place of boxes
 LAYOUT = re.compile(r"\b(Left|Middle|Right):")
 ON_PHONES = "On this screen the panels stand in one column, with the left one on top."
 
@@ -37,6 +38,9 @@ class Page:
     runs: dict[str, dict[str, Any]] = field(default_factory=dict)
     prose: dict[str, str] = field(default_factory=dict)
     answer: str = ""  # as plain text, where the page gives one for the terminal
+    exhibits: dict[str, dict[str, str]] = field(default_factory=dict)  # an `alt`, or a `body`
+    appendix: str = ""  # its cells from the one that is tagged so, for another page to show
+    _tabled: bool = False
     _checked: bool = False  # whether its prose tells of this very build
     _opening: list[str] = field(default_factory=list)
     _picture: dict[str, Any] = field(default_factory=dict)
@@ -44,6 +48,8 @@ class Page:
     def write(self, notebook: dict[str, Any], source: Path) -> None:
         """Write the page. The outputs of `report.Chapter` become Markdown cells."""
         cells: list[dict[str, Any]] = []
+        texts = [cell["source"] for cell in notebook["cells"] if cell["cell_type"] == "markdown"]
+        self._tabled = any(VERDICTS in text for text in texts)
         for cell in notebook["cells"]:
             outputs = cell.get("outputs", [])
             ours = [out for out in outputs if "tfpaper" in out.get("metadata", {})]
@@ -55,6 +61,10 @@ class Page:
             cells.append(cell)
             if text := "\n\n".join(filter(None, map(self._render, ours))):
                 cells.append(_markdown_cell(text))
+        cells = self._without_appendix(cells)
+        table = badges.table([x for x in self.claims if not x["entry"]["ours"]], home=True)
+        for cell in (cell for cell in cells if cell["cell_type"] == "markdown"):
+            cell["source"] = cell["source"].replace(VERDICTS, table)
         download = self._asset(f"{self.name}.ipynb", source.read_bytes(), "Download this chapter")
         cells[1:1] = [_markdown_cell("\n\n".join([*self._opening, self._answer()]))]
         cells.append(_markdown_cell(directive("container", "offer", f"{download} as a notebook.")))
@@ -65,13 +75,24 @@ class Page:
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_text(json.dumps(page))
 
+    def _without_appendix(self, cells: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        tagged = ["appendix" in cell["metadata"].get("tags", []) for cell in cells]
+        first = tagged.index(True) if any(tagged) else len(cells)
+        texts = (cell["source"] for cell in cells[first:] if cell["cell_type"] == "markdown")
+        self.appendix = "\n\n".join(texts)
+        return cells[:first]
+
     def _asset(self, file: str, content: bytes, label: str) -> str:
         (self.stage / ASSETS / file).parent.mkdir(parents=True, exist_ok=True)
         (self.stage / ASSETS / file).write_bytes(content)
         return f"{{download}}`{label} </{ASSETS}/{file}>`"
 
     def _answer(self) -> str:
-        items = "\n".join(f"- {badges.headline(claim['entry'])}" for claim in self.claims)
+        entries = [] if self._tabled else [claim["entry"] for claim in self.claims]
+        items = "\n".join(
+            f"- {badges.link(x)} {markdown.prose(x['statement'])} {badges.badge(x)}"
+            for x in entries
+        )
         if (told := self.prose.get("answer")) and items:
             items = "" if self._checked else f"**The verdicts of this run:**\n\n{items}"
         body = "\n\n".join(filter(None, [told, items]))
@@ -106,7 +127,7 @@ class Page:
                 return _anchored(details["anchor"], "".join(text))
             case "claim":
                 self.claims.append(details)
-                return badges.box(details["entry"], details["body"], details["basis"])
+                return badges.box(details) if details["entry"]["ours"] or not self._tabled else ""
         return "".join(text)
 
     def _figure(self, anchor: str, alt: str) -> tuple[str, list[str]]:
@@ -116,10 +137,7 @@ class Page:
             suffix: self._asset(anchor + suffix, base64.b64decode(content), FORMS.get(suffix, ""))
             for suffix, content in files.items()
         }
-        path = html.escape("../" * (self.name.count("/") + 1) + f"_images/{anchor}")
-        phone = f'<source media="screen and (max-width: 600px)" srcset="{path}-narrow.webp">'
-        image = f'<img src="{path}.webp" alt="{html.escape(alt)}" style="max-width: 100%">'
-        shown = f"<picture>{phone if '-narrow.png' in files else ''}{image}</picture>"
+        shown = picture(anchor, alt, self.name, for_phones="-narrow.png" in files)
         if moving := self._picture.get("text/html"):
             still = f'<div class="still" style="display: none">{shown}</div>'
             shown = f'<div class="interactive">{moving}</div>{still}'
@@ -127,6 +145,7 @@ class Page:
 
     def _exhibit(self, details: dict[str, Any]) -> str:
         anchor = details["anchor"]
+        self.exhibits[anchor] = {name: details[name] for name in details.keys() & {"alt", "body"}}
         if "alt" in details:
             figure, links = self._figure(anchor, details["alt"])
             parts = [figure, details["caption"]]
@@ -146,7 +165,17 @@ class Page:
             f"{details['stamp']}\n\nRerun: {markdown.code(details['command'])}\n\n"
             f"Download: {' · '.join(links)}"
         )
-        return _anchored(anchor, "\n\n".join([*parts, directive("container", "stamp", stamp)]))
+        title = f"{details['stamp_line']} · rerun or download"
+        fold = directive("dropdown", title, stamp, {"class-container": "stamp"})
+        return _anchored(anchor, "\n\n".join([*parts, fold]))
+
+
+def picture(anchor: str, alt: str, page: str, *, for_phones: bool = True) -> str:
+    """The HTML that shows a figure on a page, which is named as a chapter is."""
+    path = html.escape("../" * (page.count("/") + 1) + f"_images/{anchor}")
+    phone = f'<source media="screen and (max-width: 600px)" srcset="{path}-narrow.webp">'
+    image = f'<img src="{path}.webp" alt="{html.escape(alt)}" style="max-width: 100%">'
+    return f"<picture>{phone if for_phones else ''}{image}</picture>"
 
 
 def _metadata(cell: dict[str, Any]) -> dict[str, Any]:

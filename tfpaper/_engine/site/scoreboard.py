@@ -1,4 +1,4 @@
-"""The scoreboard: a tally, what fell short, and then a row for each claim."""
+"""The scoreboard: a tally, and then a row for each claim, by paper and exhibit."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,12 +11,6 @@ from tfpaper._engine.site import badges, gauges
 from tfpaper.markdown import directive
 
 ORDER = ("good", "mixed", "bad", "open")
-SHORT_OF_IT = {  # a heading for each kind of verdict that the top of the page lists
-    "What failed": ("not reproduced", "fails as printed"),
-    "What was repaired": ("holds after repair",),
-    "What held in part": ("partly", "vacuous here"),
-    "What is still open": ("inconclusive",),
-}
 
 
 def _heading(entry: dict[str, Any], outline: Outline) -> str:
@@ -34,31 +28,30 @@ def _tally(group: Sequence[dict[str, Any]]) -> str:
     return " ".join(badges.badge(examples[word], count) for word, count in counts.items())
 
 
-def _brief(entry: dict[str, Any]) -> str:
-    """A claim that fell short, in one line."""
-    remarks = ["ours"] * entry["ours"] + ["provisional"] * entries.provisional(entry)
-    named = badges.link(entry) + (f" ({', '.join(remarks)})" if remarks else "")
-    said = markdown.prose(entry["statement"]), markdown.prose(entry["answer"])
-    return f'- {named} <span class="said">“{said[0]}”</span> {said[1]}'
-
-
 def _row(claim: dict[str, Any]) -> str:
     entry = claim["entry"]
-    found = [claim["finding"]] * (claim["finding"] != entry["answer"])
-    found += [entries.sentence(n) for n in entry["notes"] if not n.startswith(entries.IN_SIGHT)]
-    source = f"See [{markdown.prose(entry['source'])}](#{claim['anchor']})."
-    details = [
-        f"{markdown.prose(' '.join(found))} {source}".lstrip(),
-        badges.glossed(entries.basis(entry)),
-    ]
-    told = markdown.prose(f"{entry['answer']} {entries.warnings(entry)}".rstrip())
+    told = markdown.prose(entry["answer"])
+    if entry["verdict"] in ("partly", "not reproduced"):
+        told += f"<br>**The bar that it missed:** {markdown.prose(entry['criterion'])}."
     parts = [
         f"{badges.link(entry)} {markdown.prose(entry['statement'])} {badges.badge(entry)}<br>"
         f'<span class="told">{told}</span>',
         directive("raw", "html", f"<div>{''.join(map(gauges.plot, claim['gauges']))}</div>"),
-        directive("dropdown", f"How {entry['id']} was judged", "\n\n".join(details)),
+        badges.fold(claim),
     ]
     return directive("container", "score", "\n\n".join(parts))
+
+
+def _by_source(claims: Sequence[dict[str, Any]], outline: Outline) -> Iterator[str]:
+    """Rows under the exhibit or the theorem that they test. The book's own go by paper."""
+    groups = defaultdict(list)
+    for claim in claims:
+        entry = claim["entry"]
+        paper = outline.papers.get(entry["paper"], entry["source"])
+        groups[paper if entry["ours"] else entry["source"]].append(claim)
+    for source, own in groups.items():
+        yield f"### {markdown.prose(source)}"
+        yield from map(_row, own)
 
 
 def scoreboard(claims: Sequence[dict[str, Any]], outline: Outline) -> Iterator[str]:
@@ -70,10 +63,6 @@ def scoreboard(claims: Sequence[dict[str, Any]], outline: Outline) -> Iterator[s
     tallies = (f"- **{name}** {_tally([c['entry'] for c in own])}" for name, own in groups.items())
     if claims:
         yield directive("container", "tally", "\n".join(tallies))
-    for heading, verdicts in SHORT_OF_IT.items():
-        if short := [_brief(c["entry"]) for c in claims if c["entry"]["verdict"] in verdicts]:
-            yield f"## {heading}"
-            yield directive("container", "short", "\n".join(short))
     for heading, own in groups.items():
         yield f"## {heading}" if outline.papers else "## Claim by claim"
-        yield from map(_row, own)
+        yield from _by_source(own, outline)

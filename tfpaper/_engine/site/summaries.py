@@ -11,15 +11,16 @@ from typing import Any
 from tfpaper import locations, markdown
 from tfpaper._engine import entries
 from tfpaper._engine.outline import Outline, series
-from tfpaper._engine.site.pages import Page
+from tfpaper._engine.site import badges
+from tfpaper._engine.site.pages import Page, picture
 from tfpaper._engine.site.scoreboard import scoreboard
 from tfpaper.errors import TfpaperError
 from tfpaper.runs import gpus, machine
 from tfpaper.runs.progress import duration
 
-QUOTE = re.compile(
-    r"(?<!`)<!-- ([A-Z]+\d+) (.+?) -->"
-)  # as in "M1 is partly", or "M1 error at D = 5"
+# As in "M1 is partly", "M1 error at D = 5" or "M1 error | .2f".
+QUOTE = re.compile(r"(?<!`)<!-- ([A-Z]+\d+) (.+?)(?: \| (\S+))? -->")
+PART = re.compile(r"(?<!`)<!-- (appendix|exhibit|verdicts) of (\S+) -->")
 PACKAGES = ("tfpaper", "torch", "torchvision", "numpy", "jupyter-book", "papermill")
 
 
@@ -62,7 +63,7 @@ def _status(pages: Sequence[Page]) -> str:
 
 def _quoted(comment: re.Match[str], claims: Sequence[dict[str, Any]], page: str) -> str:
     """A number of the published runs, or nothing for a statement of a verdict that still holds."""
-    name, rest = comment.groups()
+    name, rest, form = comment.groups()
     checked = {claim["entry"]["id"]: claim["entry"] for claim in claims if claim["checked"]}
     folders = locations.published(), locations.installed_records()  # the later wins
     known = {entry["id"]: entry for folder in folders for entry in entries.read(folder)} | checked
@@ -75,9 +76,27 @@ def _quoted(comment: re.Match[str], claims: Sequence[dict[str, Any]], page: str)
     measure, _, row = rest.partition(" at ")
     try:
         value = known[name]["measured"][measure]
-        return markdown.number(value[known[name]["rows"].index(row)] if row else value)
-    except (KeyError, ValueError):
+        value = value[known[name]["rows"].index(row)] if row else value
+        return markdown.signed(format(value, form)) if form else markdown.number(value)
+    except (KeyError, TypeError, ValueError):
         raise TfpaperError(f"{page} quotes {rest!r}, which {name} does not measure") from None
+
+
+def _part(comment: re.Match[str], pages: Sequence[Page], page: str) -> str:
+    """A chapter's appendix, an exhibit, or the verdicts that rest on one. Or nothing, if absent."""
+    kind, name = comment.groups()
+    if kind == "appendix":
+        return "".join(own.appendix for own in pages if own.name == name)
+    if kind == "verdicts":
+        claims = [x for own in pages for x in own.claims if x["anchor"] == name]
+        return badges.table([x for x in claims if not x["entry"]["ours"]], home=False)
+    shown = next((own.exhibits[name] for own in pages if name in own.exhibits), {"body": ""})
+    body = (
+        markdown.directive("raw", "html", picture(name, shown["alt"], page))
+        if "alt" in shown
+        else shown["body"]
+    )
+    return markdown.directive("container", "exhibit", body) if body else ""
 
 
 def fill(text: str, name: str, pages: Sequence[Page], outline: Outline) -> str:
@@ -86,21 +105,19 @@ def fill(text: str, name: str, pages: Sequence[Page], outline: Outline) -> str:
     parts = {"scoreboard": "\n\n".join(scoreboard(claims, outline)), "status": _status(pages)}
     for comment, part in parts.items():
         text = text.replace(f"<!-- {comment} -->", part)
+    text = PART.sub(lambda comment: _part(comment, pages, name), text)
     return QUOTE.sub(lambda comment: _quoted(comment, claims, name), text)
 
 
 def readme_findings(claims: Sequence[dict[str, Any]], outline: Outline) -> str:
     """The README's list of verdicts, between the two comments that mark its place."""
+    main = [entry for name in outline.main for entry in claims if entry["id"] == name]
     rows = [
-        [
-            f"{entry['id']}. {markdown.prose(entry['statement'])}",
-            entries.word(entry),
-            markdown.prose(f"{entry['answer']} {entries.warnings(entry)}".rstrip()),
-        ]
-        for entry in claims
-        if entry["verdict"] != "pending" and entry["id"] in outline.main
+        [outline.papers.get(x["paper"], ""), markdown.prose(x["statement"]), entries.word(x)]
+        for x in main
+        if x["verdict"] != "pending"
     ]
-    parts = ["<!-- findings -->", markdown.table(["Claim", "Verdict", "Answer"], rows)]
+    parts = ["<!-- findings -->", markdown.table(["Paper", "It says", "Verdict"], rows)]
     if pending := [entry["id"] for entry in claims if entry["verdict"] == "pending"]:
         parts.append(f"Pending until their runs are published: {markdown.listing(pending)}.")
     return "\n\n".join([*parts, "<!-- end of findings -->"])
