@@ -12,6 +12,7 @@ from tfpaper.arrays import Array
 from tfpaper.plans.parameters import Count, Seeds, Several, whole
 from tfpaper.plans.plan import Plan, Planned, labelled
 from tfpaper.report.claims import (
+    UNSURE,
     Control,
     Finding,
     checked,
@@ -136,16 +137,18 @@ def in_its_place(method: str) -> Control:
 
 
 CONTROLS = {"the lasso": in_its_place("lasso"), "untied values": in_its_place("untied")}
+OUR_OPTIMISER = "The model is trained with an optimiser of our own, not the paper's plain descent."
 
 
 @claim(
     "Beyond the paper",
     "sparse-examples-steps",
-    "The first step's value vector points the right way with probability about Φ(√(2n/(πD))).",
+    "With n examples and D groups, the first step of training points the value vector the right "
+    "way with a probability of about Φ(√(2n/(πD))), where Φ is the Gaussian distribution function.",
     "the model's first two steps are those of our formulas, to within {exact}; and in simulation "
     "the first is right as often as we say, and no bound is passed, to within {errors} standard "
     "errors",
-    caveat="the formula for the second step is that of a short step",
+    caveat="Our formula for the second step holds only when the learning rate is small.",
 )
 def B15(
     off_the_formulas: float, simulated: pd.DataFrame, *, exact: float = 1e-6, errors: float = 4
@@ -161,24 +164,32 @@ def B15(
         ],
         axis=1,
     ).max(axis=1)
+    verdict = checked(off_the_formulas < exact and bool((excess < errors * error).all()))
+    answers = {
+        "holds": f"Our simulations agree with this formula to within {off.max():.3f}, which is as "
+        "close as chance allows. It means that the first step needs about 2.6 examples for each "
+        "group to be right nine times in ten.",
+        "fails as printed": f"Our simulations differ from this formula by up to {off.max():.3f}. "
+        "Either it or another of our results on the first two steps fails its check.",
+    }
     return Finding(
-        checked(off_the_formulas < exact and bool((excess < errors * error).all())),
-        f"The two steps are within {off_the_formulas:.0e} of our formulas. Over {len(simulated)} "
-        f"sizes, the share of right first steps is within {off.max():.3f} of the formula.",
+        verdict,
+        f"The model's first two steps differ from our formulas by a share of "
+        f"{off_the_formulas:.0e}. Over {len(simulated)} simulated sizes, the share of right first "
+        f"steps is within {off.max():.3f} of the formula.",
         {"off_the_formulas": off_the_formulas, "largest_error_of_the_share": off.max()},
-        answer=f"In simulation the formula is right to {off.max():.3f}, so a first step that is "
-        "right nine times in ten takes 2.6 examples for each group.",
+        answer=answers[verdict],
     )
 
 
 @claim(
     "Beyond the paper",
     "sparse-examples-success",
-    "The paper's model needs more examples than it has groups to select the "
-    "right one nine times in ten.",
+    "To find the one group that matters nine times in ten, the paper's model needs more examples "
+    "than there are groups.",
     "with n = D, it ranks the right group first in under {enough:.0%} of trials, at every D "
     "(partly: at the largest)",
-    caveat="with our optimiser",
+    caveat=OUR_OPTIMISER,
     controls=CONTROLS,
 )
 def B16(runs: Runs, *, enough: float = ENOUGH) -> Finding:
@@ -191,11 +202,22 @@ def B16(runs: Runs, *, enough: float = ENOUGH) -> Finding:
     share = estimate(
         "share of trials that find it", shares.to_numpy()[:, -1], "<", enough, within=SHARE
     )
+    said = (
+        f"Given {largest} examples and as many groups, the model finds the right group in "
+        f"{share.value:.0%} of trials, where we ask for {enough:.0%}. The group lasso, a "
+        f"standard linear method, finds it in {others['lasso']:.0%} of the same trials."
+    )
     return weighed(
         lambda found: graded(found.max() < enough, found[-1] < enough),
         shares.to_numpy(),
-        text=f"With {largest} examples of {largest} groups it finds the right one in {share:.0%} "
-        f"of trials, and the lasso in {others['lasso']:.0%}.",
+        text=f"With {largest} examples of {largest} groups, the model finds the right one in "
+        f"{share:.0%} of trials.",
+        answer={
+            "reproduced": f"{said} We trained the model with an optimiser of our own.",
+            UNSURE: f"{said} With fewer groups, we cannot be sure that the model falls short.",
+            "partly": f"{said} With fewer groups, one example for each can be enough.",
+            "not reproduced": said,
+        },
         measured=summary("found", shares.to_numpy())
         | {f"by_{name}": others[name] for name in ("lasso", "untied", "restarted")},
         rows=rows,
@@ -206,13 +228,13 @@ def B16(runs: Runs, *, enough: float = ENOUGH) -> Finding:
     )
 
 
-def by_first_step(runs: Runs, fewest: int) -> Array:
+def by_first_step(runs: Runs, fewest: int, method: str = "full") -> Array:
     """Each seed's share of successes after a wrong first step and after a right one, (seeds, 2).
 
     Wrong steps come at the hard sizes, so both shares weigh each size by its wrong steps.
     """
     table = trials(runs)
-    own = table[(table.method == "full") & (table.n >= fewest)]
+    own = table[(table.method == method) & (table.n >= fewest)]
     sizes = ["seed", "D", "n"]
     right = own[own.first_step].groupby(sizes, as_index=False).agg(if_right=("found", "mean"))
     wrong = own[~own.first_step].merge(right, on=sizes)
@@ -222,10 +244,11 @@ def by_first_step(runs: Runs, fewest: int) -> Array:
 @claim(
     "Beyond the paper",
     "sparse-examples-sign",
-    "The paper's model seldom recovers from a first step that points the wrong way.",
+    "If the first step of training points the value vector the wrong way, the paper's model "
+    "seldom goes on to find the group that matters.",
     "at the same D and n, from {fewest} examples up, its share of successes is higher by {enough} "
     "after a right first step than after a wrong one (partly: by {partly})",
-    caveat="with our optimiser",
+    caveat=OUR_OPTIMISER,
     controls=CONTROLS,
 )
 def B17(runs: Runs, *, fewest: int = 32, enough: float = 0.5, partly: float = 0.2) -> Finding:
@@ -236,8 +259,11 @@ def B17(runs: Runs, *, fewest: int = 32, enough: float = 0.5, partly: float = 0.
     return weighed(
         lambda found: graded(found >= enough, found >= partly),
         right - wrong,
-        text=f"It finds the group in {wrong.mean():.0%} of trials whose first step is wrong, and "
-        f"in {right.mean():.0%} of like trials otherwise: a difference of {gain}.",
+        text=f"Among trials with the same numbers of groups and examples, a right first step "
+        f"raises the share of successes by {gain}.",
+        answer=f"After a wrong first step the model finds the group in {wrong.mean():.0%} of "
+        f"trials, and after a right one in {right.mean():.0%}. The claim needs a gap of at least "
+        f"{100 * enough:.0f} percentage points. We trained the model with an optimiser of our own.",
         measured={"after_a_right_step": right.mean(), "after_a_wrong_step": wrong.mean()},
         gauges=[gain],
     )

@@ -135,6 +135,12 @@ def test_b17_does_not_take_a_hard_size_for_the_effect_of_a_wrong_step():
     assert examples_plan.B17(runs).verdict == "not reproduced"
 
 
+def test_each_method_has_its_own_shares_by_the_first_step():
+    runs = made_up(lambda right, D: right)
+    full, lasso = (examples_plan.by_first_step(runs, 32, name) for name in ("full", "lasso"))
+    assert (full == [0, 1]).all() and (lasso == 1).all()
+
+
 def test_without_the_full_model_its_claims_are_not_tested():
     runs = made_up(lambda right, D: right).where(D=128)
     assert examples_plan.B16(runs).verdict == examples_plan.B17(runs).verdict == "not tested"
