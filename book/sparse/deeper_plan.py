@@ -9,7 +9,7 @@ import numpy as np
 from tfpaper.arrays import Array
 from tfpaper.plans.parameters import Count, Positive, Seeds, Several, whole
 from tfpaper.plans.plan import Plan, Planned, labelled
-from tfpaper.report.claims import Control, Finding, claim, graded, summary, weighed
+from tfpaper.report.claims import UNSURE, Control, Finding, claim, graded, summary, weighed
 from tfpaper.report.controls import altered, scores_of, swapped
 from tfpaper.report.estimates import SHARE, estimate
 from tfpaper.report.results import Runs
@@ -146,7 +146,8 @@ def apart(runs: Runs) -> tuple[Runs, Runs]:
 @claim(
     "Beyond the paper",
     "sparse-deeper-transfer",
-    "Under plain descent, transfer survives the other parts of a transformer.",
+    "A model that is trained by plain gradient descent still transfers to a new task when we add "
+    "the other parts of a transformer, such as an MLP or a layer norm.",
     "with its body frozen, each model learns new tasks from a few examples to a mean accuracy of "
     "at least {enough} (partly: each but the full blocks)",
     controls={"new tasks on a wrong group": scored_as("wrong")},
@@ -163,11 +164,25 @@ def B7(others: Runs, residual: Runs, *, enough: float = 0.95) -> Finding:
         single = min(*first, *rest[:-1]) >= enough
         return graded(single and rest[-1] >= enough, single)
 
+    worst, blocks = means[:-1].min(), means[-1]
+    said = (
+        f"We ask for an accuracy of {enough:g} on the new task, and the worst of the one-layer "
+        f"models reaches {worst:.2f}."
+    )
+    whole = f"{said} The deeper model, which has all the parts, reaches {blocks:.2f}."
     return weighed(
         grade,
         *tables,
-        text=f"On new tasks, a model with one added part scores at least {means[:-1].min():.3f}, "
-        f"and the model of full blocks scores {means[-1]:.3f}.",
+        text=f"On new tasks, a model with one added part scores at least {worst:.3f}, "
+        f"and the model of full blocks scores {blocks:.3f}.",
+        answer={
+            "reproduced": whole,
+            UNSURE: f"{whole} Its runs differ too much for us to say on which side of "
+            f"{enough:g} it really lies.",
+            "partly": f"{said} But the deeper model, which has all the parts, falls short at "
+            f"{blocks:.2f}.",
+            "not reproduced": whole,
+        },
         measured={"few_accuracy": means, "seeds_with_a_residual": len(residual.seeds)},
         rows=rows,
         gauges=sorted(gauges, key=lambda gauge: gauge.value),
@@ -177,7 +192,8 @@ def B7(others: Runs, residual: Runs, *, enough: float = 0.95) -> Finding:
 @claim(
     "Beyond the paper",
     "sparse-deeper-transfer",
-    "What Adam learns transfers less well than what plain descent learns.",
+    "A model transfers to a new task less well if it was trained by the Adam optimiser than if it "
+    "was trained by plain gradient descent.",
     "on the same new tasks, plain descent is ahead in every model (partly: on average); a mean "
     "lead below {margin} counts as none",
     controls=DULL,
@@ -186,11 +202,23 @@ def B8(runs: Runs, *, margin: float = 0.02) -> Finding:
     descent, adam, rows = scores(runs, DESCENT), scores(runs, ADAM), models(runs).named("rung")
     leads = descent - adam
     lead = estimate("mean lead of plain descent", leads.mean(1), ">", 0, margin=margin)
+    closest = rows[leads.mean(0).argmin()]
+    said = (
+        f"Averaged over our models, the accuracy on the new task is "
+        f"{descent.mean():.2f} after plain descent and {adam.mean():.2f} after Adam."
+    )
     return weighed(
         lambda found: graded(found.min() > 0 and found.mean() >= margin, found.mean() >= margin),
         leads,
         text=f"On new tasks, the models average {descent.mean():.3f} after plain descent and "
         f"{adam.mean():.3f} after Adam, a lead of {lead}.",
+        answer={
+            "reproduced": f"{said} Plain descent is ahead in every one of them.",
+            UNSURE: f"{said} We cannot be sure that plain descent is ahead in every one of them, "
+            f"for in the model “{closest}” the two differ by {abs(leads.mean(0).min()):.3f}.",
+            "partly": f"{said} But plain descent is not ahead in the model “{closest}”.",
+            "not reproduced": f"{said} The claim needs plain descent to lead by {margin:g}.",
+        },
         measured={
             **summary("lead", leads),
             "after_adam": adam.mean(0),
@@ -204,8 +232,8 @@ def B8(runs: Runs, *, margin: float = 0.02) -> Finding:
 @claim(
     "Beyond the paper",
     "sparse-deeper-mechanism",
-    "At its usual rates, Adam makes the paper's model store the old direction in attention, in a "
-    "block that the proof holds at zero.",
+    "At its usual learning rates, the Adam optimiser stores the direction that decides the label "
+    "in the attention weights, whereas the paper's proof has it in the value vector.",
     "at rates of 0.003 and 0.01, the paper's model has an accuracy of at least {blind} with v₁ set "
     "to 0, at least {along} of W₂₁'s squared length lies along v*, and with only W₂₂ and v trained "
     "it scores at least {enough} on new tasks (partly: the first of these)",
@@ -227,10 +255,24 @@ def B9(
         estimate("share of W₂₁ along v*", share, "≥", along, within=SHARE),
         estimate("accuracy on new tasks with only W₂₂ and v", if_held, "≥", enough, within=SHARE),
     ]
-    answer = (
-        "We erase the weights that should read the label's direction. Adam's model then scores "
-        f"{gauges[0]} at the worse rate, and plain descent's {by_descent:.2f}. Guessing scores 0.5."
+    erased = (
+        "When we erase the part of the value vector that normally holds the direction, the "
+        f"model's accuracy is {without_v1.mean(0).min():.2f}, and the claim needs {blind:g}."
     )
+    further = (
+        "Two further checks ask whether one block of the attention weights holds the direction, "
+        "and whether the model transfers well without such blocks."
+    )
+    answer = {
+        "reproduced": f"{erased} {further} Both pass.",
+        UNSURE: f"{erased} {further} We cannot be sure that both pass.",
+        "partly": f"{erased} {further} At least one of them fails.",
+        "not reproduced": erased,
+        "inconclusive": f"We cannot tell yet. The model should keep an accuracy of {blind:g} when "
+        "we erase the part of the value vector that normally holds the direction, and "
+        f"{(without_v1 >= blind).sum()} of our {without_v1.size} runs do. But the test that we "
+        "planned goes by their mean, and the runs differ too much for us to be sure of that.",
+    }
     return weighed(
         lambda first, second, third: graded(
             first.min() >= blind and second.min() >= along and third.min() >= enough,
@@ -239,8 +281,10 @@ def B9(
         without_v1,
         share,
         if_held,
-        text=f"{answer} Of W₂₁, {share.mean():.0%} lies along v*. With only W₂₂ and v trained, "
-        f"new tasks score {if_held.mean():.3f}.",
+        text=f"With v₁ set to 0, the accuracy is {gauges[0]} at the worse of Adam's two "
+        f"rates, and {by_descent:.2f} after plain descent. Guessing scores 0.5. Of the squared "
+        f"length of W₂₁, {share.mean():.0%} lies along v*. With only W₂₂ and v trained, new tasks "
+        f"score {if_held.mean():.3f}.",
         answer=answer,
         measured={
             **summary("accuracy_without_v1", without_v1),
