@@ -9,7 +9,7 @@ import numpy as np
 from tfpaper.arrays import Array
 from tfpaper.plans.parameters import Count, NonNegative, Seeds, Several, whole
 from tfpaper.plans.plan import Plan, Planned
-from tfpaper.report.claims import Control, Finding, claim, graded, summary, weighed
+from tfpaper.report.claims import UNSURE, Control, Finding, claim, graded, summary, weighed
 from tfpaper.report.controls import altered
 from tfpaper.report.estimates import estimate
 from tfpaper.report.results import Runs
@@ -89,20 +89,35 @@ def accuracies(runs: Runs, *methods: str) -> Array:
 @claim(
     "Beyond the paper",
     "sparse-moving-accuracy",
-    "When the group moves, attention learns more from few examples than models without it do.",
+    "When the group that decides the label differs from example to example, attention learns more "
+    "from few examples than models without attention do.",
     "in the common setting, one query is more accurate than a linear model, the lasso, an MLP and "
     "a set network (partly: than the first three); a lead below {margin} is a tie",
+    caveat="The attention here is a small model with one query, and not the paper's layer.",
     controls={"a linear model": _in_its_place("linear")},
 )
 def B20(common: Runs, *, margin: float = 0.02) -> Finding:
     own, others = accuracies(common, ATTENTION), accuracies(common, *WITHOUT)
     leads, best = own - others, others.mean(0).argmax()
+    *simple, sets = others.mean(0)
+    said = (
+        f"From {common.spec.n:,} examples, a simple form of attention reaches an accuracy of "
+        f"{own.mean():.2f}, where linear models and an MLP reach at most {max(simple):.2f}."
+    )
+    rival = f"A network that takes its largest response over the groups reaches {sets:.2f}."
     return weighed(
         lambda lead: graded(lead.min() >= margin, lead[:-1].min() >= margin),
         leads,
-        text=f"From {common.spec.n:,} examples, attention with one query reaches an accuracy of "
-        f"{own.mean():.2f}. Of the other trained models, the best is the {WITHOUT[best]}, at "
+        text=f"Of the trained models without attention, the best is the {WITHOUT[best]}, at "
         f"{others[:, best].mean():.2f}.",
+        answer={
+            "reproduced": f"{said} {rival} Each lead is at least the {margin:g} that we ask for.",
+            UNSURE: f"{said} {rival} We cannot be sure that attention leads that network by the "
+            f"{margin:g} that we ask for.",
+            "partly": f"{said} {rival} Attention does not lead that network by the {margin:g} "
+            "that we ask for.",
+            "not reproduced": f"{said} The claim needs a lead of {margin:g}.",
+        },
         measured={"attention": own.mean(), "rival": others.mean(0), **summary("lead", leads)},
         rows=WITHOUT,
         gauges=[estimate("lead of attention", leads, "≥", margin, rows=WITHOUT)],
@@ -112,16 +127,21 @@ def B20(common: Runs, *, margin: float = 0.02) -> Finding:
 @claim(
     "Beyond the paper",
     "sparse-moving-accuracy",
-    "Attention also beats a rule made by hand for this task.",
+    "When the group that decides the label differs from example to example, attention beats a "
+    "rule that we made by hand for that task.",
     "in the common setting, one query is more accurate than the rule by at least {margin}",
+    caveat="The rule draws on our knowledge of how the task was made, and attention does not.",
     controls={"a linear model": _in_its_place("linear")},
 )
 def B21(common: Runs, *, margin: float = 0.02) -> Finding:
     own, rule = accuracies(common, ATTENTION, BY_HAND).T
+    lead = estimate("lead of attention", own - rule, "≥", margin)
     return weighed(
-        lambda lead: graded(lead >= margin, False),
+        lambda found: graded(found >= margin, False),
         own - rule,
-        text=f"Attention reaches an accuracy of {own.mean():.2f}, and the rule {rule.mean():.2f}.",
+        text=f"Attention's accuracy minus the rule's is {lead}.",
+        answer=f"Attention reaches an accuracy of {own.mean():.2f}, and our rule reaches "
+        f"{rule.mean():.2f}. The claim needs attention to be ahead by at least {margin:g}.",
         measured={"attention": own.mean(), "by_hand": rule.mean(), **summary("lead", own - rule)},
-        gauges=[estimate("lead of attention", own - rule, "≥", margin)],
+        gauges=[lead],
     )
