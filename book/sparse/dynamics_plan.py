@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 import numpy as np
 import pandas as pd
 
-from tfpaper.markdown import listing, number
+from tfpaper.markdown import listing, number, signed
 from tfpaper.plans.parameters import Positive, Seeds, Several, whole
 from tfpaper.plans.plan import Plan, Planned
 from tfpaper.report.claims import (
@@ -29,7 +29,10 @@ from .symmetry import Blocks
 
 SCRIPT = Path(__file__).with_name("regimes.js")  # the map that responds
 TARGET = 1e-10  # the loss to which the steps are counted
-RECURSION = "a recursion that assumes attention 1"
+LATE_STEPS = (
+    "The late steps are too many to simulate, so we calculate them with all attention held on the "
+    "right group."
+)
 OUTSIDE = not_tested("the theorem needs σ ≤ 1/3 and a large D, which we take as η²σ²D ≥ 24π log D")
 Groups = Annotated[int, whole(3, 2**14)]
 
@@ -135,7 +138,8 @@ def leads(runs: Runs) -> pd.DataFrame:
 @claim(
     "Proposition C.1",
     "sparse-odd-parts",
-    "Under population descent v₂, W₁₂ and W₂₁ stay at 0.",
+    "With infinitely many examples, descent leaves at zero the weights that mix content with "
+    "position, and the weights that pass positions on to the output.",
     "on a sample closed under (X, y) → (−X, −y), their gradient at a state where they are 0 is "
     "below {limit} of the whole gradient",
 )
@@ -144,39 +148,51 @@ def ST1(share: float, drift: pd.DataFrame, *, limit: float = 1e-12) -> Finding:
     stable, unstable = (slope(means[kind].index, means[kind]) for kind in (True, False))
     return Finding(
         checked(share < limit),
-        f"On a symmetric sample, their share of the gradient is {number(share)}.",
+        f"On a symmetric sample, v₂, W₁₂ and W₂₁ have a share of {share:.0e} of the gradient.",
         {"gradient_share": share, "slope_stable": stable, "slope_unstable": unstable},
-        answer="On examples that come with their mirror images, the weights that the proof holds "
-        f"at zero get a share of {number(share)} of the gradient.",
+        answer="On a sample that holds the negative of each of its examples, those weights get a "
+        f"share of {share:.0e} of the gradient. Anything below {limit:.0e} counts as rounding "
+        "error. An ordinary sample lacks this symmetry, and there they do leave zero.",
     )
 
 
 @claim(
     "Lemma C.9",
     "sparse-first-steps",
-    "After one step, α = ησ/√(2π) and W is still 0.",
+    "The first step of descent leaves the attention weights at zero, and moves the value vector "
+    "along the true direction by a distance that the paper gives exactly.",
     "quadrature agrees to {within}, the full model to four standard errors, and its W is exactly 0",
-    caveat="at the experiments' D, η and σ",
+    caveat="The full model is cheap only with few groups, so this check has the experiments' D, η "
+    "and σ, and not the settings of the figure.",
 )
 def ST2(first: dict[str, float], *, within: float = 1e-9, errors: float = 4) -> Finding:
-    stated = first["stated"]
+    stated, sampled = first["stated"], first["full_model"]
+    verdict = checked(
+        abs(first["quadrature"] / stated - 1) < within
+        and abs(sampled - stated) < errors * first["standard_error"]
+        and first["largest_W"] == 0
+    )
+    answers = {
+        "holds": f"The formula gives {stated:.4f}. A step on a large sample gives {sampled:.4f}, "
+        "which is the same to within sampling error. The attention weights stay exactly zero.",
+        "fails as printed": f"The formula gives {stated:.4f}, where numerical integration gives "
+        f"{first['quadrature']:.4f} and a step on a large sample {sampled:.4f}. The largest "
+        f"attention weight is {number(first['largest_W'])}, and should be 0.",
+    }
     return Finding(
-        checked(
-            abs(first["quadrature"] / stated - 1) < within
-            and abs(first["full_model"] - stated) < errors * first["standard_error"]
-            and first["largest_W"] == 0
-        ),
-        f"The formula gives {stated:.4f}, and the full model {first['full_model']:.4f}.",
+        verdict,
+        f"The formula α = ησ/√(2π) gives {stated:.4f}, and the full model {sampled:.4f}, with a "
+        f"standard error of {first['standard_error']:.4f}.",
         first,
-        answer=f"After one step the value vector has length {first['full_model']:.4f} along the "
-        f"true direction, where the lemma's formula gives {stated:.4f}.",
+        answer=answers[verdict],
     )
 
 
 @claim(
     "Lemma C.10",
     "sparse-second-step",
-    "After two steps α is negative, and of order D.",
+    "After two steps of descent the value vector points the wrong way, with a length in proportion "
+    "to the number of groups.",
     "at D = 10⁷ it is negative with a local exponent within {within} of 1 (after repair: of 1/2, "
     "the order that the lemma's proof reaches)",
 )
@@ -184,20 +200,30 @@ def ST3(second: pd.DataFrame, turn: float, *, within: float = 0.05) -> Finding:
     last = second.iloc[-1]
     if last.alpha >= 0:
         return not_tested("α is still positive at the largest D")
+    verdict = checked(abs(last.exponent - 1) < within, abs(last.exponent - 1 / 2) < within)
+    power = signed(f"{last.exponent:.2f}")
+    answers = {
+        "holds": "It points the wrong way, and its length grows as the number of groups to the "
+        f"power {power}, close to the lemma's 1.",
+        "holds after repair": "It does point the wrong way, but its length grows as the number of "
+        f"groups to the power {power}, and not 1. This is a slip of the pen or of our scanned "
+        "copy, for the lemma's own proof arrives at the square root.",
+        "fails as printed": "It points the wrong way, but its length grows as the number of groups "
+        f"to the power {power}. The lemma states a power of 1, and its proof arrives at ½.",
+    }
     return Finding(
-        checked(abs(last.exponent - 1) < within, abs(last.exponent - 1 / 2) < within),
-        f"It is negative from D = {number(turn)} on, and grows as D to the power "
-        f"{number(last.exponent)}.",
+        verdict,
+        f"α is negative from D = {number(turn)} on, and grows as D to the power {power}.",
         {"negative_from_D": turn, "alpha": last.alpha, "exponent": last.exponent},
-        answer="The value weight does overshoot below zero, by the number of groups to the power "
-        f"{number(last.exponent)}; the lemma prints the power 1, and its proof reaches ½.",
+        answer=answers[verdict],
     )
 
 
 @claim(
     "Lemma 4.1",
     "sparse-blocks",
-    "W₁₁ and W₂₂ each lie along one predicted rank-one matrix.",
+    "The trained attention weights have a simple shape: they compare contents only along the true "
+    "direction, and favour the right group's position for every query alike.",
     "with d > 1 and on the proof's route, at least {enough} of each block's squared norm does",
 )
 def ST4(theorem: Runs, experiment: Runs, *, enough: float = 0.99) -> Finding:
@@ -208,12 +234,12 @@ def ST4(theorem: Runs, experiment: Runs, *, enough: float = 0.99) -> Finding:
     )
     return Finding(
         checked(min(inside) >= enough),
-        f"At D = {theorem.spec.D}, at least {number(min(inside))} of each block lies "
-        "along its matrix.",
+        f"At D = {theorem.spec.D}, at least {min(inside):.1%} of the squared norm of W₁₁ and of "
+        "W₂₂ lies along the predicted rank-one matrix.",
         {"share": inside, "share_outside_the_regime": outside},
         rows=["W₁₁", "W₂₂"],
-        answer=f"With {theorem.spec.D} groups, at least {min(inside):.1%} of each trained block of "
-        "attention weights has the shape that the lemma predicts.",
+        answer=f"With {theorem.spec.D} groups, that shape makes up at least {min(inside):.1%} of "
+        f"each of the two blocks of weights. We ask for {enough:.0%}, to allow for sampling noise.",
     )
 
 
@@ -237,9 +263,9 @@ def _inside(path: pd.DataFrame) -> float:
 @claim(
     "Lemma C.2",
     "sparse-alpha-bounds",
-    "From step 3 on, α stays between two explicit bounds.",
+    "From the third step on, the length of the value vector stays between two bounds that grow as "
+    "the cube root of the number of steps.",
     "it does so at every step examined, at the two largest D",
-    caveat=f"the late steps come from {RECURSION}",
 )
 def ST5(proof: Runs, long: Runs) -> Finding:
     if not _covered(proof):
@@ -247,25 +273,34 @@ def ST5(proof: Runs, long: Runs) -> Finding:
     sizes, small = [D for D, _ in proof.spec.cells][-2:], long.spec.cells[0][0]
     inside = [_inside(bounded_alpha(proof, D, extend=True)) for D in sizes]
     outside = _inside(bounded_alpha(long, small, extend=False))
+    verdict = checked(min(inside) == 1)
+    answers = {
+        "holds": f"With {listing(sizes)} groups, it is between the bounds at every step that we "
+        f"examined. {LATE_STEPS}",
+        "fails as printed": f"With {sizes[int(np.argmin(inside))]:,} groups, it is outside the "
+        f"bounds at {1 - min(inside):.1%} of the steps that we examined. {LATE_STEPS}",
+    }
     return Finding(
-        checked(min(inside) == 1),
-        f"At D = {listing(sizes)} it is inside at {min(inside):.0%} of the steps examined.",
+        verdict,
+        f"At D = {listing(sizes)} α is inside at {min(inside):.0%} of the steps examined. At "
+        f"D = {small:,}, where the lemma makes no promise, it is inside at {outside:.0%}.",
         {"share_inside": inside, "share_inside_at_small_D": outside},
         rows=[f"D = {D:,}" for D in sizes],
-        answer=f"With {sizes[0]:,} groups or more, the length of the value vector is between the "
-        f"lemma's two bounds at {min(inside):.0%} of the steps examined.",
+        answer=answers[verdict],
     )
 
 
 @claim(
     "Theorem 2.2",
     "sparse-loss-rate",
-    "The attention that misses j* is exponentially small in D, v₁ lies along v*, and the loss "
-    "falls as t^(−1/3).",
+    "With many groups, descent puts all but an exponentially small share of attention on the right "
+    "one, the value vector finds the true direction, and the loss falls as one over the cube root "
+    "of the number of steps.",
     "between the two largest D, −log(1 − S) grows with an exponent of at least {power}; the "
     "cosine is at least {least_cosine} at d > 1; and the late loss has a slope within {within} "
     "of −1/3",
-    caveat=f"the slope that is judged comes from {RECURSION}",
+    caveat="The cosine comes from the full model, which we run with fewer groups. The figure "
+    "leaves out any missed attention that rounds to 0 in float64.",
 )
 def ST6(
     proof: Runs,
@@ -288,11 +323,23 @@ def ST6(
     small = small[small.t > small.t.max() / 3]
     rate, early_rate = slope(late.t, late.mean_loss), slope(small.t, small.mean_loss)
     cosine = blocks.mean("cosine")
+    verdict = checked(exponent >= power and cosine >= least_cosine and abs(rate + 1 / 3) < within)
+    late_slope, small_slope = (signed(f"{value:.2f}") for value in (rate, early_rate))
+    answers = {
+        "holds": f"With {missed.index[-1]:,} groups, only {missed.iloc[-1]:.1e} of the attention "
+        f"misses the right one. The value vector has a cosine of {cosine:.3f} with the true "
+        f"direction. The loss falls as the steps to the power {late_slope}, though we calculate "
+        "that with all attention held on the right group.",
+        "fails as printed": "The logarithm of the missed attention goes as the number of groups to "
+        f"the power {number(exponent)}, where we ask for {power}. The value vector has a cosine of "
+        f"{cosine:.3f} with the true direction, where we ask for {least_cosine}. The loss goes as "
+        f"the steps to the power {late_slope}, where the theorem has −1/3.",
+    }
     return Finding(
-        checked(exponent >= power and cosine >= least_cosine and abs(rate + 1 / 3) < within),
-        f"At D = {missed.index[-1]:,}, attention misses j* by {number(missed.iloc[-1])}, "
-        f"and the recursion's late loss has slope {number(rate)}. Simulated at "
-        f"D = {small.D.iloc[0]:,}, the slope is {number(early_rate)}.",
+        verdict,
+        f"At D = {missed.index[-1]:,}, attention misses j* by {missed.iloc[-1]:.1e}, and the "
+        f"calculated late loss has slope {late_slope}. At D = {small.D.iloc[0]:,}, where we "
+        f"simulate every step, the slope is {small_slope}.",
         {
             "missed": missed.tolist(),
             "exponent": exponent,
@@ -301,31 +348,40 @@ def ST6(
             "loss_slope_at_small_D": early_rate,
         },
         rows=[f"D = {D:,}" for D in missed.index],
-        answer=f"With {missed.index[-1]:,} groups, a share of {number(missed.iloc[-1])} of the "
-        f"attention misses the right one; with {small.D.iloc[0]:,}, the simulated loss falls as "
-        f"the steps to the power {number(early_rate)}.",
+        answer=answers[verdict],
     )
 
 
 @claim(
     "Theorem 2.2 and Lemma 4.2",
     "sparse-time-to-loss",
-    "A loss of ε is reached after about 1/(D³ε³) steps, when ε is far below 1/D².",
+    "With D groups, descent reaches a very small loss ε after about 1/(D³ε³) steps.",
     "the steps needed have an exponent in D within {within} of −3 (after repair: of −2, which is "
     "what Lemma C.2 implies)",
-    caveat=f"measured on {RECURSION}",
+    caveat=f"Very small means far below 1/D². {LATE_STEPS}",
 )
 def ST8(times: pd.DataFrame, *, within: float = 0.1) -> Finding:
     exponent = slope(times.D, times.steps)
+    verdict = checked(abs(exponent + 3) < within, abs(exponent + 2) < within)
+    power = signed(f"{exponent:.1f}")
+    answers = {
+        "holds": f"We calculate that the steps needed go as D to the power {power}, close to the "
+        "theorem's −3.",
+        "holds after repair": "The theorem's count of steps is too small by a factor of D. We "
+        f"calculate that the steps needed go as D to the power {power}, and not −3. So the "
+        "repaired theorem is weaker: it reaches the same loss, but later.",
+        "fails as printed": f"We calculate that the steps needed go as D to the power {power}. The "
+        "theorem states −3, and its own lemma implies −2.",
+    }
     return Finding(
-        checked(abs(exponent + 3) < within, abs(exponent + 2) < within),
-        f"The steps needed go as D to the power {number(exponent)}.",
+        verdict,
+        f"From D = {times.D.min():,g} to {times.D.max():,g}, the steps needed go as D to the power "
+        f"{power}.",
         {
             "steps": times.steps.tolist(),
             "exponent": exponent,
             "shortfall_exponent": exponent + 3,
         },
         rows=[f"D = {D:,g}" for D in times.D],
-        answer="The theorem's count of steps goes as D, the number of groups, to the power −3. We "
-        f"measure a power of {number(exponent)}.",
+        answer=answers[verdict],
     )

@@ -32,26 +32,39 @@ add(map, "text", { x: 40, y: 339 }, "★ the paper's experiments");
 const frame = add(map, "rect", { fill: "none", stroke: "#000", "stroke-width": 3 });
 const showD = slider("Groups D", xs.length - 1, 0, (j) => choose(chosen[0], j));
 const showEta = slider("Step size η", ys.length - 1, 0, (i) => choose(i, chosen[1]));
-// After Back, a browser would put the sliders where they last were, and tell the chart nothing.
-for (const input of root.querySelectorAll("input")) input.autocomplete = "off";
 const status = add(root, "output", { style: "display: block" });
+
+// An axis for `values`, with round ticks. Beyond 10 it is logarithmic, so that a small dip below 0 shows beside a large leap.
+function scale(values) {
+  const low = Math.min(0, ...values), high = Math.max(0, ...values);
+  const label = (v) => (v < 0 ? "−" : "") + (Math.abs(v) < 1e4 ? +Math.abs(v).toPrecision(2) : `1e${Math.round(Math.log10(Math.abs(v)))}`);
+  if (Math.max(high, -low) <= 10) {
+    const rough = (high - low || 1) / 4, unit = 10 ** Math.floor(Math.log10(rough));
+    const gap = unit * [1, 2, 5, 10].find((m) => m * unit >= rough), first = Math.floor(low / gap), count = Math.max(1, Math.ceil(high / gap) - first);
+    const ticks = Array.from({ length: count + 1 }, (_, k) => [(first + k) * gap, label((first + k) * gap)]);
+    return { name: "linear scale", at: (v) => v, range: [ticks[0][0], ticks.at(-1)[0]], ticks };
+  }
+  const tens = (end) => end > 0 ? Array.from({ length: Math.max(1, Math.ceil(Math.log10(end)) + 1) }, (_, k) => 10 ** k) : [];
+  const marks = [...tens(-low).reverse().map((v) => -v), 0, ...tens(high)], range = ends(marks).map(Math.asinh);
+  const crowded = range[1] - range[0] > 8;  // then ±1 would print over 0
+  const ticks = marks.filter((v) => !crowded || Math.abs(v) !== 1).map((v) => [Math.asinh(v), label(v)]);
+  return { name: "log scale, linear near 0", at: Math.asinh, range, ticks };
+}
 
 function draw() {
   const [i, j] = chosen, cell = data.cells[i][j], last = cell.alpha[0].length - 1;
   for (const [name, value] of Object.entries(place(i, j))) frame.setAttribute(name, value);
   chart.replaceChildren();
   const steps = { title: "step", range: [0, last], ticks: [0, 2, last >> 1, last].map((t) => [t, t]) };
-  // Each is drawn through asinh, so that a small dip below 0 shows beside a large leap.
-  for (const [paths, top, title] of [[cell.alpha, 10, "α"], [cell.lead, 185, "lead of j*"]]) {
-    const squeezed = paths.map((path) => path.map(Math.asinh)), low = Math.min(...squeezed.flat()), high = Math.max(...squeezed.flat());
-    const marks = [high, ...(low < -0.15 * high ? [low] : []), ...(high > -0.15 * low ? [0] : [])];
-    const where = axes(chart, top, top + 125, steps, { title, range: [low, high > low ? high : 1], ticks: marks.map((a) => [a, +Math.sinh(a).toPrecision(2)]) });
-    where.line([[0, 0], [last, 0]], { stroke: GREY, "stroke-width": 1, "stroke-dasharray": "2 3" });
-    for (const path of squeezed) where.line(path.map((value, t) => [t, value]), { opacity: 0.7 });
+  for (const [paths, top, title] of [[cell.alpha, 26, "α"], [cell.lead, 201, "Lead of j*"]]) {
+    const { name, at, range, ticks } = scale(paths.flat()), where = axes(chart, top, top + 112, steps, { title: "", range, ticks });
+    add(chart, "text", { x: 187, y: top - 12, "text-anchor": "middle" }, `${title} (${name})`);
+    for (const [level] of ticks) where.line([[0, level], [last, level]], { stroke: level ? "#ddd" : GREY, "stroke-width": 1 });
+    for (const path of paths) where.line(path.map((value, t) => [t, at(value)]), { opacity: 0.7 });
   }
   showD(j, data.D[j]);
   showEta(i, data.eta[i]);
   const mean = (paths) => +(paths.reduce((total, path) => total + path[last], 0) / paths.length).toPrecision(3);
-  status.textContent = `D = ${data.D[j]}, η = ${data.eta[i]}: ${cell.regime}. After ${last} steps, α is ${mean(cell.alpha)} and attention ${+cell.attention.toPrecision(3)}, where uniform is ${+(1 / data.D[j]).toPrecision(3)}.`;
+  status.textContent = `D = ${data.D[j]}, η = ${data.eta[i]}: ${cell.regime}. After ${last} steps, α is ${mean(cell.alpha)} and the lead is ${mean(cell.lead)}. The attention on j* is ${+cell.attention.toPrecision(3)}, where uniform attention would give ${+(1 / data.D[j]).toPrecision(3)}.`;
 }
 draw();
