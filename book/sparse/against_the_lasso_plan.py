@@ -9,7 +9,7 @@ import numpy as np
 from tfpaper.arrays import Array
 from tfpaper.plans.parameters import Count, Seeds, Several, real, whole
 from tfpaper.plans.plan import Plan, Planned
-from tfpaper.report.claims import Finding, claim, graded, summary, weighed
+from tfpaper.report.claims import UNSURE, Finding, claim, graded, summary, weighed
 from tfpaper.report.controls import altered
 from tfpaper.report.estimates import Gauge, estimate
 from tfpaper.report.results import Runs
@@ -83,6 +83,7 @@ def _without_selection(record: Record) -> dict[str, Any]:
 
 
 UNIFORM = {"uniform attention at its best": altered(_without_selection)}
+EASY = "This says little, because a model that attends to all groups alike could do as well."
 STRONG = ("relaxed lasso", "adaptive lasso")
 
 
@@ -100,24 +101,33 @@ def mean_lead(runs: Runs, rival: str, margin: float | None = None) -> Gauge:
 @claim(
     "Beyond the paper",
     "sparse-lasso-accuracy",
-    "From scratch, attention classifies group-sparse data better than the plain group lasso.",
+    "When one group of inputs decides the label, attention classifies better than the plain group "
+    "lasso, a logistic regression that selects groups.",
     "its test accuracy is higher in every synthetic setting (partly: on average); a mean lead "
     "that is surely below {margin} counts as none",
-    caveat="with our optimiser",
+    easy=EASY,
     controls=UNIFORM,
 )
 def B3(runs: Runs, *, margin: float = 0.005) -> Finding:
     own, other, plain = (accuracies(runs, x) for x in ("attention", "lasso", "plain descent"))
     leads, lead, rows = own - other, mean_lead(runs, "lasso", margin), once(runs).named("setting")
     ahead = int((leads.mean(0) > 0).sum())
-    answer = (
-        f"Attention's accuracy less the plain group lasso's averages {lead}, and it is ahead in "
-        f"{ahead} of {len(rows)} settings."
+    count = f"{ahead} of the {len(rows)} settings"
+    means = (
+        f"Its mean accuracy is {own.mean():.3f}, against the lasso's {other.mean():.3f}. That is "
+        f"with an optimiser that we made for it, and the paper's method gives {plain.mean():.3f}."
     )
+    answer = {
+        "reproduced": f"Attention is ahead in every setting. {means}",
+        "partly": f"Attention is ahead in {count}, where a yes needs all of them. {means}",
+        UNSURE: f"Attention is ahead in {count}, but our trials vary too much to say whether it "
+        f"really leads in all. {means}",
+        "not reproduced": f"Attention lacks the mean lead of {margin} that would count. {means}",
+    }
     return weighed(
         lambda found: graded((found > 0).all(), found.mean() > 0),
         leads,
-        text=f"{answer} Its mean accuracy is {own.mean():.3f}, and the lasso's {other.mean():.3f}.",
+        text=f"Attention's mean lead over the plain lasso, with its 95% interval, is {lead}.",
         answer=answer,
         measured={
             "attention": own.mean(0),
@@ -136,9 +146,11 @@ def B3(runs: Runs, *, margin: float = 0.005) -> Finding:
 @claim(
     "Beyond the paper",
     "sparse-lasso-accuracy",
-    "Attention also beats the relaxed and the adaptive group lasso, which are told no more.",
+    "Attention classifies better than two standard refinements of the group lasso, the relaxed and "
+    "the adaptive lasso, which are told no more about the data than it is.",
     "over the synthetic settings, its mean test accuracy is higher than that of each, by at least "
     "{margin} (partly: than that of one)",
+    easy=EASY,
     controls=UNIFORM,
 )
 def B10(runs: Runs, *, margin: float = 0.005) -> Finding:
@@ -149,8 +161,11 @@ def B10(runs: Runs, *, margin: float = 0.005) -> Finding:
     return weighed(
         lambda found: graded(found.min() >= margin, found.max() >= margin),
         leads,
-        text=f"Attention's accuracy less the relaxed lasso's averages {relaxed}, and less the "
-        f"adaptive lasso's {adaptive}.",
+        text=f"Attention's mean lead, with its 95% interval, is {relaxed} over the relaxed lasso "
+        f"and {adaptive} over the adaptive lasso.",
+        answer=f"Attention's mean accuracy is {own.mean():.3f}. The relaxed lasso reaches "
+        f"{others[:, 0].mean():.3f}, and the adaptive lasso {others[:, 1].mean():.3f}. For a yes, "
+        f"attention must lead both by {margin}.",
         measured={
             "rival": others.mean(0),
             **summary("lead", leads),
