@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from tfpaper.markdown import listing, number
 from tfpaper.plans.parameters import Count, Positive, Seeds, Several, whole
 from tfpaper.plans.plan import Plan, Planned
-from tfpaper.report.claims import Finding, claim, graded, not_tested, summary, weighed
+from tfpaper.report.claims import UNSURE, Finding, claim, graded, not_tested, summary, weighed
 from tfpaper.report.controls import altered, scores_of, stopped_at
 from tfpaper.report.estimates import SHARE, estimate
 from tfpaper.report.results import Runs
@@ -104,8 +104,8 @@ def _by_longest(record: Record) -> dict[str, Any]:
 @claim(
     "Beyond the paper",
     "pca-learning-recipes",
-    "With PCA's symmetry built in, training finds a transformer that does PCA on spectra like "
-    "its training ones.",
+    "A transformer whose weights respect rotations of the data can learn PCA from a random start, "
+    "for data like those that it trains on.",
     "the mean |cos| is at least {enough} for each of four vectors at N = D = 10, with at most "
     "{most_parameters} parameters and {most_minutes} minutes of training (partly: {partly[0]}, "
     "{partly[1]} and {partly[2]} for the first three)",
@@ -125,11 +125,31 @@ def B1(
     cosines, parameters = runs.by_rank("abs_cosine"), runs.mean("parameters")
     minutes = max(record.provenance["seconds"] for record in runs.records) / 60
     small = parameters <= most_parameters and minutes <= most_minutes
+    worst = estimate("|cos| of the worst vector", cosines, "≥", enough, within=SHARE)
+    failed = [ratio for ratio, lowest in by_ratio(runs).items() if lowest < FAILS]
+    score = (
+        f"The worst of its four eigenvectors has a cosine of {number(cosines.mean(0).min())} with "
+        f"the true one, where we asked for {enough}."
+    )
+    limit = (
+        f" But it fails {len(failed)} of {len(RATIOS)} further tests, in which we vary how fast "
+        "the eigenvalues fall."
+    )
     found = weighed(
         lambda x: graded(small and x.min() >= enough, small and all(x[:3] >= partly)),
         cosines,
-        text=f"The worst of four vectors has a mean |cos| of {number(cosines.mean(0).min())}, "
-        f"from a model of {number(parameters)} parameters.",
+        text=f"The mean |cos| of the worst vector is {worst}. The model has {number(parameters)} "
+        f"weights, and its slowest run took {minutes:.1f} minutes.",
+        answer={
+            "reproduced": f"A model of {number(parameters)} weights learns it. {score}"
+            + (limit if failed else ""),
+            UNSURE: f"{score} Our runs vary too much to be sure on which side of that it lies.",
+            "partly": f"The model meets only our lower bar, for the first three vectors. {score}",
+            "not reproduced": f"The model misses even our lower bar. {score}"
+            if small
+            else f"The model is larger or slower than we allowed, which is {most_parameters:,} "
+            f"weights and {most_minutes} minutes of training.",
+        },
         measured={
             **summary("abs_cosine", cosines),
             "lowest_seed": cosines.min(),
@@ -137,8 +157,11 @@ def B1(
             "minutes": minutes,
         },
         rows=[f"vector {rank}" for rank in range(1, 5)],
-        gauges=[estimate("|cos| of the worst vector", cosines, "≥", enough, within=SHARE)],
+        gauges=[worst],
     )
-    if failed := [ratio for ratio, lowest in by_ratio(runs).items() if lowest < FAILS]:
-        return found.noting(f"it fails where eigenvalues fall by a ratio of {listing(failed)}")
+    if failed:
+        return found.noting(
+            "We also tried data in which each eigenvalue is a fixed multiple of the one before. "
+            f"Some vector has a |cos| below {FAILS} at these multiples: {listing(failed)}."
+        )
     return found
