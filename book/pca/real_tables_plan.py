@@ -12,7 +12,7 @@ from tfpaper.errors import ParameterError
 from tfpaper.pca.learners import Solver, Tied
 from tfpaper.plans.parameters import Count, Positive, Seeds, Several, real, whole
 from tfpaper.plans.plan import Plan, Planned
-from tfpaper.report.claims import Control, Finding, claim, graded, weighed
+from tfpaper.report.claims import UNSURE, Control, Finding, claim, graded, weighed
 from tfpaper.report.estimates import SHARE, estimate
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
@@ -138,11 +138,13 @@ def _as_if_trained(kind: str) -> Control:
 @claim(
     "Beyond the paper",
     "pca-tables-passes",
-    "Training on synthetic spectra lets a looped block do PCA on real tables in one pass for each "
-    "vector.",
+    "A small transformer that trains only on synthetic data finds the top four eigenvectors of "
+    "real tables, when a fixed loop runs it once for each vector.",
     "after one pass, each of the top four vectors has |cos| of at least {enough} on all ten tables "
     "(partly: on eight)",
-    caveat="its loop and its deflation are built in",
+    caveat="The loop is built in, and so is the step that removes each vector from the data.",
+    easy="Little of this is due to training, because a model that was never trained can do as "
+    "well in the same loop.",
     success=True,
     controls={
         "the best random block": _as_if_trained(RANDOM),
@@ -157,11 +159,21 @@ def B2(looped: Runs, scores: pd.DataFrame, *, enough: float = SOLVED) -> Finding
     passes = sorted(set(scores.passes))
     worst = solved[TRAINED].groupby("passes").min().tolist()
     best = {kind: solved[kind].groupby("passes").max().tolist() for kind in (RANDOM, ONES, CUBING)}
+    count = (
+        f"It finds all four vectors on {(lowest.mean(0) >= enough).sum()} of our 10 test tables. "
+        f"A vector counts as found when its cosine with the true one is at least {enough}."
+    )
     return weighed(
         lambda cosine: graded(cosine.min() >= enough, (cosine >= enough).sum() >= 8),
         lowest,
-        text=f"In one pass, the worst trained block solves {worst[0]} of the 10 "
-        f"tables. As many layers of plain cubing, set by hand, solve {best[CUBING][0]}.",
+        text=f"In one pass, the worst of the trained blocks solves {worst[0]} of the 10 tables. "
+        f"A block of the same depth, set by hand to cube the singular values, solves "
+        f"{best[CUBING][0]}.",
+        answer=dict.fromkeys(("reproduced", "partly", "not reproduced"), count)
+        | {
+            UNSURE: "It finds all four vectors on at least 8 of our 10 test tables. Our runs vary "
+            "too much to say whether it does so on all ten."
+        },
         measured={
             "tables_solved_by_the_worst_trained_block": worst,
             "by_the_best_untrained_random_block": best[RANDOM],
