@@ -12,6 +12,7 @@ from tfpaper.arrays import Array
 from tfpaper.plans.parameters import Count, Positive, Seeds, Several, whole
 from tfpaper.plans.plan import Plan, Planned
 from tfpaper.report.claims import (
+    UNSURE,
     Control,
     Finding,
     checked,
@@ -135,32 +136,45 @@ def on_unlike_spectra(best: Runs, count: int) -> pd.DataFrame:
 @claim(
     "Beyond the paper",
     "pca-depth-bound",
-    "With any weights, a tied model of L layers fails on some matrix with a gap of about 9^(−L).",
+    "Whatever its weights, our transformer with linear attention can miss the top eigenvector when "
+    "the second eigenvalue is too close, and this limit shrinks only ninefold with each layer.",
     "in float64, whole matrices give what an odd polynomial of degree 3^(L) does, to within "
     "{exact}; on the theorem's spectrum, neither a model nor the best polynomial passes the bound "
     "or the inequality behind it",
-    caveat="the rank must be at least 3^(L) + 2",
+    caveat="With L layers, the hard matrix has a rank of at least 2 more than 3 to the power L.",
 )
 def B12(off_the_polynomial: float, shares: pd.DataFrame, *, exact: float = 1e-9) -> Finding:
     largest, inner = shares.share.max(), shares.inner_share.max()
+    verdict = checked(off_the_polynomial < exact and max(largest, inner) <= 1)
+    answers = {
+        "holds": "We prove that to succeed on every matrix, the model needs a relative gap between "
+        "the top two singular values of at least about 3.4 divided by 9 to the power of its depth. "
+        f"In a numerical check, no method got beyond {largest:.2f} of the theorem's bound, where "
+        "more than 1 would refute it. The proof needs a matrix of high rank, and does not cover "
+        "softmax attention or an MLP.",
+        "fails as printed": "Our numerical check contradicts the proof. The model's output is "
+        f"{off_the_polynomial:.0e} away from a polynomial, where we allow {exact:.0e}. The best "
+        f"method reaches {max(largest, inner):.2f} of a bound, where we allow 1.",
+    }
     return Finding(
-        checked(off_the_polynomial < exact and max(largest, inner) <= 1),
-        f"The model's output is within {off_the_polynomial:.0e} of such a polynomial. Over "
+        verdict,
+        f"The model's output is within {off_the_polynomial:.0e} of an odd polynomial. Over "
         f"{len(shares):,} cases, the largest cotangent is {largest:.2f} of the theorem's bound, "
         f"and {inner:.3f} of the sharper one in step 3 of its proof.",
         {"off_the_polynomial": off_the_polynomial, "largest_share_of_the_bound": largest},
-        answer="For each gap below about 3.4/9^(L), some matrix defeats all weights. In our check, "
-        f"no polynomial gets beyond {largest:.2f} of the theorem's bound.",
+        answer=answers[verdict],
     )
 
 
 @claim(
     "Beyond the paper",
     "pca-depth-gaps",
-    "Training finds a method that gains more from its layers than repeated cubing does.",
+    "At telling the top eigenvector from a close second, a trained transformer gains more from "
+    "each layer than one that simply cubes the singular values.",
     "on average a layer divides the least gap by more than it does in cubing, and the deepest "
     "model resolves a closer gap than cubing (partly: the latter alone)",
-    caveat="on spectra like those of training, with the best of several starts",
+    caveat="Each model is the best of several random starts, as judged on separate spectra.",
+    easy="A method with no trained weights passes this test too, so it needs no training.",
     controls={
         "the untrained model": stored("untrained"),
         "the power method": stored("power"),
@@ -175,12 +189,18 @@ def B13(best: Runs) -> Finding:
     rival, rule = (float(np.exp(x.mean())) for x in (cubing, log_bases(best, "rule/gap")))
     base = estimate("mean factor for a layer", own, ">", rival, logarithm=True)
     ratio = estimate("cubing's gap over the deepest model's", closer, ">", 1, logarithm=True)
+    gain = (
+        "On average, each added layer divides the smallest gap that the trained model resolves by "
+        f"{base.value:.1f}, against {rival:.1f} for cubing."
+    )
+    lead = f"The deepest model resolves a gap {ratio.value:.1f} times smaller than cubing does."
     return weighed(
         lambda steeper, lead: graded(steeper > 0 and lead > 0, lead > 0),
         own - cubing,
         closer,
-        text=f"On average a layer divides the least gap by {base}, against {rival:.1f} for cubing. "
-        f"At {max(best.by('layers'))} layers the gap is {ratio} times closer than cubing's.",
+        text=f"On average a layer divides the least gap by {base}, against {rival:.1f} for cubing "
+        f"and {rule:.1f} for the cubic rule. At {max(best.by('layers'))} layers, cubing's least "
+        f"gap is {ratio} times the model's.",
         measured={
             "least_gap": np.exp(np.log(best.by_seed("gap", "layers")).mean(0)),
             "base": base.value,
@@ -190,8 +210,13 @@ def B13(best: Runs) -> Finding:
         },
         rows=best.named("layers"),
         gauges=[base, ratio],
-        answer=f"On average a trained layer divides the least gap by {base}. Cubing divides it by "
-        f"{rival:.1f}, and the cubic rule by {rule:.1f}.",
+        answer={
+            "reproduced": f"{gain} We measured this on data like those that the model trained on.",
+            UNSURE: f"{lead} Our runs vary too much to say whether it gains more from each layer.",
+            "partly": f"{lead} But it gains no more from each layer. {gain}",
+            "not reproduced": "Even the deepest model does no better than cubing. The smallest gap "
+            f"that it resolves is {1 / ratio.value:.1f} times cubing's.",
+        },
     )
 
 
@@ -202,20 +227,33 @@ def _as_the_rule(method: str) -> Control:
 @claim(
     "Beyond the paper",
     "pca-depth-gaps",
-    "A cubic rule with one constant resolves about as close a gap as the trained model.",
+    "A rule made by hand, with one constant, tells the top eigenvector from a close second about "
+    "as well as a trained transformer of the same depth.",
     "at each depth, its least gap is at most {times} times the trained model's (partly: at the "
     "greatest depth)",
-    caveat="we chose the limit of twice the gap after a pilot",
+    caveat="The rule's constant is chosen on the spectra that also choose the model's start.",
+    easy="This test says little, because plain cubing passes it too.",
     controls={"repeated cubing": _as_the_rule("cubing")},
 )
 def B19(best: Runs, *, times: float = 2) -> Finding:
     logs = np.log(best.by_seed("rule/gap", "layers") / best.by_seed("gap", "layers"))
     rows, ratios, limit = best.named("layers"), np.exp(logs.mean(0)), np.log(times)
+    worst = (
+        "At the depth where the rule does worst, the smallest gap that it resolves is "
+        f"{ratios.max():.1f} times the trained model's. We allowed a factor of {times:g}, which we "
+        "chose after seeing a trial run."
+    )
     return weighed(
         lambda found: graded(found.max() <= limit, found[-1] <= limit),
         logs,
         text=f"Over the depths, the rule's least gap is from {ratios.min():.1f} to "
         f"{ratios.max():.1f} times the trained model's.",
+        answer={
+            "reproduced": worst,
+            UNSURE: f"We are sure of it only at the greatest depth. {worst}",
+            "partly": f"It holds at the greatest depth, but not at every depth. {worst}",
+            "not reproduced": worst,
+        },
         measured={"ratio": ratios, "largest_ratio": ratios.max()},
         rows=rows,
         gauges=[
@@ -231,8 +269,11 @@ def _in_its_place(method: str) -> Control:
 @claim(
     "Beyond the paper",
     "pca-depth-unlike",
-    "The trained model keeps its lead over cubing on spectra unlike those of training.",
+    "Even on data unlike those that it trained on, our transformer tells the top eigenvector from "
+    "a close second better than repeated cubing does.",
     "the deepest model resolves a closer gap than cubing on each kind of bulk",
+    caveat="A method that fails even at the widest gap is given a least gap of 1.",
+    easy="A method with no trained weights passes this test too, so it needs no training.",
     controls={
         "the untrained model": _in_its_place("untrained"),
         "the cubic rule at w = 0.8": _in_its_place("cautious"),
@@ -247,8 +288,11 @@ def B14(best: Runs, found: pd.DataFrame) -> Finding:
     return weighed(
         lambda lead: graded((lead > 0).all(), False),
         leads,
-        text=f"It is ahead of cubing on {ahead} of {len(rows)} unfamiliar kinds of spectrum. At "
-        f"worst, its least gap is {worst} times cubing's.",
+        text=f"On the bulk where it does worst ({rows[leads.mean(0).argmin()]}), the model's least "
+        f"gap is {np.exp(-leads.mean(0).min()):.1f} times cubing's. The interval that reaches "
+        f"highest is that of the {worst.label}, at {worst}.",
+        answer=f"On average over our runs, it beats cubing on {ahead} of the {len(rows)} "
+        "unfamiliar kinds of data that we tried. The claim needs it to win on every kind.",
         measured=summary("log_of_lead", leads) | {"kinds_ahead": ahead},
         rows=rows,
         gauges=[worst],
