@@ -20,6 +20,7 @@ from tfpaper.report.claims import (
 from tfpaper.report.results import Runs
 
 from .bounds import generalisation_bound
+from .construction_plan import rounded
 from .controls import BY_COSINE
 from .supervised import Supervised
 
@@ -75,7 +76,8 @@ class BoundsPlan(Plan):
 @claim(
     "Theorem 3.1",
     "pca-error-bound",
-    "Each vector's error is within the stated bound, whose gap Δ is among the top k eigenvalues.",
+    "The hand-built transformer finds each of the top k eigenvectors to within the paper's bound, "
+    "which counts only the gaps among the top k eigenvalues.",
     "with C = 1, no matrix breaks the bound (after repair: none does once Δ includes the gap "
     "below the k-th eigenvalue)",
 )
@@ -83,8 +85,22 @@ def PT3(example: pd.Series, cases: pd.DataFrame) -> Finding:
     both = pd.concat([cases, example.to_frame().T])
     printed, repaired = ((both.error > both[name]).sum() for name in ("printed", "repaired"))
     empty = float((cases[cases["rank"] > 1].repaired > np.sqrt(2)).mean())
+    verdict = checked(printed == 0, repaired == 0)
+    worst = both.iloc[(both.error / both.printed).argmax()]
+    broken = (
+        f"As printed it fails: one matrix gives an error of {rounded(worst.error)}, where the "
+        f"bound is {rounded(worst.printed)}."
+    )
+    answers = {
+        "holds": f"None of the {len(both):,} vectors that we tested breaks the bound.",
+        "holds after repair": f"{broken} A hypothesis is missing, that the k-th eigenvalue is also "
+        "well above the next, and with it no test breaks the bound. But on random matrices the "
+        f"bound then exceeds any possible error for {empty:.0%} of the vectors after the first.",
+        "fails as printed": f"{broken} Counting the gap below the k-th eigenvalue does not mend "
+        f"it, for the bound is still broken in {repaired:,} of {len(both):,} tests.",
+    }
     return Finding(
-        checked(printed == 0, repaired == 0),
+        verdict,
         f"A counterexample has an error of {number(example.error)} against a bound of "
         f"{number(example.printed)}. The repaired bound is broken {repaired} times, but "
         f"says nothing for {empty:.0%} of the later vectors.",
@@ -95,39 +111,50 @@ def PT3(example: pd.Series, cases: pd.DataFrame) -> Finding:
             "share_vacuous": empty,
             "later_vectors": int((cases["rank"] > 1).sum()),
         },
-        answer=f"Once it counts the gap below the last eigenvalue wanted, {repaired} vectors break "
-        f"the bound, but for {empty:.0%} of later vectors it exceeds any possible error.",
+        answer=answers[verdict],
     )
 
 
 @claim(
     "Lemma 3.1",
     "pca-start-overlap",
-    "Random start vectors rarely have a small overlap with the eigenvectors.",
+    "A random start for the power method rarely has a small inner product with the eigenvector "
+    "that it is meant to find.",
     "both displays hold with their exponential terms left out (after repair: the second does "
     "with an absolute value)",
 )
 def PT4(first: pd.DataFrame, second: dict[str, float]) -> Finding:
     ratio = float((first.exact / first.bound).max())
+    verdict = checked(
+        ratio <= 1 and second["signed"] <= second["bound"],
+        ratio <= 1 and second["absolute"] <= second["bound"],
+    )
+    bound, signed, absolute = (rounded(second[name]) for name in ("bound", "signed", "absolute"))
+    answers = {
+        "holds": f"The lemma bounds the chance of a poor start by {bound}, and we find {signed}.",
+        "holds after repair": f"The lemma bounds the chance of a poor start by {bound}, but as "
+        f"printed that chance is {signed}, because every negative inner product counts as poor. "
+        "An absolute value seems to have been lost, by a slip of the pen or of our scanned copy. "
+        f"With it, the chance is {absolute}.",
+        "fails as printed": "An absolute value is not enough to mend the lemma. The chance of a "
+        f"poor start reaches {rounded(max(ratio, second['absolute'] / second['bound']))} times "
+        "its bound.",
+    }
     return Finding(
-        checked(
-            ratio <= 1 and second["signed"] <= second["bound"],
-            ratio <= 1 and second["absolute"] <= second["bound"],
-        ),
-        f"The second display bounds a probability by {number(second['bound'])}. It is "
+        verdict,
+        f"The second inequality bounds a probability by {number(second['bound'])}. It is "
         f"{number(second['signed'])} as printed, and {number(second['absolute'])} with an "
         "absolute value.",
         {"first_largest_ratio": ratio, **{f"second_{name}": p for name, p in second.items()}},
-        answer="With a lost absolute value put back, the chance of a poor start is "
-        f"{number(second['absolute'])}, for a bound of {number(second['bound'])}; as printed it is "
-        f"{number(second['signed'])}.",
+        answer=answers[verdict],
     )
 
 
 @claim(
     "Lemma B.1",
     "pca-deflation",
-    "After inexact deflation, the next eigenvector is off by at most the errors so far over Δ.",
+    "When slightly wrong eigenvectors are removed from a matrix, the next one moves by at most "
+    "about their errors divided by the gap between eigenvalues.",
     "no case breaks the bound (after repair: none does with min(Δ, the next eigenvalue) in place "
     "of Δ, where the bound is below 1)",
 )
@@ -135,8 +162,18 @@ def PT5(example: pd.Series, cases: pd.DataFrame) -> Finding:
     both = pd.concat([cases, example.to_frame().T])
     telling = both[both.repaired < 1]
     printed, repaired = (both.error > both.printed).sum(), (telling.error > telling.repaired).sum()
+    verdict = checked(printed == 0, repaired == 0 and len(telling) > 0)
+    broken = f"As printed, the bound is broken in {printed:,} of our {len(both):,} test cases."
+    answers = {
+        "holds": f"None of our {len(both):,} test cases breaks the bound.",
+        "holds after repair": f"{broken} A hypothesis is missing: the last eigenvalue must keep "
+        "clear of zero, and the earlier errors must be small enough to keep the bound below 1. "
+        "With that repair, no case breaks it.",
+        "fails as printed": f"{broken} Our repair, which keeps the last eigenvalue clear of zero "
+        "and the bound below 1, does not pass the test either.",
+    }
     return Finding(
-        checked(printed == 0, repaired == 0 and len(telling) > 0),
+        verdict,
         f"Of {len(both):,} cases, {printed:,} break the bound as printed, and {repaired} "
         "the repaired one.",
         {
@@ -146,48 +183,69 @@ def PT5(example: pd.Series, cases: pd.DataFrame) -> Finding:
             "violations_after_repair": repaired,
             "cases": len(both),
         },
-        answer="The last eigenvalue must also keep clear of zero, and earlier errors stay small; "
-        f"then {repaired} of {len(both):,} cases break the bound, where {printed:,} did.",
+        answer=answers[verdict],
     )
 
 
 @claim(
     "Lemma B.2",
     "pca-relu-sum",
-    "A sum of ReLUs of linear functions of v can approximate 1/‖v‖ − 1.",
+    "A sum of ReLUs of linear functions of a vector v can approximate 1/‖v‖ − 1, which lets an "
+    "attention layer scale v to length 1.",
     "at d = 2, with the most heads tried, the worst error is below {limit}, a tenth of the "
     "function's range (after repair: it is, once each ReLU has a bias)",
 )
 def PT6(fits: pd.DataFrame, *, limit: float = 0.3) -> Finding:
     heads = fits.heads.max()
     error = fits[fits.heads == heads].groupby("bias").error.mean()
+    verdict = checked(error[False] < limit, error[True] < limit)
+    as_printed = (
+        f"With the formula as printed, our fit is off by up to {rounded(error[False])}, and "
+        f"anything below {number(limit)} passes."
+    )
+    answers = {
+        "holds": as_printed,
+        "holds after repair": f"{as_printed} Each ReLU needs a bias, which seems to have been lost "
+        "by a slip of the pen or of our scanned copy. With biases, the error falls to "
+        f"{rounded(error[True])}.",
+        "fails as printed": f"{as_printed} With a bias in each ReLU, it is still off by "
+        f"{rounded(error[True])}.",
+    }
     return Finding(
-        checked(error[False] < limit, error[True] < limit),
+        verdict,
         f"The worst error is {number(error[False])} with no bias, and "
         f"{number(error[True])} with one.",
         {"heads": heads, "without_bias": error[False], "with_bias": error[True]},
-        answer="Each ReLU needs a bias, which the printed formula leaves out: the worst error is "
-        f"{number(error[True])} with one, and {number(error[False])} without.",
+        answer=answers[verdict],
     )
 
 
 @claim(
     "Remark 5",
     "pca-rate",
-    "Optimising the corollary's bound gives an error of order n^(−1/5).",
+    "For a transformer of the best size, trained on n examples, the paper's bound on the error "
+    "falls as n to the power −1/5.",
     "the optimised bound has a slope within {within} of −1/5 (after repair: it has, once the "
     "construction's errors are counted more sharply)",
 )
 def PT7(optima: pd.DataFrame, *, within: float = 0.02) -> Finding:
     printed, sharper = slope(optima.n, optima.printed), slope(optima.n, optima.sharper)
+    verdict = checked(abs(printed + 1 / 5) < within, abs(sharper + 1 / 5) < within)
+    as_printed = f"The paper states the power −0.2, and its printed bound gives {rounded(printed)}."
+    answers = {
+        "holds": as_printed,
+        "holds after repair": f"{as_printed} The repair sharpens a loose step in the count of the "
+        f"transformer's errors, and then we get {rounded(sharper)}. That needs a good start "
+        "vector, and a loss that ignores the sign of an eigenvector.",
+        "fails as printed": f"{as_printed} Counting the transformer's errors more sharply gives "
+        f"{rounded(sharper)}, which does not match either.",
+    }
     return Finding(
-        checked(abs(printed + 1 / 5) < within, abs(sharper + 1 / 5) < within),
+        verdict,
         f"At its best the printed bound falls with slope {number(printed)}, and the sharper one "
         f"with slope {number(sharper)}.",
         {"slope": printed, "sharper_slope": sharper},
-        answer="As printed, the bound falls with the number of examples to the power "
-        f"{number(printed)}; counting the construction's errors more sharply gives "
-        f"{number(sharper)}, where the paper states minus a fifth.",
+        answer=answers[verdict],
     )
 
 
@@ -202,9 +260,11 @@ def gaps(runs: Runs) -> pd.DataFrame:
 @claim(
     "After Proposition 1",
     "pca-generalisation",
-    "The gap between test and training loss stays under the proposition's bound.",
+    "A trained transformer's loss on new matrices exceeds its loss on the training set by no more "
+    "than the paper's bound.",
     "with C = 1, it does at every n",
-    caveat="for Adam's model, where the proposition has the exact minimiser",
+    caveat="We test the model that Adam finds, with the loss 1 − cosine. The proposition is about "
+    "the model with the least training loss, and its loss is a distance.",
 )
 def PT8(runs: Runs) -> Finding:
     means = gaps(runs).groupby("n")[["gap", "bound"]].mean()
@@ -214,6 +274,7 @@ def PT8(runs: Runs) -> Finding:
         f"The gap is at most {number(share)} of the bound.",
         means.to_dict("list"),
         rows=[f"n = {n:,}" for n in means.index],
-        answer="The trained model's test loss exceeds its training loss by at most "
-        f"{number(share)} times the bound, at every size of training set.",
+        answer=f"At its largest, the difference is {rounded(share)} times the bound, and anything "
+        "up to 1 passes. This cannot prove or refute Proposition 1 itself, which is about the "
+        "best possible fit and uses another loss.",
     )

@@ -28,13 +28,24 @@ class ConstructionPlan(Plan):
         self.at_most("k", self.d, "the rank, d")
 
 
+def rounded(value: float) -> str:
+    """A number to the two significant digits that a sentence needs.
+
+    >>> rounded(2.625e-14), rounded(-0.104)
+    ('2.6e-14', '−0.1')
+    """
+    return number(float(f"{value:.2g}"))
+
+
 @claim(
     "Theorem 3.1",
     "pca-construction-accuracy",
-    "A transformer exists whose forward pass returns the top eigenvectors.",
+    "With the right weights, a transformer returns the top eigenvectors of its data in one "
+    "forward pass.",
     "with nothing to rescale its input, the built model is within {limit} of eigh on every test "
     "matrix in its range",
-    caveat="in float64, for eigenvalues from 1e-12 to 1e6",
+    caveat="The weights are our own, on the paper's plan, because we could not read its matrices "
+    "reliably in our scanned copy.",
 )
 def PT1(errors: pd.DataFrame, *, limit: float = 1e-9) -> Finding:
     worst = float(errors.error.max(skipna=False))
@@ -42,35 +53,46 @@ def PT1(errors: pd.DataFrame, *, limit: float = 1e-9) -> Finding:
         checked(worst < limit),
         f"Over {len(errors)} matrices, no vector is off by more than {number(worst)}.",
         {"largest_error": worst, "matrices": len(errors)},
-        answer=f"With weights written by hand, one forward pass comes within {number(worst)} of "
-        f"the exact eigenvectors on all {len(errors)} test matrices.",
+        answer=f"We wrote a transformer's weights by hand, and ran it on {len(errors)} matrices. "
+        f"Its largest error is {rounded(worst)}, and anything below {number(limit)} passes. It "
+        "needs double precision, and eigenvalues between 1e-12 and 1e6.",
     )
 
 
 @claim(
     "Theorem 3.1",
     "pca-depth",
-    "That transformer needs only 2τ + 4k + 1 layers.",
+    "A transformer needs only 2τ + 4k + 1 layers to find k eigenvectors, with τ steps of the "
+    "power method for each.",
     "at the largest τ, which is what the theorem needs for a small error, one of the built models "
     "takes τ power steps in that many layers (after repair: in k times as many)",
 )
 def PT2(depths: pd.DataFrame, k: int) -> Finding:
     least = depths[["power", "squaring"]].min(axis=1)
     enough = depths.tau[depths.tau > max(depths.tau[least > depths.stated], default=0)]
-    last = depths.iloc[-1]
+    last, fewest = depths.iloc[-1], least.iloc[-1]
+    verdict = checked(fewest <= last.stated, fewest <= k * last.stated)
+    allowed = f"For k = {k} and τ = {last.tau:,}, the theorem allows {last.stated:,} layers."
+    answers = {
+        "holds": f"{allowed} Taking the steps one by one, as the paper's proof does, our model "
+        f"needs {last.power:,}. With our own shortcut, which is to square the matrix repeatedly, "
+        f"it needs {last.squaring:,}.",
+        "holds after repair": f"{allowed} Our shallowest model needs {fewest:,}. That gives only "
+        "a weaker result, which allows k times as many layers.",
+        "fails as printed": f"{allowed} Our shallowest model needs {fewest:,}, which is more than "
+        "k times as many.",
+    }
     found = Finding(
-        checked(least.iloc[-1] <= last.stated, least.iloc[-1] <= k * last.stated),
-        f"At k = {k} and τ = {last.tau:,} the theorem allows {last.stated:,} layers. Squaring "
-        f"takes {last.squaring:,}, and single power steps take {last.power:,}.",
+        verdict,
+        f"{allowed} Squaring takes {last.squaring:,}, and single power steps take {last.power:,}.",
         {
             **{f"{name}_layers": last[name] for name in ("stated", "power", "squaring")},
             "tau": last.tau,
             "k": k,
             "squaring_suffices_from": enough.min(),
         },
-        answer=f"For {last.tau:,} power steps the theorem allows {last.stated:,} layers; repeating "
-        f"the step takes {last.power:,}, and squaring the matrix takes {last.squaring:,}.",
+        answer=answers[verdict],
     )
     if last.power > last.stated >= last.squaring:
-        return found.noting(f"by squaring, from τ = {enough.min()}; the proof's model is deeper")
+        return found.noting(f"Squaring meets the stated depth only from τ = {enough.min()} on.")
     return found

@@ -25,6 +25,8 @@ from tfpaper.report.claims import (
 from tfpaper.report.estimates import estimate
 from tfpaper.report.results import Runs
 
+from .construction_plan import rounded
+
 ITERATES = {1: "step_1", 2: "step_2", 4: "step_4"}  # power steps, and the column of their probe
 LAYERS = 4  # the most that are probed
 
@@ -88,26 +90,32 @@ def read_from(layers: Iterable[Array], X: Array) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def correlations(attention: Array, X: Array) -> Array:
+    """For each layer, the signed correlation with X X^T of the head where it is largest in size."""
+    pairs = ~np.eye(X.shape[1], dtype=bool)  # a token's weight on itself says nothing of others
+    gram = (centred(X) @ centred(X).mT)[:, pairs].ravel()
+    best = []
+    for layer in attention.swapaxes(0, 1):
+        heads = [own[:, pairs].ravel() for own in layer.swapaxes(0, 1)]
+        best.append(max((np.corrcoef(x, gram)[0, 1] if x.std() else 0 for x in heads), key=abs))
+    return np.array(best)
+
+
 def inside(model: Any, X: Array) -> pd.DataFrame:
     """`read_from` a model's first layers, with the likeness of their heads to X X^T."""
     hidden = model.hidden(X)[:, 1 : LAYERS + 1].double().numpy()
     attention = model.attention(X)[:, :LAYERS].double().numpy()
-    pairs = ~np.eye(X.shape[1], dtype=bool)  # a token's weight on itself says nothing of others
-    gram = (centred(X) @ centred(X).mT)[:, pairs].ravel()
-    likeness = []
-    for layer in attention.swapaxes(0, 1):
-        heads = [own[:, pairs].ravel() for own in layer.swapaxes(0, 1)]
-        likeness.append(max(abs(np.corrcoef(own, gram)[0, 1]) if own.std() else 0 for own in heads))
-    return read_from(hidden.swapaxes(0, 1), X).assign(likeness=likeness)
+    return read_from(hidden.swapaxes(0, 1), X).assign(likeness=abs(correlations(attention, X)))
 
 
 @claim(
     "Future work",
     "pca-softmax-accuracy",
-    "Theorem 3.1's transformer can be built with softmax attention.",
+    "A transformer that finds eigenvectors can also be built with the usual softmax attention, in "
+    "place of the paper's ReLU attention.",
     "in float64, the built model is within {limit} of eigh on every random matrix and real "
     "table, each scaled to norm 1",
-    caveat="with one more token, twice the layers in a step, and weights up to 2e20",
+    caveat="Each matrix is first scaled to norm 1, and the weights are as large as 2e20.",
 )
 def B4(errors: pd.DataFrame, *, limit: float = 1e-6) -> Finding:
     worst = float(errors.softmax.max(skipna=False))
@@ -115,33 +123,45 @@ def B4(errors: pd.DataFrame, *, limit: float = 1e-6) -> Finding:
         checked(worst < limit),
         f"Over {len(errors)} matrices, no vector is off by more than {number(worst)}.",
         {"largest_error": worst, "after_one_step": errors.one_step.max(), "matrices": len(errors)},
-        answer="With softmax attention and one extra token, our built transformer is within "
-        f"{number(worst)} of the exact eigenvectors on all {len(errors)} test matrices.",
+        answer=f"We wrote a softmax transformer's weights by hand, and ran it on {len(errors)} "
+        f"matrices. Its largest error is {rounded(worst)}, and anything below {number(limit)} "
+        "passes. It needs one extra token, and twice as many layers for each step of the power "
+        "method.",
     )
 
 
 @claim(
     "Limitations",
     "pca-one-row",
-    "The auxiliary matrix P can be removed from Theorem 3.1.",
+    "The paper's transformer can find eigenvectors from the data alone, without the helper matrix "
+    "that its theorem adds to the input.",
     "in random networks with no P, splitting a token does not simply scale its output by 1/√2, to "
     "within {exact} (after repair: with one row of ones, the built model is within {limit} of "
     "eigh)",
-    caveat="our counterexample meets Assumption 1 only for k = 1",
+    caveat="Our counterexample meets the paper's Assumption 1 only when one eigenvector is wanted.",
 )
 def B5(
     off_the_rule: float, errors: pd.DataFrame, *, exact: float = 1e-12, limit: float = 1e-9
 ) -> Finding:
     worst = float(errors.one_row.max(skipna=False))
     verdict = checked(off_the_rule > exact, worst < limit)
-    without = "escapes our counterexample" if verdict == "holds" else "cannot give unit vectors"
+    impossible = "Given only the data, the paper's model cannot always return a vector of length 1."
+    answers = {
+        "holds": "Our argument against it fails, for a random network breaks the symmetry that "
+        f"the argument needs, by {rounded(off_the_rule)}. We have not built a model that works "
+        "from the data alone.",
+        "holds after repair": f"{impossible} A hypothesis is missing: the input must keep one row "
+        "of ones, or the model must have a bias. With that row our model's largest error is "
+        f"{rounded(worst)}, and anything below {number(limit)} passes.",
+        "fails as printed": f"{impossible} With a row of ones added to the input, our model is "
+        f"still off by {rounded(worst)}, and only an error below {number(limit)} would pass.",
+    }
     return Finding(
         verdict,
         f"With no P, a split token follows the rule to within {number(off_the_rule)}, and that "
         f"rules out unit vectors. With one row of ones, the largest error is {number(worst)}.",
         {"off_the_rule": off_the_rule, "with_one_row": worst, "row_at_zero": errors.no_row.min()},
-        answer=f"Given only its data, the model {without}; given one more row, of ones, it finds "
-        f"the eigenvectors to within {number(worst)}.",
+        answer=answers[verdict],
     )
 
 
@@ -152,10 +172,12 @@ def _untrained(runs: Runs, probes: pd.DataFrame) -> tuple[Runs, pd.DataFrame]:
 @claim(
     "Beyond the paper",
     "pca-probes",
-    "The tokens of the paper's trained model take a power step.",
+    "A transformer that is trained to predict eigenvectors applies a step of the power method to "
+    "its samples.",
     "from some layer, a linear probe closes at least {enough:.0%} of the gap between a sample and "
     "its direction after 1, 2 or 4 power steps (partly: {partly:.0%})",
     controls={"the untrained model": _untrained},
+    easy="This says little about training, because the untrained model does as well.",
 )
 def B6(runs: Runs, probes: pd.DataFrame, *, enough: float = 0.5, partly: float = 0.2) -> Finding:
     def table(model: str, *columns: str) -> Array:
@@ -179,6 +201,8 @@ def B6(runs: Runs, probes: pd.DataFrame, *, enough: float = 0.5, partly: float =
         | {"best_share": share.value, "untrained": before, "top_vector": top_vector.max()},
         rows=rows,
         gauges=[share],
-        answer=f"The best layer's tokens go {share} of the way to what the power method makes of "
-        "each sample, where the exact method scores 1.",
+        answer=f"The best layer's tokens get {signed(f'{share.value:.0%}')} of the way from each "
+        "sample to what the power method makes of it. We asked for "
+        f"{enough:.0%}, or {partly:.0%} for the claim to hold in part. This shows what can be read "
+        "from the tokens, and not what the model uses.",
     )

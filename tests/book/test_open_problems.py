@@ -123,7 +123,7 @@ def test_the_probes_tell_power_steps_from_a_copy_and_from_the_answer():
     assert (np.isclose(shares[1:], 1) == np.eye(4)).all()
 
 
-def test_the_probes_find_the_head_that_follows_inner_products():
+def test_the_probes_find_the_head_that_opposes_the_inner_products():
     class Known:
         def hidden(self, X):
             return torch.tensor(np.stack([X, centred(X), unit(centred(X) @ covariance(X))], 1))
@@ -132,7 +132,10 @@ def test_the_probes_find_the_head_that_follows_inner_products():
             gram = centred(X) @ centred(X).mT
             return torch.tensor(np.stack([np.ones_like(gram), -gram], 1)[:, :, None])
 
-    found = open_problems_plan.inside(Known(), gaussian(np.random.default_rng(0), 200, 6, 4))
+    X = gaussian(np.random.default_rng(0), 200, 6, 4)
+    signed = open_problems_plan.correlations(Known().attention(X).numpy(), X)
+    np.testing.assert_allclose(signed, [0, -1], atol=1e-9)
+    found = open_problems_plan.inside(Known(), X)
     np.testing.assert_allclose(found[["step_1", "likeness"]], [[0, 0], [1, 1]], atol=1e-9)
 
 
