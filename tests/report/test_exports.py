@@ -120,6 +120,64 @@ def test_a_table_of_any_text_compiles_and_fits_the_line(options):
     assert status == 0 and "Overfull \\hbox" not in log, log
 
 
+def overflows(files):
+    """The names of the tables that overflow the narrowest line that they claim to fit."""
+    body = []
+    for number, (name, table) in enumerate(files.items()):
+        Path(f"{number}.tex").write_text(table)
+        width = 345 if "table*" in table.splitlines()[0] else 229.5  # the article class's own
+        line = rf"\hsize={width}pt \linewidth=\hsize"
+        body.append(rf"\typeout{{TABLE {name}}}{{{line}\input{{{number}}}\par}}\clearpage")
+    log, status = typeset("\n".join(body), options="")
+    assert status == 0, log
+    parts = log.split("\nTABLE ")[1:]
+    assert len(parts) == len(files)
+    return [part.split()[0] for part in parts if "Overfull \\hbox" in part]
+
+
+@NEEDS_LATEX
+@pytest.mark.site
+def test_each_table_of_the_book_fits_the_line():
+    files = {path.stem: path.read_text() for path in ROOT.glob("_build/html/_downloads/*/*.tex")}
+    assert files, "there is no built book: run `make book`"
+    assert overflows(files) == []
+
+
+@NEEDS_LATEX
+@pytest.mark.processes
+def test_a_table_with_many_columns_or_long_words_is_cut_to_fit():
+    numbers = [f"0.{number}234" for number in range(10, 40)]
+    files = {
+        "many": tables.latex(["Method", *["Accuracy"] * 30], [["ours", *numbers]]),
+        "long": tables.latex(["a", "b"], [["W" * 90, "path/" * 30]]),
+        "alone": tables.latex(["a"], [["m" * 90]]),
+        "uncut": "%\n" + r"\noindent\mbox{" + "wide " * 20 + "}",
+    }
+    for count in range(2, 12):
+        for word in ("MWM", "Adaptive", "0.91 ± 0.02", "100%", "λ₁‖x‖"):
+            files[f"t{len(files)}"] = tables.latex([f"{word} {word}"] * count, [[word] * count])
+    assert overflows(files) == ["uncut"]
+    assert files["many"].count("{}ours &") == files["many"].count("toprule") > 1
+    assert re.findall(r"0\.\d+234\b", files["many"]) == numbers
+
+
+@pytest.mark.parametrize(
+    ("columns", "first_row"),
+    [
+        ([[0.999994, 0.9], [0.9996, 0.3]], ["0.99999", "0.99960"]),
+        ([[0.0105, 0.5], [0.000714, 0.5]], ["0.010500", "0.000714"]),
+        ([[0.85, 0.9], [1.0, 1.0], [12.5, 3.0]], ["0.85", "1.00", "12.5"]),
+        ([[1, 0], [20000.0, None], [0.25, 0.5]], ["1", "20,000", "0.25"]),
+        ([[0.5, 3e-9], [0.002, 0.1], [0.9999, 0.9]], ["5.00e-1", "2.00e-3", "0.9999"]),
+    ],
+)
+def test_a_table_has_one_format_for_like_numbers(columns, first_row):
+    frame = pd.DataFrame(dict(zip("abc", columns, strict=False)))
+    assert tables.as_text(frame)[1] == first_row
+    by_rate = frame.set_axis(pd.Index([0.00003, 0.1], name="rate"))
+    assert tables.as_text(by_rate)[1][1:] == first_row
+
+
 def test_a_table_that_is_too_wide_for_a_column_says_so():
     assert "table*" not in tables.latex(["a"] * 4, [["0.123"] * 4])
     assert "table*" in tables.latex(["a"] * 9, [["0.123"] * 9])
