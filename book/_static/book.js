@@ -43,6 +43,13 @@ document.addEventListener("readystatechange", () => {
     page.querySelectorAll("[data-plain]").forEach((formula) => formula.replaceWith(formula.dataset.plain));
     return Search.usualText(page.documentElement.outerHTML, anchor);
   };
+  // Two papers may each have a Figure 3, so a result names the paper that its page belongs to.
+  const usualSearch = Search._performSearch;
+  Search._performSearch = (...query) =>
+    usualSearch(...query).map(([page, title, ...rest]) => {
+      const paper = Search._index.papers?.[page];
+      return [page, paper ? `${paper} > ${title}` : title, ...rest];
+    });
 });
 
 // A result with no anchor opens at the words that were sought, by a text fragment.
@@ -89,5 +96,16 @@ addEventListener("click", (event) => {
   });
 }, true);
 
-// A link to a section of this page loads nothing, so its drawer would stay open.
-addEventListener("click", (event) => event.target.closest?.("dialog a[href]")?.closest("dialog").close("followed"));
+// A link to a section of this page loads nothing, so its drawer would stay open. As the drawer closes,
+// the theme gives the focus back to where it was, and only after that can the section take it.
+addEventListener("click", (event) => {
+  const link = event.target.closest?.("dialog a[href]"), drawer = link?.closest("dialog");
+  if (!link) return;
+  const section = link.pathname === location.pathname && document.getElementById(decodeURIComponent(link.hash.slice(1)));
+  if (section) {
+    section.tabIndex = -1;
+    section.style.outline = "none";
+    drawer.addEventListener("close", () => section.focus({ preventScroll: true }), { once: true });
+  }
+  drawer.close("followed");
+});

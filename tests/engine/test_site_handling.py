@@ -2,11 +2,15 @@
 
 import json
 import re
+from pathlib import Path
 
 import built
 import pytest
 from built import PAGES, SITE, soup
+from conftest import ROOT
 from playwright.sync_api import expect
+
+from tfpaper._engine.outline import outline
 
 pytestmark = pytest.mark.site
 visit = built.visit
@@ -30,6 +34,16 @@ def test_a_button_of_the_header_leaves_the_page_where_it_was(visit, name):
         assert page.evaluate("scrollY") == 1500
     expect(button).to_have_css("outline-style", "solid")
     page.evaluate("localStorage.clear()")
+
+
+def test_after_a_link_in_the_contents_the_keyboard_goes_on_from_its_section(visit):
+    page, _ = visit("book/pca/power-method.html")
+    page.locator(".secondary-toggle:visible").press("Enter")
+    page.locator("dialog[open]").get_by_role("link", name="Exercises").press("Enter")
+    expect(page.locator("#exercises")).to_be_focused()
+    expect(page.locator("#exercises h2")).to_be_in_viewport()
+    page.keyboard.press("Tab")
+    expect(page.locator("#exercises :focus")).to_have_count(1)
 
 
 def test_formulas_are_no_tab_stops(visit):
@@ -72,12 +86,25 @@ def test_a_search_for_a_label_leads_to_the_thing_itself(visit, query, anchors):
     )
 
 
+@pytest.mark.parametrize("query", ["figure 3", "Theorem 3.1", "attention"])
+def test_a_result_names_the_paper_of_its_page(visit, query):
+    papers, named = outline(ROOT).papers, set()
+    for link in results(visit, query)[1].all():
+        paper = papers.get(Path(link.get_attribute("href").partition("#")[0]).parent.name)
+        start = link.inner_text().partition(" > ")[0]
+        assert start == paper if paper else start not in papers.values()
+        named.add(paper)
+    assert named >= set(papers.values())
+
+
 def test_the_search_knows_the_box_of_every_claim():
     index = json.loads((SITE / "searchindex.js").read_text().removeprefix("Search.setIndex(")[:-1])
     for claim in json.loads((SITE / "claims.json").read_bytes()):
         ((number, anchor, _),) = index["indexentries"][claim["id"].lower()]
         page = soup(SITE / f"{index['docnames'][number]}.html")
-        assert page.find(id=anchor).p.text.startswith(f"{claim['id']}:")
+        box = page.find(id=anchor, class_="claim")
+        row = box.find_parent("table", class_="verdicts") and box.find_parent("tbody")
+        assert f"How {claim['id']} was judged" in (row or box).text
 
 
 def test_any_other_result_opens_at_the_word(visit):

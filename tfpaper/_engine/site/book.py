@@ -141,7 +141,7 @@ def render(stage: Path, pages: Sequence[Page], beside: Sequence[dict[str, Any]] 
         raise TfpaperError(f"Jupyter Book failed:\n{report}")
     (built := stage / "_built").mkdir()
     site = (stage / "_build" / "html").rename(built / "html")
-    finishing.finish(site, stage / ASSETS)
+    finishing.finish(site, stage / ASSETS, outline(locations.book()).papers)
     (site / "claims.json").write_text(claims := claims_json(pages, beside), encoding="utf-8")
     (site / "numbers.tex").write_text(macros.numbers(json.loads(claims)), encoding="utf-8")
     (site / ".nojekyll").touch()

@@ -4,7 +4,7 @@ import base64
 import html
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from bs4 import BeautifulSoup
@@ -51,25 +51,37 @@ def _labels(page: BeautifulSoup) -> Iterator[tuple[str, str]]:
     yield from ((name, str(anchor)) for name, anchor in held.items())
 
 
-def _index_labels(site: Path) -> None:
-    """Let a search go straight to a label. Sphinx would drop its number, or split it at the dot."""
+def _extend_index(site: Path, papers: Mapping[str, str]) -> None:
+    """Let a search go straight to a label, and say which paper each page belongs to.
+
+    Sphinx would drop a label's number, or split it at the dot.
+    """
     script = site / "searchindex.js"
     index = json.loads(script.read_text("utf-8").removeprefix("Search.setIndex(")[:-1])
     for number, name in enumerate(index["docnames"]):
         page = BeautifulSoup((site / f"{name}.html").read_text("utf-8"), "html.parser")
         for label, anchor in _labels(page):
             index["indexentries"].setdefault(label, []).append([number, anchor, True])
+    index["papers"] = {
+        name: html.escape(paper)
+        for name in index["docnames"]
+        for folder, paper in papers.items()
+        if name.startswith(f"book/{folder}/")
+    }
     script.write_text(f"Search.setIndex({json.dumps(index)})", "utf-8")
 
 
-def finish(site: Path, assets: Path) -> None:
-    """Add the pictures, formulas as text for search results, and downloads that work offline."""
+def finish(site: Path, assets: Path, papers: Mapping[str, str]) -> None:
+    """Add the pictures, what a search needs, and downloads that work offline.
+
+    `papers` are the papers' names, by the folder of their chapters.
+    """
     (site / "_images").mkdir(exist_ok=True)
     for picture in assets.glob("*.png"):
         with Image.open(picture) as image:  # a page shows the same pixels, at half of the bytes
             image.thumbnail((WEBP_SIDE, WEBP_SIDE))
             image.save(site / "_images" / f"{picture.stem}.webp", lossless=True)
-    _index_labels(site)
+    _extend_index(site, papers)
 
     def with_text(formula: re.Match[str]) -> str:
         text = html.escape(plain(html.unescape(formula[1])))
