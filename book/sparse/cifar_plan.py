@@ -17,7 +17,7 @@ from tfpaper.errors import ParameterError
 from tfpaper.markdown import number
 from tfpaper.plans.parameters import Count, Positive, Seeds, Several, whole
 from tfpaper.plans.plan import Planned
-from tfpaper.report.claims import Finding, claim, graded, not_tested, summary, weighed
+from tfpaper.report.claims import UNSURE, Finding, claim, graded, not_tested, summary, weighed
 from tfpaper.report.controls import altered, swapped
 from tfpaper.report.estimates import COSINE, SHARE, estimate
 from tfpaper.report.results import Runs
@@ -99,20 +99,33 @@ def _positions(runs: Runs) -> list[str]:
 @claim(
     "Figure 6",
     "sparse-figure-6",
-    "The transformer generalises on CIFAR-10 images hidden among noise.",
+    "Trained on photographs that are hidden among noise, the transformer classifies new ones well.",
     "its test accuracy is within {gap} of logistic regression on the clean images "
     "(partly: within {partly:.2f})",
     success=True,
     controls=NO_ATTENTION,
+    easy="But this needs no attention, for logistic regression on the whole noisy grid does as "
+    "well.",
 )
 def S8(runs: Runs, *, gap: float = 0.03, partly: float = 0.1) -> Finding:
     own, clean, noisy = (
         runs.where(model=model).by_seed("test_accuracy", "j_star")
         for model in ("transformer", "clean", "noisy")
     )
+    seen = (
+        f"Its test accuracy is {own.mean():.3f}, against {clean.mean():.3f} for logistic "
+        "regression on the photograph alone."
+    )
     return weighed(
         lambda lag: graded(round(lag.max(), 9) <= gap, round(lag.max(), 9) <= partly),
         clean - own,
+        answer={
+            "reproduced": f"The same. {seen} We allowed a gap of {gap:g}.",
+            UNSURE: f"{seen} The runs vary too much for us to be sure of a gap within {gap:g}.",
+            "partly": f"{seen} At worst it trails by more than the {gap:g} that we allowed.",
+            "not reproduced": f"{seen} At worst it trails by more than {partly:g}, and we allowed "
+            f"{gap:g}.",
+        },
         text=f"Test accuracy is {number(own.mean())}, where logistic regression reaches "
         f"{number(clean.mean())} on the clean images, and {number(noisy.mean())} on the grids.",
         measured={
@@ -142,7 +155,7 @@ def _uniform(record: Record) -> dict[str, Any]:
 @claim(
     "Figure 6",
     "sparse-figure-6",
-    "Attention finds the image among the noise.",
+    "Attention focuses on the one patch that holds the photograph.",
     "its row is the largest for every query, and its mean is at least {times} times the next "
     "row's (partly: the first of these)",
     success=True,
@@ -165,9 +178,20 @@ def S9(runs: Runs, *, times: float = 2) -> Finding:
 
     (favoured, lead), shares = contrast(maps.mean(0)), maps[:, :, 0].mean(2)
     by_seed = np.array([contrast(S) for S in maps])
+    seen = f"The photograph gets {lead.min():.1f} times the attention of the leading noise patch."
+    whole = f"Its share of all the attention is {shares.mean():.1%}."
+    if shares.mean() < 0.5:
+        whole = f"Most attention stays on noise, for the photograph's share is {shares.mean():.1%}."
     return weighed(
         grade,
         maps,
+        answer={
+            "reproduced": f"{seen} We asked for {times:g} times. {whole}",
+            UNSURE: f"{seen} The runs vary too much for us to be sure of the {times:g} times that "
+            f"we asked for. {whole}",
+            "partly": f"{seen} That is a lead, but we asked for {times:g} times. {whole}",
+            "not reproduced": f"Not every patch attends most to the photograph. {whole}",
+        },
         text=f"The image gets {number(shares.mean())} of the attention, which is at least "
         f"{number(lead.min())} times what any noise patch gets.",
         measured={
@@ -187,11 +211,14 @@ def S9(runs: Runs, *, times: float = 2) -> Finding:
 @claim(
     "Figure 6",
     "sparse-figure-6",
-    "The CIFAR-10 loss falls steadily, as that of logistic regression on the clean images does.",
+    "The transformer's training loss falls steadily, with the same trend as that of logistic "
+    "regression on the photograph alone.",
     "each 10-epoch mean is below the one before, and the two curves' Spearman coefficient is at "
     "least {alike} (partly: both fall)",
     success=True,
     controls=NO_ATTENTION,
+    easy="This says little about attention, because logistic regression on the noisy grid passes "
+    "too.",
 )
 def S11(runs: Runs, *, alike: float = 0.9) -> Finding:
     if (epochs := runs.spec.epochs) < 20:
@@ -216,9 +243,19 @@ def S11(runs: Runs, *, alike: float = 0.9) -> Finding:
     own, clean = (table.mean(0) for table in tables)
     rho, level = trends(own, clean)[1], own[:, -1] / clean[:, -1]
     by_seed = np.array([trends(*pair) for pair in zip(*tables, strict=True)])
+    seen = f"The rank correlation of the two curves is {number(rho.min())}, where 1 is perfect."
     return weighed(
         grade,
         *tables,
+        answer={
+            "reproduced": f"The same. {seen} The transformer's loss ends at {level.mean():.1%} of "
+            "the regression's.",
+            UNSURE: f"Both losses fall. {seen} The runs vary too much for us to be sure of a "
+            f"steady fall with a correlation of {alike:g}.",
+            "partly": f"Both losses fall. {seen} We asked for a steady fall and a correlation of "
+            f"{alike:g}, and did not get both.",
+            "not reproduced": f"At least one of the two losses does not fall. {seen}",
+        },
         text=f"The two curves have a rank correlation of at least {number(rho.min())}, and the "
         f"transformer's loss ends at {number(level.mean())} of the other.",
         measured={"spearman": rho, "last_loss": own[:, -1], "as_a_share_of_the_clean_one": level},

@@ -10,7 +10,7 @@ from tfpaper.arrays import Array
 from tfpaper.markdown import number
 from tfpaper.plans.parameters import Count, Positive, Seeds, Several, whole
 from tfpaper.plans.plan import Planned
-from tfpaper.report.claims import Finding, claim, graded, not_tested, summary, weighed
+from tfpaper.report.claims import UNSURE, Finding, claim, graded, not_tested, summary, weighed
 from tfpaper.report.controls import altered, stopped_at
 from tfpaper.report.estimates import COSINE, SHARE, estimate
 from tfpaper.report.results import Runs
@@ -63,7 +63,8 @@ def _positions(runs: Runs) -> list[str]:
 @claim(
     "Figure 4",
     "sparse-figure-4",
-    "Training also works at d = D = 100.",
+    "With 100 groups of 100 variables, the training loss still approaches 0, and the model finds "
+    "the direction that decides the label.",
     "the final training loss is below {most_loss} and the cosine is at least {least_cosine} "
     "(partly: one of the two)",
     success=True,
@@ -78,13 +79,25 @@ def S6(runs: Runs, *, most_loss: float = 0.01, least_cosine: float = 0.99) -> Fi
         met = [loss.max() < most_loss, cosine.min() >= least_cosine]
         return graded(all(met), any(met))
 
+    loss, cosine = number(max(measured["train_loss"])), number(min(measured["cosine"]))
+    accuracy = np.mean(measured["test_accuracy"])
+    seen = f"The loss ends at {loss} at most, and the cosine with that direction at {cosine}."
     return weighed(
         grade,
         tables["train_loss"],
         tables["cosine"],
-        text=f"The training loss ends at {number(max(measured['train_loss']))} or less, and "
-        "accuracy on new examples, which the paper does not report, is "
-        f"{number(np.mean(measured['test_accuracy']))}.",
+        answer={
+            "reproduced": f"The same. The loss ends below {most_loss:g}. The cosine with that "
+            f"direction reaches {cosine}, where 1 is perfect. On new examples, which the paper "
+            f"does not test, the accuracy is {accuracy:.2f}.",
+            UNSURE: f"{seen} The runs vary too much for us to be sure of both a loss below "
+            f"{most_loss:g} and a cosine of {least_cosine:g}.",
+            "partly": f"{seen} We asked for a loss below {most_loss:g} and a cosine of "
+            f"{least_cosine:g}, and got only one of the two.",
+            "not reproduced": f"{seen} We asked for a loss below {most_loss:g} and a cosine of "
+            f"{least_cosine:g}, and did not get them.",
+        },
+        text=f"{seen} The accuracy on new examples is {accuracy:.2f}.",
         measured=measured,
         rows=names,
         gauges=[
@@ -109,7 +122,8 @@ def _uniform(record: Record) -> dict[str, Any]:
 @claim(
     "Figure 4",
     "sparse-figure-4",
-    "Attention isolates group j* at d = D = 100.",
+    "Among 100 groups, attention focuses sharply on the one that decides the label, and "
+    "isolates it.",
     "the row's mean is at least {enough} (partly: it is the largest row, and at least {times}/D)",
     success=True,
     controls={"the untrained model": altered(_uniform)},
@@ -127,12 +141,26 @@ def S7(runs: Runs, *, enough: float = 0.5, times: float = 2) -> Finding:
         return graded(share.min() >= enough, leads and share.min() >= times / D)
 
     largest, names = rows.mean(0).argmax(1) + 1, _positions(runs)
+    worst = shares.mean(0).argmin()
+    seen = (
+        f"When group {positions[worst]} decides the label, it gets {shares.mean(0)[worst]:.0%} of "
+        "the attention."
+    )
     return weighed(
         grade,
         shares,
         rows,
-        text=f"The right group gets {number(shares.mean())} of the attention, where uniform "
-        f"attention gives {number(1 / D)}.",
+        answer={
+            "reproduced": f"The same. {seen} An even share would be {1 / D:.1%}, and we asked for "
+            f"{enough:.0%}.",
+            UNSURE: f"Attention favours the right group. {seen} The runs vary too much for us to "
+            f"be sure of the {enough:.0%} that we asked for.",
+            "partly": f"Attention favours the right group, but does not isolate it. {seen} That "
+            f"is more than any other group gets, but we asked for {enough:.0%}.",
+            "not reproduced": f"The right group does not always stand out from the rest. {seen} "
+            f"An even share would be {1 / D:.1%}.",
+        },
+        text=f"{seen} No position that we tried gets less. Uniform attention gives {1 / D:.1%}.",
         measured={**summary("attention", shares), "largest_row": largest, "uniform": 1 / D},
         rows=names,
         gauges=[
@@ -152,7 +180,7 @@ def S7(runs: Runs, *, enough: float = 0.5, times: float = 2) -> Finding:
 @claim(
     "Figure 4",
     "sparse-figure-4",
-    "The loss falls steadily at d = D = 100.",
+    "With 100 groups of 100 variables, the training loss falls steadily.",
     "each 10-epoch mean is at least {fall:.0%} below the one before, until it is under {low} "
     "(partly: it is never above the one before)",
     success=True,
@@ -174,9 +202,21 @@ def S10(runs: Runs, *, fall: float = 0.05, low: float = 0.01) -> Finding:
         return max((own[1:] / own[:-1]).max(initial=0) for own in map(counted, means))
 
     above, ratio = (losses.mean(0) > np.log(2)).sum(1), worst(blocks.mean(0))
-    found = weighed(
+    worse = f"But in up to {above.max()} of the {len(ends)} epochs it is worse than guessing."
+    worse = worse if above.any() else "It is never worse than guessing."
+    return weighed(
         lambda means: graded(worst(means) <= 1 - fall, worst(means) <= 1),
         blocks,
+        answer={
+            "reproduced": f"The loss falls by {fall:.0%} or more every ten epochs until it is near "
+            f"0, as we asked. {worse}",
+            UNSURE: "The loss never rises from ten epochs to the next. The runs vary too much for "
+            f"us to be sure that it always falls by {fall:.0%}.",
+            "partly": "The loss never rises from ten epochs to the next, but it stalls. At its "
+            f"slowest it falls by {1 - ratio:.1%}, and we asked for {fall:.0%}.",
+            "not reproduced": "The loss does not fall steadily. At worst, its mean over ten "
+            f"epochs is {number(ratio)} times that over the ten before.",
+        },
         text=f"Averaged over ten epochs, the loss is at most {number(ratio)} times that of the "
         "ten before.",
         measured={
@@ -196,7 +236,3 @@ def S10(runs: Runs, *, fall: float = 0.05, low: float = 0.01) -> Finding:
             )
         ],
     )
-    if not above.any():
-        return found
-    span = " to ".join(map(str, sorted({above.min(), above.max()})))
-    return found.noting(f"{span} of {len(ends)} epochs are worse than guessing")

@@ -12,6 +12,7 @@ from tfpaper.markdown import number
 from tfpaper.plans.parameters import Count, Each, NonNegative, Positive, Seeds, Several, real, whole
 from tfpaper.plans.plan import Planned
 from tfpaper.report.claims import (
+    UNSURE,
     Control,
     Finding,
     checked,
@@ -151,9 +152,11 @@ def _tuned_rival(learner: str) -> Control:
 @claim(
     "Figure 3",
     "sparse-figure-3",
-    "After pretraining, test accuracy on a new task reaches 1.",
+    "After pretraining, the test accuracy on a new task converges to 1.",
     "the final test accuracy is at least {enough} (partly: at least {partly})",
     success=True,
+    easy="But the task is easy: with well-chosen settings, a model that had no pretraining does "
+    "as well.",
     controls={
         "no pretraining, at the paper's step": swapped("start", "pretrained W", "W = 0"),
         "logistic regression": _tuned_rival("logistic regression"),
@@ -168,11 +171,21 @@ def S5(runs: Runs, *, enough: float = 0.99, partly: float = 0.95) -> Finding:
     accuracy = estimate(
         "accuracy on the new task", own, "≥", enough, partly, rows=rows, within=SHARE
     )
+    seen = (
+        f"After {from_zero.spec.n:,} new examples the accuracy is {number(own.mean(0).min())} or "
+        "more."
+    )
     return weighed(
         lambda found: graded(found.min() >= enough, found.min() >= partly),
         own,
-        text=f"After {from_zero.spec.n:,} examples the accuracy is "
-        f"{number(own.mean(0).min())} or more.",
+        answer={
+            "reproduced": f"The same. {seen}",
+            UNSURE: f"{seen} The runs vary too much for us to be sure that it reaches {enough:g}.",
+            "partly": f"{seen} That is close, but we asked for {enough:g} in every setting.",
+            "not reproduced": f"After {from_zero.spec.n:,} new examples the accuracy is as low as "
+            f"{number(own.mean(0).min())}. We asked for {enough:g}.",
+        },
+        text=seen,
         measured=summary("test_accuracy", own)
         | {"from_zero": from_zero.by_seed("test_accuracy", "setting").mean(0)},
         rows=rows,
@@ -203,7 +216,8 @@ def _without_pretraining(record: Record) -> dict[str, Any]:
 @claim(
     "Beyond the paper",
     "sparse-few-examples",
-    "With an eighth of the paper's examples, pretraining gives a more accurate model.",
+    "Given an eighth of the paper's examples of a new task, a pretrained model is more accurate "
+    "than one with no pretraining.",
     "with many passes over the examples and every learner tuned, it leads the model with no "
     "pretraining and logistic regression by at least {margin}, on average over the settings "
     "(partly: the first of these)",
@@ -216,13 +230,26 @@ def B11(few: Runs, *, margin: float = 0.01) -> Finding:
     curves = few.by_seed(lambda record: [record.arrays[name] for name in names], "setting")
     linear, lasso, one_pass, untrained, own = np.moveaxis(curves[..., -1 - FEW], -1, 0)
     over_untrained, over_linear = (own - untrained).mean(1), (own - linear).mean(1)
+    seen = (
+        f"With many passes over {counts[-1 - FEW]} examples, the pretrained model has an accuracy "
+        f"of {own.mean():.3f}, averaged over the settings. With no pretraining it is "
+        f"{untrained.mean():.3f}."
+    )
     return weighed(
         lambda first, second: graded(min(first, second) >= margin, first >= margin),
         over_untrained,
         over_linear,
-        text=f"From {counts[-1 - FEW]} examples, on average over the settings, the pretrained "
-        f"model scores {own.mean():.3f}. With no pretraining and as many passes over the "
-        f"examples, the model scores {untrained.mean():.3f}.",
+        answer={
+            "reproduced": f"{seen} The pretrained model leads by the {margin:g} that we asked "
+            "for, and leads logistic regression too.",
+            UNSURE: f"{seen} We cannot be sure that pretraining also leads logistic regression by "
+            f"{margin:g}.",
+            "partly": f"{seen} But pretraining does not lead logistic regression by the "
+            f"{margin:g} that we asked for.",
+            "not reproduced": f"{seen} So pretraining does not give the lead of {margin:g} that "
+            "we asked for.",
+        },
+        text=f"{seen} Logistic regression has {linear.mean():.3f}.",
         measured=summary("pretrained", own)
         | {"no_pretraining": untrained.mean(0), "no_pretraining_in_one_pass": one_pass.mean(0)}
         | {"logistic": linear.mean(0), "lasso": lasso.mean(0)},
@@ -247,11 +274,13 @@ def sample_sizes(runs: Runs) -> pd.DataFrame:
 @claim(
     "Theorem 3.2",
     "sparse-sample-size",
-    "After pretraining, the examples needed grow as d + D, where a linear model needs dD.",
+    "With D groups of d variables, the examples that a pretrained model needs for a new task grow "
+    "as d + D. For a linear model they grow as d × D.",
     "at the theorem's step size, the examples needed grow with an exponent in d + D below "
     "{between} for the pretrained model, whether d grows, or D, or both; at d = D the exponent is "
     "above {between} for logistic regression",
-    caveat="these sizes are outside the theorem's regime",
+    caveat="The theorem needs D to be large beside the squared logarithm of the number of "
+    "examples, and our sizes do not meet that.",
 )
 def ST7(runs: Runs, *, between: float = 1.5) -> Finding:
     needed = sample_sizes(runs).groupby(["learner", "line", "size"]).theorem.median()
@@ -261,8 +290,18 @@ def ST7(runs: Runs, *, between: float = 1.5) -> Finding:
         return not_tested("it needs two sizes at which both models reach the target")
     exponents = {line: slope(own[line].index, own[line]) for line in LINES}
     (both, groups, variables), rival = exponents.values(), slope(reached.index, reached)
+    verdict = checked((steepest := max(exponents.values())) < between < rival)
+    answers = {
+        "holds": f"When d and D both double, the pretrained model needs {2**both:.1f} times as "
+        f"many examples, where about 2 is predicted. A linear model needs {2**rival:.1f} times as "
+        "many. But our sizes are smaller than the theorem assumes.",
+        "fails as printed": f"When d + D doubles, the pretrained model needs up to "
+        f"{2**steepest:.1f} times as many examples, and a linear model {2**rival:.1f} times. Only "
+        f"the second should exceed {2**between:.1f}. But our sizes are smaller than the theorem "
+        "assumes.",
+    }
     return Finding(
-        checked(max(exponents.values()) < between < rival),
+        verdict,
         f"The examples needed grow as d + D to the power {both:.2f} after pretraining, and "
         f"{rival:.2f} for logistic regression.",
         {
@@ -274,4 +313,5 @@ def ST7(runs: Runs, *, between: float = 1.5) -> Finding:
             "logistic_exponent": rival,
         },
         rows=[f"d + D = {size}" for size in linear.index],
+        answer=answers[verdict],
     )
