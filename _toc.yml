@@ -3,26 +3,22 @@ root: book/index
 parts:
   - caption: Start here
     chapters:
+      - file: book/figures
       - file: book/primer
       - file: book/scoreboard
-      - file: book/figures
       - file: book/statements
-  - caption: Can transformers do PCA?
+  - caption: The PCA paper
     chapters:
       - file: book/pca/power-method
       - file: book/pca/construction
-      - file: book/pca/proof
-      - file: book/pca/bounds
       - file: book/pca/eigenvalues
       - file: book/pca/eigenvectors
       - file: book/pca/real-data
       - file: book/pca/convergence
       - file: book/pca/relu-softmax
-      - file: book/pca/learning-pca
-      - file: book/pca/real-tables
-      - file: book/pca/depth
-      - file: book/pca/open-problems
-  - caption: Attention as variable selection
+      - file: book/pca/proof
+      - file: book/pca/bounds
+  - caption: The group-sparse paper
     chapters:
       - file: book/sparse/selection
       - file: book/sparse/transfer
@@ -30,18 +26,26 @@ parts:
       - file: book/sparse/cifar
       - file: book/sparse/proof
       - file: book/sparse/dynamics
+  - caption: Our own questions
+    chapters:
+      - file: book/pca/learning-pca
+      - file: book/pca/real-tables
+      - file: book/pca/depth
+      - file: book/pca/open-problems
       - file: book/sparse/against-the-lasso
       - file: book/sparse/examples
       - file: book/sparse/deeper
       - file: book/sparse/moving
-  - caption: Closing
-    chapters:
       - file: book/closing
-      - file: book/bibliography
   - caption: Appendix of checks
     chapters:
+      - file: book/pca/evidence
+      - file: book/pca/checks
       - file: book/pca/readings
+      - file: book/sparse/checks
+      - file: book/checks/own
       - file: book/checks/criteria
+      - file: book/bibliography
   - caption: Guide
     chapters:
       - file: book/guide/install

@@ -66,6 +66,15 @@ def number(value: Any) -> str:
     return signed(re.sub(r"e\+?(-?)0?", r"e\1", f"{value:.{digits}g}"))
 
 
+def rounded(value: float) -> str:
+    """A number to the two significant digits that a sentence needs.
+
+    >>> rounded(2.625e-14), rounded(-0.104)
+    ('2.6e-14', '−0.1')
+    """
+    return number(float(f"{value:.2g}"))
+
+
 def bounded(numbers: Sequence[float]) -> list[str]:
     """A value and the ends of its interval, each to the digits that the interval fixes.
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tfpaper.errors import ParameterError
-from tfpaper.markdown import number
+from tfpaper.markdown import number, rounded
 from tfpaper.plans.parameters import Count, Positive, Seeds, Several, real, whole
 from tfpaper.plans.plan import Plan, Planned
 from tfpaper.report.claims import (
@@ -20,7 +20,6 @@ from tfpaper.report.claims import (
 from tfpaper.report.results import Runs
 
 from .bounds import generalisation_bound
-from .construction_plan import rounded
 from .controls import BY_COSINE
 from .supervised import Supervised
 

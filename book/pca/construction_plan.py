@@ -4,7 +4,7 @@ from typing import Annotated
 
 import pandas as pd
 
-from tfpaper.markdown import number
+from tfpaper.markdown import number, rounded
 from tfpaper.plans.parameters import Count, Seeds, Several, whole
 from tfpaper.plans.plan import Plan
 from tfpaper.report.claims import Finding, checked, claim
@@ -26,15 +26,6 @@ class ConstructionPlan(Plan):
 
     def check(self) -> None:
         self.at_most("k", self.d, "the rank, d")
-
-
-def rounded(value: float) -> str:
-    """A number to the two significant digits that a sentence needs.
-
-    >>> rounded(2.625e-14), rounded(-0.104)
-    ('2.6e-14', '−0.1')
-    """
-    return number(float(f"{value:.2g}"))
 
 
 @claim(

@@ -2,18 +2,12 @@
 
 from typing import cast
 
-from tfpaper.report.claims import (
-    Finding,
-    claim,
-    graded,
-    summary,
-    weighed,
-)
+from tfpaper.report.claims import Finding, claim, graded, summary, weighed
 from tfpaper.report.estimates import COSINE, estimate
 from tfpaper.report.results import Runs
 from tfpaper.runs.recipe import Inputs
 
-from .controls import FOR_VALUES, FOR_VECTORS
+from .controls import EASY_TREND, FOR_VALUES, FOR_VECTORS
 from .supervised import Supervised, SupervisedRecipe
 from .trends import criterion, trend
 
@@ -23,23 +17,35 @@ SEEDS_OF_P3 = range(11)  # its runs either stay level with the trace or do not, 
 @claim(
     "Figure 2",
     "pca-figure-2",
-    "The eigenvalue error grows with D.",
+    "The error on the top eigenvalue grows with the dimension of the data.",
     criterion("error", "D", 1),
     controls=FOR_VALUES,
+    easy=EASY_TREND,
 )
 def P3(runs: Runs) -> Finding:
-    return trend(runs, "D", "error", 1)
+    ends = "from {first:.1%} in {small} dimensions to {last:.1%} in {large}"
+    answers = {
+        "reproduced": f"The same. The error goes {ends}.",
+        "not reproduced": f"We find no such growth. The error goes {ends}.",
+    }
+    return trend(runs, "D", "error", 1, answers)
 
 
 @claim(
     "Figure 3",
     "pca-figure-3",
-    "The signed cosine of the top eigenvector falls as D grows.",
+    "The model finds the top direction less well in more dimensions.",
     criterion("cosine", "D", -1),
     controls=FOR_VECTORS,
+    easy="A simple guess gets worse too.",
 )
 def P5(runs: Runs) -> Finding:
-    return trend(runs, "D", "cosine", -1)
+    ends = "from {first:.2f} in {small} dimensions to {last:.2f} in {large}"
+    answers = {
+        "reproduced": f"The same. Its cosine with the true direction goes {ends}.",
+        "not reproduced": f"We find no such fall. Its cosine with the true direction goes {ends}.",
+    }
+    return trend(runs, "D", "cosine", -1, answers)
 
 
 def usual_sign(runs: Runs) -> float:
@@ -54,8 +60,8 @@ def usual_sign(runs: Runs) -> float:
 @claim(
     "Figure 3",
     "pca-figure-3",
-    "The signed cosine is near 1 when D is small.",
-    "it is at least {enough} at D = 5 (partly: at least {partly})",
+    "In few dimensions, the cosine with the true direction is close to 1.",
+    "the signed cosine is at least {enough} at D = 5 (partly: at least {partly})",
     success=True,
     controls=FOR_VECTORS,
 )
@@ -64,11 +70,20 @@ def P6(at_five: Runs, *, enough: float = 0.95, partly: float = 0.9) -> Finding:
     unsigned, longest = at_five.mean("abs_cosine"), at_five.mean("longest/abs_cosine")
     by_rule = 2 * usual_sign(at_five) - 1
     gauge = estimate("signed cosine at D = 5", signed, "≥", enough, partly, within=COSINE)
+    short = (
+        f"It is {signed.mean():.2f} in five dimensions. If an answer that points the opposite way "
+        f"counts as right, as it does in PCA, the cosine is {unsigned:.2f}."
+    )
     return weighed(
         lambda cosine: graded(cosine >= enough, cosine >= partly),
         signed,
         text=f"The signed cosine is {gauge} at D = 5, and {unsigned:.2f} without its sign; an "
         f"exact solver with one simple rule for signs scores {by_rule:.2f}.",
+        answer={
+            "reproduced": f"The same. It is {signed.mean():.2f} in five dimensions.",
+            "partly": short,
+            "not reproduced": short,
+        },
         measured=summary("cosine", signed)
         | {"abs_cosine": unsigned, "longest_sample": longest, "exact_solver": by_rule},
         gauges=[gauge],

@@ -1,6 +1,7 @@
-"""Figure 3 and Table 1: their parameters, their runs, and claims P5 to P10."""
+"""Figure 3 and Table 1: their parameters, their runs, and claims P7 to P10 and B18."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -9,16 +10,17 @@ from tfpaper.arrays import Array
 from tfpaper.markdown import number
 from tfpaper.plans.parameters import Count, Each, Several
 from tfpaper.plans.plan import Planned, labelled
-from tfpaper.report.claims import Finding, claim, graded, not_tested, summary, weighed
+from tfpaper.report.claims import UNSURE, Finding, claim, graded, not_tested, summary, weighed
 from tfpaper.report.estimates import estimate
 from tfpaper.report.results import Runs
 
-from .controls import BY_COSINE, FOR_VECTORS, UNTRAINED
-from .settings import READINGS, Attention, Samples, Training
+from .controls import BY_COSINE, FOR_VECTORS, UNTRAINED, scored_by
+from .settings import NAMES, READINGS, Attention, Samples, Training
 from .trends import COSINE_MARGIN
 from .tuning import VOTERS, on_further_seeds
 
 LONGEST_N = 20  # the column of Table 2 that belongs to no figure
+RIVALS, RIVAL_DIMS = ("mean", "mlp"), (10, 20, 40)
 COMPARED_STEPS = 600  # of the large model in float32, to set beside the same steps in bfloat16
 
 
@@ -47,15 +49,24 @@ class EigenvectorsPlan(Training):
         pairs = self.side_by_side("depth_dims", "depth_heads")
         return {f"D = {size}, {heads} heads": (size, heads) for size, heads in pairs}
 
+    def _rivals(self) -> Iterator[Planned]:
+        """The networks with no attention, at each rate that is stored."""
+        sizes = [D for D in RIVAL_DIMS if D in self.dims and self.model == "gpt2"]
+        for model in () if self.first_weights else RIVALS:
+            runs = self.by_dimension("dimension", "eigenvectors", self.N, sizes, model=model)
+            yield from self.at_each_rate(labelled(runs, network=model), "rivals")
+
     def runs(self) -> Iterator[Planned]:
         target, N, D = "eigenvectors", self.N, self.D
         dimension = list(self.by_dimension("dimension", target, N, self.dims))
         yield from dimension
         yield from on_further_seeds(self, self.at_each_rate(dimension, "rates"), VOTERS)
+        yield from on_further_seeds(self, self._rivals(), VOTERS)
         yield from self.at_other_N("longest", target, LONGEST_N, D)
         for curve, (size, heads) in self._depth_curves().items():
             runs = self.by_depth("depth", target, (self.depth_N, size, 1), self.depths, heads=heads)
-            yield from labelled(runs, D=size, heads=heads, curve=curve)
+            yield from (deep := list(labelled(runs, D=size, heads=heads, curve=curve)))
+            yield from self.as_in_the_script(deep, "script")
         for changes, labels in self.sizes():
             yield from labelled(self.by_count("count", N, D, self.ks, **changes), **labels)
             if "count" in self.panels and "precision" in changes:
@@ -72,7 +83,7 @@ class EigenvectorsPlan(Training):
 @claim(
     "Figure 3",
     "pca-figure-3",
-    "Depth helps most in going from one layer to two.",
+    "More layers help, and the second layer helps most.",
     "on average over the curves, layer 2 adds more to the cosine than the mean later layer",
     controls=FOR_VECTORS | UNTRAINED,
 )
@@ -85,10 +96,15 @@ def P7(runs: Runs) -> Finding:
     later = (cosines[:, -1] - cosines[:, 1]) / (depths[-1] - 2)
     excess = (first - later).mean(1)
     gauge = estimate("second layer's gain, less that of the mean later layer", excess, ">", 0)
+    gains = (
+        f"The second layer adds {first.mean():.3f} to the cosine, and a later one "
+        f"{later.mean():.3f} on average."
+    )
     return weighed(
         lambda more: graded(more > 0, False),
         excess,
         text=f"The second layer adds {gauge} more to the cosine than the mean later layer does.",
+        answer={"reproduced": f"The same. {gains}", "not reproduced": f"It does not. {gains}"},
         measured=summary("first_gain", first) | summary("mean_later_gain", later),
         rows=runs.named("curve"),
         gauges=[gauge],
@@ -98,7 +114,7 @@ def P7(runs: Runs) -> Finding:
 @claim(
     "Figure 3",
     "pca-figure-3",
-    "Eight heads do better than two.",
+    "Eight attention heads do better than two.",
     "the cosine is higher at every depth from 2 on (partly: on average); a mean lead "
     "below {margin} is a tie",
     controls=FOR_VECTORS | UNTRAINED,
@@ -117,26 +133,27 @@ def P8(runs: Runs, *, margin: float = COSINE_MARGIN) -> Finding:
         lambda lead: graded((lead > 0).all(), lead.mean() > 0),
         leads,
         text=f"On average over depths, eight heads change the cosine by {gauge}.",
+        answer={
+            "reproduced": f"The same. Eight heads add {leads.mean():.3f} to the cosine.",
+            "partly": f"Eight heads add {leads.mean():.3f} to the cosine on average, but we cannot "
+            "show a gain at every depth.",
+            "not reproduced": f"We find no gain. The cosine is {eight.mean():.2f} with eight "
+            f"heads, and {two.mean():.2f} with two.",
+        },
         measured={**summary("lead", leads), "slope_2_heads": slopes[0], "slope_8_heads": slopes[1]},
         rows=deep.named("layers"),
         gauges=[gauge],
     )
 
 
-def best_attested(count: Runs) -> Runs:
-    """The first and last rows of Table 1 once they have three seeds and the others have not."""
-    ks = sorted(count.by("k"))
-    ends = count.where(k=ks[:1] + ks[-1:]).complete()
-    return ends if len(ends.seeds) >= 3 > len(count.complete().seeds) else count
-
-
 @claim(
     "Table 1",
     "pca-table-1",
-    "The mean cosine falls as more vectors are asked for, and later vectors carry the error.",
+    "The mean cosine falls as more directions are asked for, because the later ones are hard.",
     "the mean falls with each k, and in every row each vector's cosine is below that of the one "
     "before (partly: one of the two)",
     controls=FOR_VECTORS,
+    easy="A simple guess shows this pattern too.",
 )
 def P9(runs: Runs) -> Finding:
     rows = {k: same.by_rank("cosine") for k, same in sorted(runs.by("k").items())}
@@ -150,11 +167,20 @@ def P9(runs: Runs) -> Finding:
 
     means = np.stack([row.mean(1) for row in rows.values()], 1)
     measured, steps = summary("cosine", means), [np.diff(row) for row in rows.values()]
+    ends = (
+        f"The mean cosine goes from {means[:, 0].mean():.2f} to {means[:, -1].mean():.2f} as the "
+        f"directions asked for go from {min(rows)} to {max(rows)}."
+    )
     return weighed(
         grade,
         *rows.values(),
         text=f"The mean cosine is {number(measured['cosine'][0])} at k = {min(rows)}, and "
         f"{number(measured['cosine'][-1])} at k = {max(rows)}.",
+        answer={
+            "reproduced": f"The same. {ends}",
+            "partly": f"We can show only a part of this pattern. {ends}",
+            "not reproduced": f"We find no such pattern. {ends}",
+        },
         measured=measured,
         rows=[f"k = {k}" for k in rows],
         gauges=[
@@ -167,20 +193,75 @@ def P9(runs: Runs) -> Finding:
 @claim(
     "Table 1",
     "pca-table-1",
-    "The first vector is as good when four are asked for as when one is.",
+    "The first direction is found as well among four as on its own.",
     "its cosine is no more than {drop} lower (partly: {partly})",
     controls=FOR_VECTORS,
+    easy="Any method that finds the directions in turn would pass this test.",
 )
 def P10(one: Runs, four: Runs, *, drop: float = 0.02, partly: float = 0.05) -> Finding:
     if not (seeds := sorted({*one.seeds} & {*four.seeds})):
         return not_tested("it needs a seed that has both")
     alone, among = (runs.where(seed=seeds).by_seed("cosine_1") for runs in (one, four))
+    lost = estimate("drop in the first vector's cosine", alone - among, "≤", drop, partly)
+    both = f"Its cosine is {among.mean():.2f} among four, and {alone.mean():.2f} on its own."
     return weighed(
         lambda a, b: graded(a - b <= drop, a - b <= partly),
         alone,
         among,
-        text=f"The first vector's cosine is {number(alone.mean())} at k = 1 and "
-        f"{number(among.mean())} at k = 4.",
+        text=f"Asking for four lowers the first vector's cosine by {lost}.",
+        answer={
+            "reproduced": f"The same. {both}",
+            UNSURE: f"{both} Our runs cannot rule out a small loss.",
+            "partly": f"It is found a little less well. {both}",
+            "not reproduced": f"It is found less well. {both}",
+        },
         measured=summary("at_k_1", alone) | summary("at_k_4", among),
-        gauges=[estimate("drop in the first vector's cosine", alone - among, "≤", drop, partly)],
+        gauges=[lost],
+    )
+
+
+def networks(tuned_rivals: Runs, best: Runs) -> Runs:
+    """The transformer and its rivals at their tuned rates, where all three have been run."""
+    sizes = [D for D, own in tuned_rivals.by("D").items() if len(own.by("network")) == len(RIVALS)]
+    own = best.where(D=sizes).pairs
+    named = Runs([(replace(run, labels=run.labels | {"network": "gpt2"}), r) for run, r in own])
+    return (named + tuned_rivals.where(D=list(named.by("D")))).rising("D")
+
+
+def _longest_sample_for_attention(runs: Runs) -> list[Runs]:
+    (guessed,) = scored_by("longest")(runs.where(network="gpt2"))
+    return [guessed + runs.where(network=list(RIVALS))]
+
+
+@claim(
+    "Beyond the paper",
+    "pca-rivals",
+    "The transformer finds the top direction better than networks of its size with no attention.",
+    "with every learning rate tuned, its |cos| is above that of both rivals at every D (partly: on "
+    "average over D); a mean lead below {margin} is a tie",
+    controls={"the longest sample": _longest_sample_for_attention},
+    easy="Simply taking the longest sample beats those networks too.",
+)
+def B18(runs: Runs, *, margin: float = COSINE_MARGIN) -> Finding:
+    own, mean, mlp = (
+        runs.where(network=name).by_seed("abs_cosine", "D") for name in ("gpt2", *RIVALS)
+    )
+    leads, rivals = np.stack([own - mean, own - mlp], 1), [NAMES[name] for name in RIVALS]
+    gauge = estimate("lead in |cos|", leads.mean(2), ">", 0, rows=rivals, margin=margin)
+    scores = (
+        f"On average over the dimensions, the transformer has a |cos| of {own.mean():.2f}. The "
+        f"averaging network has {mean.mean():.2f}, and the MLP {mlp.mean():.2f}."
+    )
+    return weighed(
+        lambda lead: graded((lead > 0).all(), (lead.mean(1) > 0).all()),
+        leads,
+        text=f"The transformer's {gauge.label} is {gauge}.",
+        answer={
+            "reproduced": f"It does, in every dimension that we tried. {scores}",
+            "partly": f"It does on average, but we cannot show it in every dimension. {scores}",
+            "not reproduced": f"It does not. {scores}",
+        },
+        measured=summary("transformer", own) | summary("averaging", mean) | summary("mlp", mlp),
+        rows=runs.named("D"),
+        gauges=[gauge],
     )

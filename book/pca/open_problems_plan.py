@@ -9,7 +9,7 @@ import pandas as pd
 
 from tfpaper import plans
 from tfpaper.arrays import Array
-from tfpaper.markdown import number, signed
+from tfpaper.markdown import number, rounded, signed
 from tfpaper.pca.data import centred, covariance, eigenvectors
 from tfpaper.pca.power import unit
 from tfpaper.plans.parameters import Count, Seeds, Several, whole
@@ -24,8 +24,6 @@ from tfpaper.report.claims import (
 )
 from tfpaper.report.estimates import estimate
 from tfpaper.report.results import Runs
-
-from .construction_plan import rounded
 
 ITERATES = {1: "step_1", 2: "step_2", 4: "step_4"}  # power steps, and the column of their probe
 LAYERS = 4  # the most that are probed

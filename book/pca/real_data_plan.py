@@ -23,6 +23,7 @@ from .supervised import Supervised
 from .tuning import VOTERS, on_further_seeds
 
 IMAGES = ("MNIST", "Fashion-MNIST")
+PREPARED = {False: "one scale", True: "standardised"}
 
 
 class RealDataPlan(Training):
@@ -42,22 +43,38 @@ class RealDataPlan(Training):
     vectors: Count
     large: bool
     scales: Several[Positive]
+    standardised: bool
+
+    def _test(self, source: Supervised, images: str, **changes: Any) -> OnImages:
+        settings = {"images": images, "standardised": self.standardised, **changes}
+        return OnImages(seed=source.seed, source=source, **settings)
 
     def _tested(self, source: Supervised, optional: bool, **labels: Any) -> Iterator[Planned]:
         labels = {"panel": source.target, **labels}
         yield Planned(source, {**labels, "data": "synthetic"}, optional)
         for name in self.datasets:
-            spec = OnImages(seed=source.seed, source=source, images=name)
-            yield Planned(spec, {**labels, "data": name}, optional)
+            yield Planned(self._test(source, name), {**labels, "data": name}, optional)
+
+    def _on_the_script_s_data(self, source: Supervised) -> Iterator[Planned]:
+        """A small model of the script's data, and its tests, so far as they are stored."""
+        stored = self.as_in_the_script([Planned(source)], "script")
+        for run, standardised in product(stored, (False, True)):
+            model = cast(Supervised, run.spec)
+            labels = run.labels | {"target": model.target, "images": PREPARED[standardised]}
+            yield Planned(model, labels | {"data": "synthetic"}, optional=True)
+            for name in self.datasets:
+                spec = self._test(model, name, standardised=standardised)
+                yield Planned(spec, labels | {"data": name}, optional=True)
 
     def _eigenvalues(self) -> Iterator[Planned]:
         sources = [self.by_rank(self.many_N, self.many_D, self.k, seed) for seed in self.seeds]
         first, asked = sources[0], "seeds" in self.given
         planned = (Planned(spec, optional=spec is not first and not asked) for spec in sources)
         for run in on_further_seeds(self, planned, VOTERS):
-            yield from self._tested(cast(Supervised, run.spec), run.optional)
+            yield from self._tested(source := cast(Supervised, run.spec), run.optional)
+            yield from self._on_the_script_s_data(source) if source.seed in VOTERS else ()
         for name, scale in product(self.datasets, self.scales):
-            spec = OnImages(seed=first.seed, source=first, images=name, scale=scale)
+            spec = self._test(first, name, scale=scale)
             yield Planned(spec, {"panel": "scales", "data": name, "scale": scale})
 
     def runs(self) -> Iterator[Planned]:
@@ -67,6 +84,7 @@ class RealDataPlan(Training):
             for changes, labels in self.sizes():
                 source = self.spec("eigenvectors", self.N, self.D, self.vectors, seed, **changes)
                 yield from self._tested(source, **labels)
+                yield from () if changes else self._on_the_script_s_data(source)
                 if labels["optional"]:
                     longer = source.model_copy(update={"k": source.k + 1})
                     yield from self._tested(longer, **labels, panel="one more")
@@ -101,13 +119,21 @@ def eigenvector_tests(runs: Runs) -> Runs:
     return own + Runs(further)
 
 
+def as_in_the_script(runs: Runs, images: str) -> list[Runs]:
+    """P11's evidence from the small models that were trained on the script's data."""
+    own = runs.where(panel="script", images=images)
+    tests = [own.where(target=target).complete() for target in ("eigenvalues", "eigenvectors")]
+    return [x if len(x.by("data")) > 1 else Runs([]) for x in tests]
+
+
 @claim(
     "Figure 4",
     "pca-figure-4",
-    "The models do as well on real images as on synthetic data.",
+    "Models that were trained on synthetic data do about as well on real images.",
     "on both image sets, the mean error is at most twice the synthetic one and the mean cosine "
     "at most {drop} lower (partly: one of these two conditions holds on both)",
     controls=CONSTANT | {"the trace and the longest sample": scored_by("trace", "longest")},
+    caveat="The paper says “similar” and gives no margin, so the margins are ours.",
 )
 def P11(values: Runs, vectors: Runs, *, times: float = 2, drop: float = 0.05) -> Finding:
     sets = ["synthetic", "mnist", "fashion-mnist"]
@@ -124,17 +150,24 @@ def P11(values: Runs, vectors: Runs, *, times: float = 2, drop: float = 0.05) ->
 
     factors = errors.mean(0) / errors.mean(0)[0]
     change = cosines.mean(0)[1:] - cosines.mean(0)[0]
+    both = (
+        f"The eigenvalue error is {factors[1]:.1f} times as high on MNIST, and {factors[2]:.1f} "
+        f"times on Fashion-MNIST. The directions lose up to {max(0, -change.min()):.2f} of "
+        "their cosine."
+    )
     found = weighed(
         grade,
         errors,
         cosines,
-        text=f"At our scale the eigenvalue error is {number(factors[1])} times as high on MNIST as "
-        f"on synthetic data, and {number(factors[2])} times on Fashion-MNIST. The signed cosine "
-        f"changes by {number(change.min())} at worst.",
+        text=f"The eigenvalue error is {number(factors[1])} times as high on MNIST as on synthetic "
+        f"data, and {number(factors[2])} times on Fashion-MNIST. The signed cosine changes by "
+        f"{number(change.min())} at worst.",
         measured={**summary("error", errors), "factor": factors, **summary("cosine", cosines)},
-        answer=f"At our scale of the images, the eigenvalue error is {factors[1]:.1f} times as "
-        f"high on MNIST and {factors[2]:.1f} times on Fashion-MNIST; the cosine changes by "
-        f"{number(change.min())} on {IMAGES[change.argmin()]}.",
+        answer={
+            "reproduced": f"The same. {both}",
+            "partly": f"Only a part of their skill carries over. {both}",
+            "not reproduced": f"Ours do worse. {both}",
+        },
         rows=["synthetic", *IMAGES],
         gauges=[
             estimate(
@@ -151,8 +184,8 @@ def P11(values: Runs, vectors: Runs, *, times: float = 2, drop: float = 0.05) ->
         ],
     )
     signless = grade(errors.mean(0), unsigned.mean(0))
-    if factors.max() > times:
-        found = found.noting("the eigenvalue errors depend on a scale that we chose")
-    if signless != grade(errors.mean(0), cosines.mean(0)):
-        found = found.noting(f"without the sign: {signless}")
-    return found
+    if signless == grade(errors.mean(0), cosines.mean(0)):
+        return found
+    return found.noting(
+        f"If the cosines are taken without their sign, the verdict is “{signless}”."
+    )

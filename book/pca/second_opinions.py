@@ -1,18 +1,24 @@
-"""A claim judged again, under other readings of the paper or at tuned rates."""
+"""A claim judged again: on the data of the authors' script, or with other choices of ours."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 
-from tfpaper.report.claims import (
-    Claim,
-    Finding,
-)
+from tfpaper.report.claims import MERIT, Claim, Finding
 from tfpaper.report.results import Runs
+
+Evidence = Mapping[str, Sequence[Runs]]  # by the words that open a sentence about it
+SCRIPT = "On the data of the authors' script"
+READINGS = {
+    "literal": "With no centring and with attention divided by N",
+    "lower-rate": "At the lower of the paper's two learning rates",
+}
+TUNED = "At tuned learning rates"
 
 
 def _spans(runs: Runs, sizes: Iterable[int]) -> bool:
     """Whether runs have the smallest and the largest of these D, and if there is one, a third."""
     wanted, own = set(sizes), set(runs.complete().by("D"))
-    return {min(wanted), max(wanted)} <= own and len(own) >= min(3, len(wanted))
+    return bool(own) and {min(wanted), max(wanted)} <= own and len(own) >= min(3, len(wanted))
 
 
 def under_readings(judged: Claim, sizes: Iterable[int], others: Runs) -> dict[str, Finding]:
@@ -33,20 +39,47 @@ def in_words(found: Finding) -> str:
     return f"{found.verdict}{', on a one-sided test' * narrow}: {gauge}"
 
 
-def dissent(
-    judged: Claim, runs: Runs, others: Runs, best: Runs
-) -> Callable[[Finding], Iterator[str]]:
-    """The notes for a finding, where other readings or the `best` rates give another verdict."""
+def _fairly(ours: Finding, theirs: Mapping[str, Finding]) -> Finding:
+    """A claim is not reproduced only if it fails under the authors' own choices too."""
+    if ours.verdict != "not reproduced":
+        return ours
+    if not theirs:
+        unheard = "We have not tested this on the data of the authors' script."
+        return replace(ours, answer=f"{ours.answer} {unheard}")
+    where = max(
+        theirs, key=lambda x: MERIT.get(theirs[x].verdict, -(theirs[x].verdict == ours.verdict))
+    )
+    verdict, sentence = {
+        "reproduced": ("partly", f"{where} the claim does hold, so that choice decides it."),
+        "partly": ("partly", f"{where} the claim holds in part, so that choice decides it."),
+        "not reproduced": (ours.verdict, "It fails on the data of the authors' script too."),
+    }.get(theirs[where].verdict, ("inconclusive", f"{where} we cannot tell whether it holds."))
+    support = ours.support if verdict == ours.verdict else theirs[where].support
+    return replace(ours, verdict=verdict, support=support, answer=f"{ours.answer} {sentence}")
 
-    def notes(ours: Finding) -> Iterator[str]:
-        readings = under_readings(judged, runs.by("D"), others)
-        findings = {f"the {name} reading gives": found for name, found in readings.items()}
-        if not findings:
-            yield "tested under our reading alone"
-        if best.by("D").keys() == runs.by("D").keys():
-            findings["tuned rates give"] = judged(best)
-        for source, found in findings.items():
-            if found.verdict != ours.verdict:
-                yield f"{source} {in_words(found)}"
 
-    return notes
+def heard(
+    judged: Claim, script: Evidence, others: Evidence | None = None, remark: str = ""
+) -> Callable[[Finding], Finding]:
+    """The review of a finding, with a note on each other verdict. Only the `script` can move it."""
+
+    def review(ours: Finding) -> Finding:
+        found = {k: judged(*x) for k, x in {**script, **(others or {})}.items() if all(x)}
+        notes = (f"{where}, the verdict is “{x.verdict}”. {x.text}" for where, x in found.items())
+        ours = _fairly(ours, {where: found[where] for where in script if where in found})
+        return replace(ours, answer=f"{ours.answer} {remark}".rstrip()).noting(*notes)
+
+    return review
+
+
+def across_dimensions(
+    judged: Claim, own: Runs, readings: Runs, best: Runs, remark: str = ""
+) -> Callable[[Finding], Finding]:
+    """`heard`, for a claim on the dimension, with all other runs that span its sizes."""
+
+    def spanning(runs: Mapping[str, Runs]) -> Evidence:
+        return {where: [x] for where, x in runs.items() if own and _spans(x, own.by("D"))}
+
+    others = {where: readings.where(reading=name) for name, where in READINGS.items()}
+    script = spanning({SCRIPT: readings.where(reading="unscaled")})
+    return heard(judged, script, spanning(others | {TUNED: best}), remark)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import product
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 from tfpaper import plans
 from tfpaper.errors import ParameterError
@@ -175,6 +175,13 @@ class Training(Plan):
             labels = run.labels | {"panel": panel, "rate": rate}
             yield Planned(spec, labels, optional=True, spare=True)
 
+    def as_in_the_script(self, runs: Iterable[Planned], panel: str) -> Iterator[Planned]:
+        """The same runs on the data of the authors' script, so far as those are stored."""
+        for run in () if {"distribution", "start"} & self.changed.keys() else runs:
+            values = cast(Supervised, run.spec).target == "eigenvalues"
+            spec = run.spec.model_copy(update={"distribution": "unscaled", "labels_over_D": values})
+            yield Planned(spec, run.labels | {"panel": panel}, optional=True)
+
     def other_readings(self, target: str, N: int, dims: Several[Count]) -> Iterator[Planned]:
         """The dimension panel under the other readings, so far as those runs are stored."""
         for reading, changes in ALL_READINGS.items():
@@ -188,6 +195,13 @@ def at_one_size(runs: Runs) -> Runs:
     small, large = runs.where(reduced=True), runs.where(reduced=False)
     wanted = [run.labels | {"reduced": False} for run, _ in small.pairs]
     return large if all(large.where(**labels).pairs for labels in wanted) else small
+
+
+def best_attested(count: Runs) -> Runs:
+    """The first and last rows of Table 1 once they have three seeds and the others have not."""
+    ks = sorted(count.by("k"))
+    ends = count.where(k=ks[:1] + ks[-1:]).complete()
+    return ends if len(ends.seeds) >= 3 > len(count.complete().seeds) else count
 
 
 def small_beside_large(runs: Runs) -> Runs:

@@ -1,9 +1,10 @@
 """How a trend is judged: by the slope that each seed gives, for each doubling of a size."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from tfpaper.arrays import Array
-from tfpaper.markdown import number
 from tfpaper.report.claims import Finding, graded, not_tested, summary, weighed
 from tfpaper.report.estimates import estimate
 from tfpaper.report.results import Runs
@@ -28,8 +29,13 @@ def criterion(metric: str, label: str, direction: int) -> str:
     )
 
 
-def trend(runs: Runs, label: str, metric: str, direction: int) -> Finding:
-    """Whether a metric rises with a label (direction 1) or falls (-1). Errors go by factors."""
+def trend(
+    runs: Runs, label: str, metric: str, direction: int, answers: Mapping[str, str]
+) -> Finding:
+    """Whether a metric rises with a label (direction 1) or falls (-1). Errors go by factors.
+
+    `answers` may name the `first` and the `last` value, at the `small` and the `large` size.
+    """
     sizes, table = sorted(runs.by(label)), runs.rising(label).by_seed(metric, label)
     if len(sizes) < 3:
         return not_tested(f"a trend needs three values of {label}")
@@ -44,12 +50,13 @@ def trend(runs: Runs, label: str, metric: str, direction: int) -> Finding:
         logarithm=errors,
     )
     change = f"multiplies the {metric} by" if errors else f"changes the {metric} by"
-    ends = [f"{number(table.mean(0)[end])} at {label} = {sizes[end]}" for end in (0, -1)]
+    first, last = table.mean(0)[[0, -1]]
+    ends = {"first": first, "last": last, "small": sizes[0], "large": sizes[-1]}
     return weighed(
         lambda slope: graded(direction * slope > 0, False),
         own,
-        text=f"The {metric} is {ends[0]} and {ends[1]}.",
-        answer=f"Each doubling of {label} {change} {gauge}.",
+        text=f"Each doubling of {label} {change} {gauge}.",
+        answer={verdict: answer.format(**ends) for verdict, answer in answers.items()},
         measured=summary(metric, table),
         rows=runs.rising(label).named(label),
         gauges=[gauge],

@@ -139,6 +139,7 @@ class Chapter:
         seconds = costs.seconds([x for x in specs if x.key not in book.published], book)
         command = markdown.block(costs.comparing(self.name, changes), "bash")
         cost = f"Its training takes about {duration(sum(seconds.values()))} on one core."
+        cost = cost if seconds else "Its runs come with the book, so nothing has to be trained."
         exhibits.show(f"{question}\n\n{command}\n\n{cost}", "text")
 
     def prose(self, **verdicts: str) -> Callable[[Callable[[], str]], None]:

@@ -15,7 +15,7 @@ from tfpaper.report.results import Runs
 from tfpaper.report.uncertainty import ENOUGH, Array, graded_draws
 
 LEARNED = 0.95  # the largest share of a blind guess's loss that counts as having learned
-UNSURE = "at least partly"  # the key of an answer, where the seeds cannot say if it holds in full
+UNSURE = "at least partly"  # an answer's key, where the seeds cannot say if it holds in full
 MERIT = {"reproduced": 2, "holds": 2, "partly": 1}
 
 # Given a claim's evidence, it returns what that would be with something dull in the model's place.

@@ -88,7 +88,7 @@ def _part(comment: re.Match[str], pages: Sequence[Page], page: str) -> str:
     if kind == "appendix":
         return "".join(own.appendix for own in pages if own.name == name)
     if kind == "verdicts":
-        claims = [x for own in pages for x in own.claims if x["anchor"] == name]
+        claims = [x for own in pages for x in own.claims if x["anchor"] in name.split(",")]
         return badges.table([x for x in claims if not x["entry"]["ours"]], home=False)
     shown = next((own.exhibits[name] for own in pages if name in own.exhibits), {"body": ""})
     body = (
