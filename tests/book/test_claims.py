@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from conftest import claims
 from evidence import (
-    ATTENTION,
     CIFAR,
     DEPTH,
     DIMENSION,
@@ -63,8 +62,6 @@ EXPERIMENTS = {
     "P7": (VECTORS, DEPTH, lambda r, x: {"cosine": r.layers**x}, [0.9, None, 1.1]),
     "P8": (VECTORS, DEPTH, lambda r, x: {"cosine": r.heads * (r.layers - x)}, [1.5, 2.5, 5]),
     "P9": (VECTORS, {"panel": "count"}, lambda r, x: falling(r.k, x), [(1, 0), (1, 1), None]),
-    "P12": (ATTENTION, {"panel": "eigenvectors"}, lambda r, x: {"test_loss": r.D if r.attention == "relu" else x}, [60, 45, 20]),
-    "P13": (ATTENTION, {"panel": "eigenvectors"}, lambda r, x: {"test_loss": r.D * (1 if r.attention == "relu" else x)}, [2, None, 0.5]),
 }  # fmt: skip
 
 
@@ -77,7 +74,7 @@ def test_an_experiment_can_get_each_verdict(name):
             runs = made_up(chapter, lambda r, x=level: fill(r, x), **where)
             found = claim(runs)
             assert found.verdict == verdict
-            if name not in ("P8", "P12"):  # these draw the mean lead, which "partly" has too
+            if name != "P8":  # it draws the mean lead, which "partly" has too
                 assert all(gauge.met for gauge in found.gauges) == (verdict == "reproduced")
 
 
@@ -141,7 +138,9 @@ def test_real_data_against_synthetic(real, verdict):
     found = claims.P11(*runs.by("panel").values())
     assert found.verdict == verdict
     about_sign = [note for note in found.notes if "sign" in note]
-    assert about_sign == ["without the sign: partly"] * (verdict == "not reproduced")
+    assert about_sign == [
+        "If the cosines are taken without their sign, the verdict is “partly”."
+    ] * (verdict == "not reproduced")
 
 
 @pytest.mark.parametrize(

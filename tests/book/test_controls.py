@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from conftest import ROOT, claims
 from evidence import CIFAR, DIMENSION, VALUES, VECTORS, made_up
-from tfpaper.book.pca import second_opinions, tuning
+from tfpaper.book.pca import tuning
 
 from tfpaper import plans
 from tfpaper.report import kernel
@@ -32,14 +32,17 @@ def test_a_control_is_judged_on_its_own_scores(direction):
 
     found = claims.P3(made_up(VALUES, fill, **DIMENSION))
     assert found.verdict == "reproduced" and found.controls["the best constant"] == "not reproduced"
-    assert found.notes == ("a control passes: the trace",) * (direction == 1)
+    assert found.answer.endswith("a simple guess shows it too.") == (direction == 1)
 
 
 def test_the_constant_keeps_its_sign_and_the_longest_sample_is_excused_from_it():
     scores = {"cosine": 0.99, "constant/cosine": 0.1, "constant/abs_cosine": 0.99}
     runs = made_up(VECTORS, lambda r: scores | {"longest/abs_cosine": 0.91}, D=5, **DIMENSION)
     found = claims.P6(runs)
-    assert list(found.controls.values()) == ["not reproduced", "partly"] and not found.notes
+    assert (
+        list(found.controls.values()) == ["not reproduced", "partly"]
+        and "control" not in found.answer
+    )
 
 
 @pytest.mark.parametrize(("noisy", "verdict"), [(0.88, "reproduced"), (0.5, "not reproduced")])
@@ -79,13 +82,6 @@ def test_a_rate_is_chosen_once_it_has_no_untried_neighbour(losses, chosen):
     assert [run.spec.rate for run, _ in best.pairs] == [chosen] * (3 if chosen else 0)
 
 
-def test_figure_7_uses_the_rates_that_the_rule_chose():
-    runs = kernel.as_published("pca/relu-softmax")
-    chosen = tuning.tuned(runs.where(panel="rates"))
-    used = {record.key for record in tuning.voting(runs.where(panel="eigenvectors")).records}
-    assert used == {record.key for record in chosen.records} and len(used) >= 12
-
-
 def test_ten_eigenvalues_use_the_rate_that_the_rule_chose_on_images_too():
     runs = kernel.as_published(VALUES)
     used = {record.key for record in tuning.voting(runs.where(panel="ranks")).records}
@@ -93,20 +89,6 @@ def test_ten_eigenvalues_use_the_rate_that_the_rule_chose_on_images_too():
     assert len(used) == 3 and {record.key for record in chosen.records} == used
     tested = kernel.as_published("pca/real-data").where(panel="eigenvalues", data="synthetic")
     assert {record.key for record in tuning.voting(tested).records} == used
-
-
-def test_a_tuned_trend_is_noted_where_it_differs():
-    ours, best = (
-        made_up(VALUES, lambda r, s=s: {"error": 50 + s * r.D}, **DIMENSION) for s in (1, -1)
-    )
-
-    def notes(tuned):
-        return list(second_opinions.dissent(claims.P3, ours, Runs([]), tuned)(claims.P3(ours)))[1:]
-
-    assert notes(best) == [
-        f"tuned rates give not reproduced, on one seed: {claims.P3(best).gauges[0]}"
-    ]
-    assert notes(ours) == notes(best.where(D=[5, 10, 40])) == []
 
 
 def test_the_unscaled_reading_divides_the_eigenvalue_labels_alone():

@@ -50,13 +50,11 @@ def test_without_data_cifar_has_its_photographs_and_the_recorded_figure(exhibits
     assert "1,600 steps" in recorded["stamp"] and not list(tmp_path.glob("cache/runs/*"))
 
 
-def test_each_panel_of_the_pca_paper_s_figure_3_has_a_legend_of_distinct_colours(exhibits):
+def test_the_pca_paper_s_figure_3_has_its_own_curves_and_one_control(exhibits):
     figure = exhibits("pca/eigenvectors")[1].figures["pca-figure-3"]
-    colours = {}
-    for ax in figure.axes:
-        for line in ax.get_legend().get_lines():
-            colours.setdefault(mpl.colors.to_hex(line.get_color()), set()).add(line.get_label())
-    assert not figure.legends and len(colours) == 9 and {*map(len, colours.values())} == {1}
+    colours = [mpl.colors.to_hex(line.get_color()) for line in figure.legends[0].get_lines()]
+    assert [len(ax.lines) for ax in figure.axes] == [2, 3, 2]
+    assert len(colours) == len(set(colours)) == 5
 
 
 @pytest.mark.parametrize("name", ["eigenvalues", "eigenvectors"])

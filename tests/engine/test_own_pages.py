@@ -98,6 +98,33 @@ def test_cells_as_people_write_them(monkeypatch):
     assert "ZeroDivisionError" in shown.text and shown.find(id="chart") and "the end" in shown.text
 
 
+@pytest.mark.processes
+def test_a_table_of_verdicts_an_appendix_and_a_gallery():
+    book, markdown = small_book(), nbformat.v4.new_markdown_cell
+    later = markdown("## More\n\nFor doubters.", metadata={"tags": ["appendix"]})
+    table = 'chapter.table("late", caption="Late.")(lambda: runs.metrics()[["seed"]])'
+    add_cells(book, markdown("<!-- verdicts -->"), later, table)
+    parts = [
+        "appendix of line",
+        "exhibit of line-loss",
+        "verdicts of line-loss",
+        "appendix of none",
+    ]
+    comments = "\n\n".join(f"<!-- {part} -->" for part in parts)
+    (book / "book/index.md").write_text(f"# Front\n\n{comments}")
+    for command in (["build", "--fresh"], ["run", "line"]):
+        result = cli("--book", book, *command, "--out", command[0])
+        assert result.exit_code == 0, result.output
+    front, chapter, alone = page("build", "index"), page("build", "line"), page("run", "line")
+    assert front.find(id="late") and alone.find(id="late") and not chapter.find(id="late")
+    assert "For doubters." in front.text and "For doubters." not in chapter.text
+    assert front.select("img[src$='line-loss.webp']") and "<!--" not in front.article.decode()
+    assert front.select_one(".verdicts a")["href"] == "line.html#claim-m1"
+    row = chapter.find(id="claim-m1").find_parent("tbody")
+    assert row.select_one(".verdict").text == "reproduced" and "Criterion" in row.details.text
+    assert not chapter.select(".admonition.claim")
+
+
 @pytest.mark.parametrize("entry", [{"file": "book/notes"}, {"glob": "book/n*"}])
 def test_a_myst_notebook_is_refused_by_name_if_it_is_in_the_book(entry):
     book = small_book()

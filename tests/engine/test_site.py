@@ -1,5 +1,6 @@
 """The built book in headless Chromium, with no network. Run `make book` first."""
 
+import copy
 import json
 import re
 from pathlib import Path
@@ -24,6 +25,9 @@ pytestmark = pytest.mark.site
 visit = built.visit
 ANCHORS = [f"pca-figure-{i}" for i in range(1, 8)] + ["pca-table-1", "pca-table-2"]
 ANCHORS += [f"sparse-figure-{i}" for i in range(1, 7)]
+REPRODUCING = [f"pca/{name}" for name in ("eigenvalues", "eigenvectors", "real-data")]
+REPRODUCING += ["pca/convergence", "pca/relu-softmax"]
+REPRODUCING += [f"sparse/{name}" for name in ("selection", "transfer", "high-dimensions", "cifar")]
 WEIGHT = "performance.getEntries().reduce((sum, e) => sum + (e.encodedBodySize ?? 0), 0)"
 BUT_FIGURES = WEIGHT.replace(".reduce", ".filter(e => !e.name.includes('_images')).reduce")
 
@@ -116,6 +120,8 @@ def test_search_results_hold_no_latex(visit, word):
 @pytest.mark.parametrize("label", ["PNG", "PDF", "SVG", "numbers", "runs", "LaTeX", "this chapter"])
 def test_a_download_is_saved_from_a_local_file(visit, label):
     page, _ = visit((SITE / "book/pca/eigenvalues.html").as_uri())
+    for stamp in page.locator(".stamp summary").all():
+        stamp.click()
     link = page.locator("a.download").filter(has_text=label).first
     with page.expect_download() as saved:
         link.click()
@@ -140,17 +146,43 @@ def test_downloads_are_fit_for_another_paper():
         else:
             assert b"/Type3" not in download(f"{anchor}.pdf").read_bytes()
     labels = re.findall("<!-- (.*) -->", download("pca-figure-4.svg").read_text())
-    assert {"transformer", "transformer, signed", "best constant, signed"} <= set(labels)
+    assert {"on the images", "on synthetic data", "Fashion-MNIST"} <= set(labels)
     assert "frog at patch 1" in download("sparse-figure-5.svg").read_text()
 
 
-def test_a_caveat_is_in_sight_and_leaves_the_colour_alone():
+def test_a_claim_has_its_answer_in_sight_and_its_notes_in_a_fold():
+    def letters(text):
+        return re.sub(r"[\W_]", "", text)
+
     for claim in json.loads((SITE / "claims.json").read_bytes()):
         box = soup(SITE / f"book/{claim['chapter']}.html").find(id=f"claim-{claim['id'].lower()}")
-        shown = " ".join(p.text for p in box.find_all("p", recursive=False)).lower()
-        assert all(re.match(r"[\w ]+", note)[0].lower() in shown for note in claim["notes"])
-        assert ("provisional" in box["class"]) == (claim["seeds"] == 1)
-        assert ("bad" in box["class"]) == (claim["verdict"] == "not reproduced")
+        box = box.find_parent("tbody") or box
+        shown, _, folded = letters(box.text).partition(f"How{claim['id']}wasjudged")
+        assert letters(claim["answer"]) in shown
+        assert all(letters(note) in folded for note in claim["notes"])
+        tones = (box.select_one(".verdict") or box)["class"]
+        assert ("provisional" in tones) == (claim["seeds"] == 1)
+        assert ("bad" in tones) == (claim["verdict"] == "not reproduced")
+
+
+def in_sight(element):
+    """A copy without what is folded away, and with each formula as one word."""
+    element = copy.copy(element)
+    for part in element.select("details > :not(summary), .math > *, script, style"):
+        part.extract()
+    for formula in element.select(".math"):
+        formula.string = "x"
+    return element
+
+
+@pytest.mark.parametrize("name", REPRODUCING)
+def test_an_experiment_opens_with_its_verdicts_and_then_its_figure(name):
+    article = in_sight(soup(SITE / f"book/{name}.html").article)
+    table, figure = article.table, article.select_one(".exhibit[id]")
+    assert [cell.text for cell in table.select("th")] == ["The paper says", "We got", "Verdict"]
+    assert figure["id"] in ANCHORS and figure["id"][-1] in article.h1.text
+    assert len("".join(reversed(figure.find_all_previous(string=True))).split()) <= 400
+    assert len(article.select("table")) <= 2
 
 
 def test_the_guide_offers_the_package():
@@ -175,8 +207,7 @@ def test_a_chapter_offers_its_own_notebook(name):
 def test_the_numbers_of_a_figure_hold_what_its_reader_would_miss():
     bound = pd.read_csv(download("pca-error-bound.csv"))
     assert (bound.error > bound.printed).any()
-    assert pd.read_csv(download("pca-figure-5.csv")).control.notna().all()
-    assert "best multiple of the trace" in pd.read_csv(download("pca-figure-6.csv"))
+    assert "guess from the total variance" in pd.read_csv(download("pca-figure-6.csv"))
     assert "best constant vector" in pd.read_csv(download("pca-figure-7.csv"))
     shown = pd.read_csv(download("sparse-lasso-summary.csv")).set_index("Method").Accuracy
     behind = pd.read_csv(download("sparse-lasso-accuracy.csv")).drop_duplicates("run")
@@ -344,9 +375,12 @@ def test_search_finds_the_power_method(visit):
 
 
 @pytest.mark.parametrize("anchor", ANCHORS)
-def test_each_figure_and_table_of_the_papers_is_in_the_book_and_on_the_map(anchor):
+def test_each_figure_and_table_of_the_papers_is_in_the_book_and_in_the_gallery(anchor):
     assert sum(bool(soup(SITE / name).find(id=anchor)) for name in PAGES) == 1
-    assert soup(SITE / "book/figures.html").select(f"article a[href$='#{anchor}']")
+    link = soup(SITE / "book/figures.html").select_one(f"article a[href$='#{anchor}']")
+    entry = link.find_parent("section")
+    assert entry.select(".exhibit table" if "table" in anchor else f"img[src$='{anchor}.webp']")
+    assert entry.select(".verdict") or "no verdict" in entry.text
 
 
 def test_the_built_verdicts_are_the_published_ones():
@@ -362,5 +396,5 @@ def test_the_built_verdicts_are_the_published_ones():
             assert value == pytest.approx(published[name]["measured"][label], rel=0.02, abs=1e-6), (
                 name
             )
-    for series, last in (("S", 11), ("P", 13), ("ST", 8), ("PT", 8), ("B", 10)):
+    for series, last in (("S", 11), ("P", 16), ("ST", 8), ("PT", 8), ("B", 10)):
         assert {f"{series}{number}" for number in range(1, last + 1)} <= set(built)

@@ -82,7 +82,7 @@ def test_a_page_quotes_numbers_and_is_held_to_its_verdicts(checked):
         "measured": {"attention": [0.6, 0.7]},
         "rows": ["a", entry["rows"][0]],
     }
-    claim = {"entry": own, "checked": checked, "finding": "", "anchor": "", "gauges": []}
+    claim = {"entry": own, "checked": checked, "basis": "", "anchor": "", "gauges": []}
 
     def filled(text):
         return summaries.fill(text, "mine.md", [Page("mine", Path(), 0, [claim])], Outline())
@@ -96,6 +96,7 @@ def test_a_page_quotes_numbers_and_is_held_to_its_verdicts(checked):
         filled("`<!-- S4 is partly -->` <!-- Q7 later -->")
         == "`<!-- S4 is partly -->` <!-- Q7 later -->"
     )
+    assert filled(f"<!-- S4 attention at {entry['rows'][0]} | .0% -->") == f"{expected:.0%}"
     with pytest.raises(TfpaperError, match="does not measure"):
         filled("<!-- S4 atention -->")
     if checked:

@@ -13,8 +13,9 @@ from tfpaper.book.pca import second_opinions, settings, trends, tuning
 from tfpaper import plans
 from tfpaper._engine import entries
 from tfpaper._engine.site.badges import badge
+from tfpaper._engine.site.gauges import plot
 from tfpaper.report import kernel, stamps, uncertainty, verdicts
-from tfpaper.report.claims import claim, graded, weighed
+from tfpaper.report.claims import UNSURE, claim, graded, weighed
 from tfpaper.report.estimates import estimate
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import Record
@@ -72,13 +73,13 @@ def test_a_tie_is_an_answer_and_a_lead_at_the_margin_is_seldom_taken_for_one(
     assert np.mean(verdicts) == pytest.approx(share, abs=0.035)
 
 
-def test_an_open_claim_says_what_is_ruled_out_and_the_seeds_that_would_settle_it():
+def test_an_open_claim_gives_its_estimate_and_the_seeds_that_would_settle_it():
     runs = made_up(VECTORS, lambda r: {"cosine": r.heads / 6 * (r.seed - 0.5)}, **DEPTH)
     found = claims.P8(runs)  # its leads are -0.5, 0.5 and 1.5
     power = {n: stats.nct.sf(stats.t.isf(0.05, n - 1), n - 1, 0.5 * n**0.5) for n in range(2, 99)}
     needed = min(n for n in power if power[n] >= 0.9)
-    assert found.verdict == "inconclusive" and not found.notes
-    assert "0.5 [−2.0, 3.0]" in found.answer and f"about {needed} seeds" in found.answer
+    assert found.verdict == "inconclusive" and "0.5 [−2.0, 3.0]" in found.text
+    assert "came out at 0.5," in found.answer and f"about {needed} seeds" in found.notes[0]
     alone = claims.P8(runs.where(seed=0))
     assert (alone.verdict, alone.support, alone.gauges[0].interval) == (
         "not reproduced",
@@ -87,24 +88,32 @@ def test_an_open_claim_says_what_is_ruled_out_and_the_seeds_that_would_settle_it
     )
 
 
-def test_the_strongest_statement_with_support_is_reported():
+def test_the_strongest_statement_with_support_is_reported_in_its_own_words():
+    answers = {"reproduced": "Yes.", UNSURE: "Nearly.", "partly": "Half.", "not reproduced": "No."}
+
     def judged(*seeds):
-        return weighed(lambda x: graded(x > 9, x > 1), np.array(seeds), text="", measured={})
+        table = np.array(seeds)
+        found = weighed(
+            lambda x: graded(x > 9, x > 1), table, text="?", measured={}, answer=answers
+        )
+        return found.verdict, found.answer
 
-    assert (judged(8.9, 9.1, 9.2).verdict, judged(8.9, 9.1, 9.2).support) == ("partly", 1)
-    assert judged(8.9, 9.1, 9.2).notes == ("it may yet hold in full",)
-    assert (judged(4.9, 5.0, 5.1).verdict, judged(4.9, 5.0, 5.1).notes) == ("partly", ())
-    assert judged(0.9, 1.0, 1.2).notes == ("it holds in part at most",)
+    assert judged(19.9, 20, 20.1) == ("reproduced", "Yes.")
+    assert judged(8.9, 9.1, 9.2) == ("partly", "Nearly.")
+    assert judged(4.9, 5.0, 5.1) == ("partly", "Half.")
+    assert judged(0.9, 1.0, 1.2) == ("inconclusive", "?")
+    assert judged(0.1, 0.2, 0.3) == ("not reproduced", "No.")
 
 
-def test_a_gap_that_narrows_is_no_lead_that_widens():
-    losses = {(30, "relu"): 0.4, (50, "relu"): 0.3}
-    runs = made_up(
-        ATTENTION,
-        lambda r: {"test_loss": losses.get((r.D, r.attention), 0.2)},
-        panel="eigenvectors",
-    )
-    assert claims.P13(runs).verdict == "not reproduced"
+@pytest.mark.parametrize(
+    ("mean", "verdict"), [(1.1, "reproduced"), (0.9, "inconclusive"), (0.7, "not reproduced")]
+)
+def test_a_lead_passes_only_where_its_plot_is_green(mean, verdict):
+    """Each lead is surely above 0. Its interval is 0.25 to each side, and the margin is 1."""
+    leads = mean + np.array([-0.1, 0, 0.1])
+    gauge = estimate("lead", leads, ">", 0, margin=1)
+    found = weighed(lambda x: graded(x > 0, False), leads, text="", measured={}, gauges=[gauge])
+    assert found.verdict == verdict and "needs above 1<" in plot(vars(gauge))
 
 
 @pytest.mark.parametrize(
@@ -117,10 +126,7 @@ def test_the_seed_that_picks_a_rate_does_not_vote(chapter, panel):
 
 
 def test_table_1_is_judged_on_its_ends_once_they_have_three_seeds():
-    count, attested = (
-        made_up(VECTORS, lambda r: {}, panel="count"),
-        plans.module(VECTORS).best_attested,
-    )
+    count, attested = made_up(VECTORS, lambda r: {}, panel="count"), settings.best_attested
     one = count.where(seed=0)
     assert (
         attested(count) == count and len(attested(one + count.where(seed=1, k=[1, 4])).by("k")) == 4
@@ -137,7 +143,7 @@ def test_a_rerun_says_which_published_settings_it_leaves_out():
     runs = made_up(VECTORS, lambda r: {"cosine": 1 / r.D}, **DIMENSION)
     assert not notes(runs)
     assert notes(runs.where(D=[5, 10, 30])) == [
-        "this run leaves out 2 of the 5 published settings (D = 20; D = 40)"
+        "This run leaves out 2 of the 5 published settings (D = 20; D = 40)."
     ]
 
 
@@ -156,7 +162,7 @@ def test_a_claim_has_the_scale_and_seeds_of_its_weakest_run():
     runs = made_up("pca/real-data", lambda r: {"error": 1, "cosine": 1}, **IMAGES)
     found = claims.P11(*runs.by("panel").values())
     assert (found.measured["seeds"], found.support) == (1, None)
-    assert found.notes[0] == "a smaller model stands in"
+    assert "A smaller model stands in for the paper's." in found.notes
     assert stamps.scale(plans.make_plan("pca/real-data", {}, {}), runs) == "reduced"
 
 
@@ -220,23 +226,23 @@ def test_models_that_learned_nothing_confirm_nothing():
         claims.P9(count.where(panel="count")),
         claims.P3(values.where(panel="dimension")),
     ):
-        assert (found.verdict, found.notes[0]) == ("not tested", "no model learned anything")
+        assert (found.verdict, found.answer) == ("not tested", "No model learned anything.")
     for found in (
         claims.B1(trained("pca/learning-pca", panels="final", steps=1, n_test=32)),
         *(judge(high) for judge in (claims.S6, claims.S7, claims.S10)),
         *(judge(small) for judge in (claims.S1, claims.S3, claims.S4)),
     ):
-        assert (found.verdict, found.notes[0]) == ("not reproduced", "no model learned anything")
+        assert (found.verdict, found.answer) == ("not reproduced", "No model learned anything.")
 
 
 def test_one_idle_model_leaves_a_comparison_standing_and_refutes_a_success():
     def fill(r):
         loss = 0.476 if (r.D, r.attention) == (50, "softmax") else 0.1 + (r.attention != "relu") / 9
-        return {"test_loss": loss, "constant/cosine": 0.5}
+        return {"test_loss": loss, "batch_loss": lambda t: loss, "constant/cosine": 0.5}
 
     found = claims.P12(made_up(ATTENTION, fill, panel="eigenvectors"))
     assert found.verdict == "reproduced"
-    assert found.notes == ("the model learned nothing at D = 50, attention = softmax",)
+    assert "The model learned nothing at D = 50, attention = softmax." in found.notes
     runs = made_up(
         "sparse/selection", lambda r: {"norm_ratio": 99, "train_loss": 0.66 * (r.D == 4)}
     )
@@ -318,6 +324,7 @@ PUBLISHED = entries.read(ROOT / "book/records")
 def test_a_published_claim_has_an_answer_and_an_experiment_an_estimate(entry):
     answer, found = entry["answer"], entry["estimate"]
     assert re.search(r"\d", answer) and answer.endswith(".")
+    assert all(re.fullmatch(r"[^a-z].* .*\.", note) for note in entry["notes"]), "a fragment"
     assert not re.search(r"(?<!\w)-\d", answer + entry["criterion"]), "a hyphen for a minus sign"
     if entry["verdict"] in ("reproduced", "partly", "not reproduced"):
         assert entry["seeds"] == 1 or entry["support"] >= uncertainty.ENOUGH
@@ -367,9 +374,10 @@ def test_a_trend_names_its_ends_and_its_scale_and_needs_three_sizes():
             r for r in plans.make_plan("pca/eigenvalues", given, {}).runs() if not r.optional
         ]
         pairs = [(r, Record({}, "finished", metrics={"error": r.spec.D / 8})) for r in planned]
-        return trends.trend(Runs(pairs), "D", "error", 1)
+        return trends.trend(Runs(pairs), "D", "error", 1, {"reproduced": words})
 
-    assert judged(4, 2, 6).text == "The error is 0.25 at D = 2 and 0.75 at D = 6."
+    words = "{first} at {small}, {last} at {large}"
+    assert judged(4, 2, 6).answer == "0.25 at 2, 0.75 at 6"
     assert judged(2, 6).verdict == "not tested"
     assert "factor of 1.1" in trends.criterion("error", "D", 1)
     assert "less than 0.02" in trends.criterion("cosine", "D", -1)
