@@ -95,8 +95,8 @@ def S1(runs: Runs, *, limit: float = 0.15) -> Finding:
         early,
         late,
         answer={
-            "reproduced": f"The same, as far as 400 steps can show. The mean loss of our runs is "
-            f"then {highest} or less, and still falling. We count anything below {limit:g} as "
+            "reproduced": f"The same, as far as 400 steps can show. In the worst setting, the mean "
+            f"loss ends at {highest} and is still falling. We count anything below {limit:g} as "
             "close to 0.",
             UNSURE: f"After 400 steps the loss is {highest} at most. The runs vary too much for "
             f"us to be sure that it is below {limit:g} and still falling in every setting.",
@@ -144,8 +144,8 @@ def S2(runs: Runs, *, at_first: float = 0.95, at_last: float = 0.99) -> Finding:
         early,
         late,
         answer={
-            "reproduced": f"The same. By step 40 the mean cosine between the two is {first} or "
-            f"more, where 1 is perfect. We asked for {at_first:g}.",
+            "reproduced": f"The same. In the worst setting, the mean cosine between the two is "
+            f"{first} at step 40, where 1 is perfect. We asked for {at_first:g}.",
             UNSURE: f"The cosine between the two ends at {last} or more, where 1 is perfect. The "
             f"runs vary too much for us to be sure that it reaches {at_first:g} by step 40.",
             "partly": "It lines up, but late. At step 40 the cosine between the two is as low as "
@@ -177,8 +177,8 @@ def S3(runs: Runs, *, enough: float = 10, partly: float = 3) -> Finding:
     ratios = runs.by_seed("norm_ratio", "setting")
     times = number(float(f"{ratios.mean(0).min():.2g}"))
     seen = (
-        f"On average, the part that reads the numbers ends at least {times} times as long as the "
-        "part that reads the position."
+        f"In the worst setting, the part that reads the numbers ends {times} times as long as the "
+        "part that reads the position, on average."
     )
     return weighed(
         lambda ratio: graded(ratio.min() >= enough, ratio.min() >= partly),
