@@ -155,8 +155,8 @@ def _tuned_rival(learner: str) -> Control:
     "After pretraining, the test accuracy on a new task converges to 1.",
     "the final test accuracy is at least {enough} (partly: at least {partly})",
     success=True,
-    easy="But the task is easy: with well-chosen settings, a model that had no pretraining does "
-    "as well.",
+    easy="But the task is easy: with a well-chosen step size, a model that had no pretraining "
+    "does as well.",
     controls={
         "no pretraining, at the paper's step": swapped("start", "pretrained W", "W = 0"),
         "logistic regression": _tuned_rival("logistic regression"),
@@ -232,7 +232,7 @@ def B11(few: Runs, *, margin: float = 0.01) -> Finding:
     over_untrained, over_linear = (own - untrained).mean(1), (own - linear).mean(1)
     seen = (
         f"With many passes over {counts[-1 - FEW]} examples, the pretrained model has an accuracy "
-        f"of {own.mean():.3f}, averaged over the settings. With no pretraining it is "
+        f"of {own.mean():.3f}, averaged over the sizes that we tried. With no pretraining it is "
         f"{untrained.mean():.3f}."
     )
     return weighed(
@@ -246,8 +246,8 @@ def B11(few: Runs, *, margin: float = 0.01) -> Finding:
             f"{margin:g}.",
             "partly": f"{seen} But pretraining does not lead logistic regression by the "
             f"{margin:g} that we asked for.",
-            "not reproduced": f"{seen} So pretraining does not give the lead of {margin:g} that "
-            "we asked for.",
+            "not reproduced": f"{seen} Our claim needs pretraining to lead by at least "
+            f"{margin:g}, and it does not.",
         },
         text=f"{seen} Logistic regression has {linear.mean():.3f}.",
         measured=summary("pretrained", own)
