@@ -97,7 +97,7 @@ def P7(runs: Runs) -> Finding:
     excess = (first - later).mean(1)
     gauge = estimate("second layer's gain, less that of the mean later layer", excess, ">", 0)
     gains = (
-        f"The second layer adds {first.mean():.3f} to the cosine, and a later one "
+        f"The second layer adds {first.mean():.3f} to the cosine, and each later layer adds "
         f"{later.mean():.3f} on average."
     )
     return weighed(
@@ -193,7 +193,7 @@ def P9(runs: Runs) -> Finding:
 @claim(
     "Table 1",
     "pca-table-1",
-    "The first direction is found as well among four as on its own.",
+    "Asking for four directions does not make the first one less accurate.",
     "its cosine is no more than {drop} lower (partly: {partly})",
     controls=FOR_VECTORS,
     easy="Any method that finds the directions in turn would pass this test.",
@@ -203,7 +203,10 @@ def P10(one: Runs, four: Runs, *, drop: float = 0.02, partly: float = 0.05) -> F
         return not_tested("it needs a seed that has both")
     alone, among = (runs.where(seed=seeds).by_seed("cosine_1") for runs in (one, four))
     lost = estimate("drop in the first vector's cosine", alone - among, "≤", drop, partly)
-    both = f"Its cosine is {among.mean():.2f} among four, and {alone.mean():.2f} on its own."
+    both = (
+        f"The first direction has a cosine of {among.mean():.2f} when four are asked for, and "
+        f"{alone.mean():.2f} on its own."
+    )
     return weighed(
         lambda a, b: graded(a - b <= drop, a - b <= partly),
         alone,

@@ -104,18 +104,18 @@ def B20(common: Runs, *, margin: float = 0.02) -> Finding:
         f"From {common.spec.n:,} examples, a simple form of attention reaches an accuracy of "
         f"{own.mean():.2f}, where linear models and an MLP reach at most {max(simple):.2f}."
     )
-    rival = f"A network that takes its largest response over the groups reaches {sets:.2f}."
+    rival = f"The set network, which max-pools over the groups, reaches {sets:.2f}."
     return weighed(
         lambda lead: graded(lead.min() >= margin, lead[:-1].min() >= margin),
         leads,
         text=f"Of the trained models without attention, the best is the {WITHOUT[best]}, at "
         f"{others[:, best].mean():.2f}.",
         answer={
-            "reproduced": f"{said} {rival} Each lead is at least the {margin:g} that we ask for.",
-            UNSURE: f"{said} {rival} We cannot be sure that attention leads that network by the "
-            f"{margin:g} that we ask for.",
-            "partly": f"{said} {rival} Attention does not lead that network by the {margin:g} "
-            "that we ask for.",
+            "reproduced": f"{said} {rival} Each lead is at least {margin:g}, as the claim needs.",
+            UNSURE: f"{said} {rival} The claim needs attention to lead that network by "
+            f"{margin:g}, and our runs cannot tell whether it does.",
+            "partly": f"{said} {rival} The claim needs attention to lead that network by "
+            f"{margin:g}, and it does not.",
             "not reproduced": f"{said} The claim needs a lead of {margin:g}.",
         },
         measured={"attention": own.mean(), "rival": others.mean(0), **summary("lead", leads)},
