@@ -165,9 +165,9 @@ def PT5(example: pd.Series, cases: pd.DataFrame) -> Finding:
     broken = f"As printed, the bound is broken in {printed:,} of our {len(both):,} test cases."
     answers = {
         "holds": f"None of our {len(both):,} test cases breaks the bound.",
-        "holds after repair": f"{broken} A hypothesis is missing: the last eigenvalue must keep "
+        "holds after repair": f"{broken} Two conditions are missing: the last eigenvalue must stay "
         "clear of zero, and the earlier errors must be small enough to keep the bound below 1. "
-        "With that repair, no case breaks it.",
+        "With both, no case breaks it.",
         "fails as printed": f"{broken} Our repair, which keeps the last eigenvalue clear of zero "
         "and the bound below 1, does not pass the test either.",
     }
@@ -199,8 +199,8 @@ def PT6(fits: pd.DataFrame, *, limit: float = 0.3) -> Finding:
     error = fits[fits.heads == heads].groupby("bias").error.mean()
     verdict = checked(error[False] < limit, error[True] < limit)
     as_printed = (
-        f"With the formula as printed, our fit is off by up to {rounded(error[False])}, and "
-        f"anything below {number(limit)} passes."
+        f"With the formula as printed, our fit is off by up to {rounded(error[False])}. "
+        f"We count an error below {number(limit)} as a good fit."
     )
     answers = {
         "holds": as_printed,
@@ -233,9 +233,9 @@ def PT7(optima: pd.DataFrame, *, within: float = 0.02) -> Finding:
     as_printed = f"The paper states the power −0.2, and its printed bound gives {rounded(printed)}."
     answers = {
         "holds": as_printed,
-        "holds after repair": f"{as_printed} The repair sharpens a loose step in the count of the "
-        f"transformer's errors, and then we get {rounded(sharper)}. That needs a good start "
-        "vector, and a loss that ignores the sign of an eigenvector.",
+        "holds after repair": f"{as_printed} Counting the transformer's errors more sharply gives "
+        f"{rounded(sharper)}. That needs a start vector whose inner product with the eigenvector "
+        "is not small, and a loss that ignores the eigenvector's sign.",
         "fails as printed": f"{as_printed} Counting the transformer's errors more sharply gives "
         f"{rounded(sharper)}, which does not match either.",
     }
@@ -273,7 +273,7 @@ def PT8(runs: Runs) -> Finding:
         f"The gap is at most {number(share)} of the bound.",
         means.to_dict("list"),
         rows=[f"n = {n:,}" for n in means.index],
-        answer=f"At its largest, the difference is {rounded(share)} times the bound, and anything "
-        "up to 1 passes. This cannot prove or refute Proposition 1 itself, which is about the "
-        "best possible fit and uses another loss.",
+        answer=f"At its largest, the difference is {rounded(share)} times the bound. This "
+        "cannot prove or refute Proposition 1 itself, which is about the best possible fit, and "
+        "whose loss is a distance where ours is 1 − cosine.",
     )

@@ -120,7 +120,7 @@ def S8(runs: Runs, *, gap: float = 0.03, partly: float = 0.1) -> Finding:
         lambda lag: graded(round(lag.max(), 9) <= gap, round(lag.max(), 9) <= partly),
         clean - own,
         answer={
-            "reproduced": f"The same. {seen} We allowed a gap of {gap:g}.",
+            "reproduced": f"It does. {seen} We count a gap of up to {gap:g} as a match.",
             UNSURE: f"{seen} The runs vary too much for us to be sure of a gap within {gap:g}.",
             "partly": f"{seen} At worst it trails by more than the {gap:g} that we allowed.",
             "not reproduced": f"{seen} At worst it trails by more than {partly:g}, and we allowed "
@@ -178,15 +178,17 @@ def S9(runs: Runs, *, times: float = 2) -> Finding:
 
     (favoured, lead), shares = contrast(maps.mean(0)), maps[:, :, 0].mean(2)
     by_seed = np.array([contrast(S) for S in maps])
-    seen = f"The photograph gets {lead.min():.1f} times the attention of the leading noise patch."
+    seen = (
+        f"The photograph gets {lead.min():.1f} times as much attention as the next highest patch."
+    )
     whole = f"Its share of all the attention is {shares.mean():.1%}."
     if shares.mean() < 0.5:
-        whole = f"Most attention stays on noise, for the photograph's share is {shares.mean():.1%}."
+        whole = f"Yet its share is only {shares.mean():.1%}, and the rest stays on noise."
     return weighed(
         grade,
         maps,
         answer={
-            "reproduced": f"{seen} We asked for {times:g} times. {whole}",
+            "reproduced": f"{seen} We count {times:g} times or more as focus. {whole}",
             UNSURE: f"{seen} The runs vary too much for us to be sure of the {times:g} times that "
             f"we asked for. {whole}",
             "partly": f"{seen} That is a lead, but we asked for {times:g} times. {whole}",
@@ -217,8 +219,8 @@ def S9(runs: Runs, *, times: float = 2) -> Finding:
     "least {alike} (partly: both fall)",
     success=True,
     controls=NO_ATTENTION,
-    easy="This says little about attention, because logistic regression on the noisy grid passes "
-    "too.",
+    easy="This says little about attention, because logistic regression on the noisy grid shows "
+    "the same trend.",
 )
 def S11(runs: Runs, *, alike: float = 0.9) -> Finding:
     if (epochs := runs.spec.epochs) < 20:
@@ -243,12 +245,15 @@ def S11(runs: Runs, *, alike: float = 0.9) -> Finding:
     own, clean = (table.mean(0) for table in tables)
     rho, level = trends(own, clean)[1], own[:, -1] / clean[:, -1]
     by_seed = np.array([trends(*pair) for pair in zip(*tables, strict=True)])
-    seen = f"The rank correlation of the two curves is {number(rho.min())}, where 1 is perfect."
+    seen = (
+        f"The two curves have a rank correlation of {number(rho.min())}, where 1 means that they "
+        "always rise and fall together."
+    )
     return weighed(
         grade,
         *tables,
         answer={
-            "reproduced": f"The same. {seen} The transformer's loss ends at {level.mean():.1%} of "
+            "reproduced": f"It does. {seen} The transformer's loss ends at {level.mean():.1%} of "
             "the regression's.",
             UNSURE: f"Both losses fall. {seen} The runs vary too much for us to be sure of a "
             f"steady fall with a correlation of {alike:g}.",
