@@ -87,9 +87,9 @@ def S6(runs: Runs, *, most_loss: float = 0.01, least_cosine: float = 0.99) -> Fi
         tables["train_loss"],
         tables["cosine"],
         answer={
-            "reproduced": f"The same. The loss ends below {most_loss:g}. The cosine with that "
-            f"direction reaches {cosine}, where 1 is perfect. On new examples, which the paper "
-            f"does not test, the accuracy is {accuracy:.2f}.",
+            "reproduced": f"The same. The loss ends below {most_loss:g}. The learned direction "
+            f"has a cosine of {cosine} with the true one, where 1 is perfect. On new examples, "
+            f"which the paper does not test, the accuracy is {accuracy:.2f}.",
             UNSURE: f"{seen} The runs vary too much for us to be sure of both a loss below "
             f"{most_loss:g} and a cosine of {least_cosine:g}.",
             "partly": f"{seen} We asked for a loss below {most_loss:g} and a cosine of "
@@ -156,7 +156,7 @@ def S7(runs: Runs, *, enough: float = 0.5, times: float = 2) -> Finding:
             UNSURE: f"Attention favours the right group. {seen} The runs vary too much for us to "
             f"be sure of the {enough:.0%} that we asked for.",
             "partly": f"Attention favours the right group, but does not isolate it. {seen} That "
-            f"is more than any other group gets, but we asked for {enough:.0%}.",
+            f"is more than any other group gets, but our bar for isolating it is {enough:.0%}.",
             "not reproduced": f"The right group does not always stand out from the rest. {seen} "
             f"An even share would be {1 / D:.1%}.",
         },
@@ -202,14 +202,14 @@ def S10(runs: Runs, *, fall: float = 0.05, low: float = 0.01) -> Finding:
         return max((own[1:] / own[:-1]).max(initial=0) for own in map(counted, means))
 
     above, ratio = (losses.mean(0) > np.log(2)).sum(1), worst(blocks.mean(0))
-    worse = f"But in up to {above.max()} of the {len(ends)} epochs it is worse than guessing."
+    worse = f"But it is worse than guessing in as many as {above.max()} of the {len(ends)} epochs."
     worse = worse if above.any() else "It is never worse than guessing."
     return weighed(
         lambda means: graded(worst(means) <= 1 - fall, worst(means) <= 1),
         blocks,
         answer={
             "reproduced": f"The loss falls by {fall:.0%} or more every ten epochs until it is near "
-            f"0, as we asked. {worse}",
+            f"0, which we count as steady. {worse}",
             UNSURE: "The loss never rises from ten epochs to the next. The runs vary too much for "
             f"us to be sure that it always falls by {fall:.0%}.",
             "partly": "The loss never rises from ten epochs to the next, but it stalls. At its "
