@@ -150,9 +150,9 @@ def ST1(share: float, drift: pd.DataFrame, *, limit: float = 1e-12) -> Finding:
         checked(share < limit),
         f"On a symmetric sample, v₂, W₁₂ and W₂₁ have a share of {share:.0e} of the gradient.",
         {"gradient_share": share, "slope_stable": stable, "slope_unstable": unstable},
-        answer="On a sample that holds the negative of each of its examples, those weights get a "
-        f"share of {share:.0e} of the gradient. Anything below {limit:.0e} counts as rounding "
-        "error. An ordinary sample lacks this symmetry, and there they do leave zero.",
+        answer="We mimic infinitely many examples by pairing each example with its negative. "
+        f"Those weights then get only {share:.0e} of the gradient, and anything below {limit:.0e} "
+        "counts as rounding error. On an ordinary sample they do move away from zero.",
     )
 
 
@@ -206,8 +206,8 @@ def ST3(second: pd.DataFrame, turn: float, *, within: float = 0.05) -> Finding:
         "holds": "It points the wrong way, and its length grows as the number of groups to the "
         f"power {power}, close to the lemma's 1.",
         "holds after repair": "It does point the wrong way, but its length grows as the number of "
-        f"groups to the power {power}, and not 1. This is a slip of the pen or of our scanned "
-        "copy, for the lemma's own proof arrives at the square root.",
+        f"groups to the power {power}, and not 1. The lemma's own proof arrives at the square "
+        "root, so the paper, or our scanned copy of it, probably just lost a root sign.",
         "fails as printed": "It points the wrong way, but its length grows as the number of groups "
         f"to the power {power}. The lemma states a power of 1, and its proof arrives at ½.",
     }
@@ -327,9 +327,9 @@ def ST6(
     late_slope, small_slope = (signed(f"{value:.2f}") for value in (rate, early_rate))
     answers = {
         "holds": f"With {missed.index[-1]:,} groups, only {missed.iloc[-1]:.1e} of the attention "
-        f"misses the right one. The value vector has a cosine of {cosine:.3f} with the true "
-        f"direction. The loss falls as the steps to the power {late_slope}, though we calculate "
-        "that with all attention held on the right group.",
+        f"misses the right one. In a run with fewer groups, the value vector has a cosine of "
+        f"{cosine:.3f} with the true direction. The loss falls as the steps to the power "
+        f"{late_slope}, though we calculate that with all attention held on the right group.",
         "fails as printed": "The logarithm of the missed attention goes as the number of groups to "
         f"the power {number(exponent)}, where we ask for {power}. The value vector has a cosine of "
         f"{cosine:.3f} with the true direction, where we ask for {least_cosine}. The loss goes as "
