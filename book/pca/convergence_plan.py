@@ -105,7 +105,8 @@ DETAILS: dict[str, Any] = {"controls": GUESSES, "caveat": SAME_RUNS, "easy": EAS
 )
 def P14(values: Runs, vectors: Runs) -> Finding:
     ends = (
-        "For the top direction, it is {first:.2f} in {small} dimensions and {last:.2f} in {large}."
+        "For the top direction, the loss is {first:.2f} in {small} dimensions and {last:.2f} in "
+        "{large}."
     )
     answers = {
         "reproduced": f"The same, for eigenvalues and for directions. {ends}",
@@ -124,7 +125,7 @@ def P14(values: Runs, vectors: Runs) -> Finding:
 )
 def P15(values: Runs, vectors: Runs) -> Finding:
     ends = (
-        "For the top direction, it goes from {first:.3f} to {last:.3f} as the layers go from "
+        "For the top direction, the loss goes from {first:.3f} to {last:.3f} as the layers go from "
         "{small} to {large}."
     )
     answers = {
@@ -143,6 +144,6 @@ def P15(values: Runs, vectors: Runs) -> Finding:
     **DETAILS,
 )
 def P16(count: Runs) -> Finding:
-    ends = "It goes from {first:.2f} to {last:.2f} as their number goes from {small} to {large}."
+    ends = "The loss is {first:.2f} when we ask for {small}, and {last:.2f} for {large}."
     answers = {"reproduced": f"The same. {ends}", "not reproduced": f"It does not. {ends}"}
     return _ordered({"eigenvectors": count}, "k", 1, answers)
