@@ -152,8 +152,8 @@ def P11(values: Runs, vectors: Runs, *, times: float = 2, drop: float = 0.05) ->
     change = cosines.mean(0)[1:] - cosines.mean(0)[0]
     both = (
         f"The eigenvalue error is {factors[1]:.1f} times as high on MNIST, and {factors[2]:.1f} "
-        f"times on Fashion-MNIST. The directions lose up to {max(0, -change.min()):.2f} of "
-        "their cosine."
+        f"times on Fashion-MNIST. The directions' mean cosine with the true ones falls by up to "
+        f"{max(0, -change.min()):.2f}."
     )
     found = weighed(
         grade,
