@@ -166,9 +166,9 @@ def B15(
     ).max(axis=1)
     verdict = checked(off_the_formulas < exact and bool((excess < errors * error).all()))
     answers = {
-        "holds": f"Our simulations agree with this formula to within {off.max():.3f}, which is as "
-        "close as chance allows. It means that the first step needs about 2.6 examples for each "
-        "group to be right nine times in ten.",
+        "holds": f"Our simulations agree with this formula to within {off.max():.3f}, a gap that "
+        "sampling error can explain. So the first step needs about 2.6 examples for each group to "
+        "be right nine times in ten.",
         "fails as printed": f"Our simulations differ from this formula by up to {off.max():.3f}. "
         "Either it or another of our results on the first two steps fails its check.",
     }
@@ -203,7 +203,7 @@ def B16(runs: Runs, *, enough: float = ENOUGH) -> Finding:
         "share of trials that find it", shares.to_numpy()[:, -1], "<", enough, within=SHARE
     )
     said = (
-        f"Given {largest} examples and as many groups, the model finds the right group in "
+        f"With {largest} groups and {largest} examples, the model finds the right group in "
         f"{share.value:.0%} of trials, where we ask for {enough:.0%}. The group lasso, a "
         f"standard linear method, finds it in {others['lasso']:.0%} of the same trials."
     )
