@@ -149,9 +149,9 @@ def B12(off_the_polynomial: float, shares: pd.DataFrame, *, exact: float = 1e-9)
     answers = {
         "holds": "We prove that to succeed on every matrix, the model needs a relative gap between "
         "the top two singular values of at least about 3.4 divided by 9 to the power of its depth. "
-        f"In a numerical check, no method got beyond {largest:.2f} of the theorem's bound, where "
-        "more than 1 would refute it. The proof needs a matrix of high rank, and does not cover "
-        "softmax attention or an MLP.",
+        f"In a numerical check, the best score was {largest:.2f} times the most that the theorem "
+        "allows. The proof needs a matrix of high rank, and does not cover softmax attention or an "
+        "MLP.",
         "fails as printed": "Our numerical check contradicts the proof. The model's output is "
         f"{off_the_polynomial:.0e} away from a polynomial, where we allow {exact:.0e}. The best "
         f"method reaches {max(largest, inner):.2f} of a bound, where we allow 1.",
@@ -174,7 +174,7 @@ def B12(off_the_polynomial: float, shares: pd.DataFrame, *, exact: float = 1e-9)
     "on average a layer divides the least gap by more than it does in cubing, and the deepest "
     "model resolves a closer gap than cubing (partly: the latter alone)",
     caveat="Each model is the best of several random starts, as judged on separate spectra.",
-    easy="A method with no trained weights passes this test too, so it needs no training.",
+    easy="This is no feat of training, for a method with no trained weights passes the test too.",
     controls={
         "the untrained model": stored("untrained"),
         "the power method": stored("power"),
@@ -273,7 +273,7 @@ def _in_its_place(method: str) -> Control:
     "a close second better than repeated cubing does.",
     "the deepest model resolves a closer gap than cubing on each kind of bulk",
     caveat="A method that fails even at the widest gap is given a least gap of 1.",
-    easy="A method with no trained weights passes this test too, so it needs no training.",
+    easy="This is no feat of training, for a method with no trained weights passes the test too.",
     controls={
         "the untrained model": _in_its_place("untrained"),
         "the cubic rule at w = 0.8": _in_its_place("cautious"),

@@ -147,7 +147,7 @@ def B3(runs: Runs, *, margin: float = 0.005) -> Finding:
     "Beyond the paper",
     "sparse-lasso-accuracy",
     "Attention classifies better than two standard refinements of the group lasso, the relaxed and "
-    "the adaptive lasso, which are told no more about the data than it is.",
+    "the adaptive lasso. Like attention, they are not told how many groups matter.",
     "over the synthetic settings, its mean test accuracy is higher than that of each, by at least "
     "{margin} (partly: than that of one)",
     easy=EASY,
