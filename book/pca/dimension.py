@@ -25,7 +25,7 @@ SEEDS_OF_P3 = range(11)  # its runs either stay level with the trace or do not, 
 def P3(runs: Runs) -> Finding:
     ends = "from {first:.1%} in {small} dimensions to {last:.1%} in {large}"
     answers = {
-        "reproduced": f"The same. The error goes {ends}.",
+        "reproduced": f"The same, on average over our runs. The error goes {ends}.",
         "not reproduced": f"We find no such growth. The error goes {ends}.",
     }
     return trend(runs, "D", "error", 1, answers)

@@ -9,7 +9,7 @@ from tfpaper.report.results import Runs
 Evidence = Mapping[str, Sequence[Runs]]  # by the words that open a sentence about it
 SCRIPT = "On the data of the authors' script"
 READINGS = {
-    "literal": "With no centring and with attention divided by N",
+    "literal": "With the paper's formulas read to the letter",
     "lower-rate": "At the lower of the paper's two learning rates",
 }
 TUNED = "At tuned learning rates"
@@ -50,9 +50,15 @@ def _fairly(ours: Finding, theirs: Mapping[str, Finding]) -> Finding:
         theirs, key=lambda x: MERIT.get(theirs[x].verdict, -(theirs[x].verdict == ours.verdict))
     )
     verdict, sentence = {
-        "reproduced": ("partly", f"{where} the claim does hold, so that choice decides it."),
-        "partly": ("partly", f"{where} the claim holds in part, so that choice decides it."),
-        "not reproduced": (ours.verdict, "It fails on the data of the authors' script too."),
+        "reproduced": (
+            "partly",
+            f"{where} the claim does hold, so the verdict turns on how the data are made.",
+        ),
+        "partly": (
+            "partly",
+            f"{where} the claim holds in part, so the verdict turns on how the data are made.",
+        ),
+        "not reproduced": (ours.verdict, "The claim fails on the data of the authors' script too."),
     }.get(theirs[where].verdict, ("inconclusive", f"{where} we cannot tell whether it holds."))
     support = ours.support if verdict == ours.verdict else theirs[where].support
     return replace(ours, verdict=verdict, support=support, answer=f"{ours.answer} {sentence}")

@@ -22,7 +22,7 @@ def heads(lead, spread=0.0):
     ("ours", "theirs", "verdict", "words"),
     [
         (0, [0], "not reproduced", "fails on the data of the authors' script too."),
-        (0, [0.1], "partly", "so that choice decides it."),
+        (0, [0.1], "partly", "turns on how the data are made."),
         (0, [0.1, 1], "inconclusive", "we cannot tell whether it holds."),
         (0, None, "not reproduced", "not tested this on the data of the authors' script."),
         (0.1, [0], "reproduced", "to the cosine."),

@@ -307,6 +307,7 @@ def test_a_stamp_counts_the_seeds_of_settings_that_lack_some():
     assert " · seeds 0, 1 and 2 · " in stamps.stamp(plan, runs, 0)
     uneven = runs.where(seed=[0, 1]) + runs.where(seed=2, layers=1)
     assert " · seeds 0, 1 and 2 (2 to 3 in each setting) · " in stamps.stamp(plan, uneven, 0)
+    assert stamps.line(plan, uneven) == "Custom scale · 2 to 3 seeds · recorded runs"
     shifted = runs.where(seed=[0, 1], layers=1) + runs.where(seed=[1, 2], layers=2)
     assert " · seeds 0, 1 and 2 (2 in each setting) · " in stamps.stamp(plan, shifted, 0)
 

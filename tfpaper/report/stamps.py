@@ -34,24 +34,26 @@ def _named(seeds: Sequence[int]) -> str:
     return f"{'seeds' if len(seeds) > 1 else 'seed'} {listing(map(str, seeds))}"
 
 
-def _seeds(runs: Runs) -> str:
-    """The seeds behind a figure, and how many each setting has if some do not have them all."""
+def _seeds_in_a_setting(runs: Runs) -> tuple[list[int], str]:
+    """The seeds behind a figure, and how many each setting has, as in "3" or "3 to 11"."""
     stored = {(repr(run.labels), run.spec.seed) for run, record in runs.pairs if record is not None}
-    seeds, counts = sorted({seed for _, seed in stored}), Counter(labels for labels, _ in stored)
-    if (fewest := min(counts.values(), default=0)) == len(seeds):
-        return _named(seeds)
-    most = max(counts.values())
-    each = f"{fewest} to {most}" if fewest < most else most
-    return f"{_named(seeds)} ({each} in each setting)"
+    counts = Counter(labels for labels, _ in stored).values()
+    each = dict.fromkeys(map(str, (min(counts, default=0), max(counts, default=0))))
+    return sorted({seed for _, seed in stored}), " to ".join(each)
+
+
+def _seeds(runs: Runs) -> str:
+    seeds, each = _seeds_in_a_setting(runs)
+    return _named(seeds) if each == str(len(seeds)) else f"{_named(seeds)} ({each} in each setting)"
 
 
 def line(plan: Plan, runs: Runs | None) -> str:
     """What a page shows of a stamp until its fold is opened."""
-    seeds = len(getattr(plan, "seeds", ()) if runs is None else runs.seeds)
+    each = str(len(getattr(plan, "seeds", ()))) if runs is None else _seeds_in_a_setting(runs)[1]
     recorded = runs is not None and any(not run.spec.live for run, _ in runs.pairs)
     parts = [
         f"{scale(plan, runs).capitalize()} scale",
-        *([f"{seeds} {'seeds' if seeds > 1 else 'seed'}"] if seeds else []),
+        *([] if each == "0" else ["1 seed" if each == "1" else f"{each} seeds"]),
         "recorded runs" if recorded else "computed live",
     ]
     return " · ".join(parts)
