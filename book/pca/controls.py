@@ -37,7 +37,7 @@ CONSTANT = {"the best constant": scored_by("constant")}
 FOR_VALUES = CONSTANT | {"the trace": scored_by("trace")}
 FOR_VECTORS = CONSTANT | {"the unsigned longest sample": scored_by("longest")}
 UNTRAINED = {"the models before any step": altered(_on_the_first_batch)}
-EASY_TREND = "This trend says little about the transformer, because a simple guess shows it too."
+EASY_TREND = "This trend says little about the model, because a guess with no PCA shows it too."
 BY_COSINE: Compared = {
     "score": "cosine",
     "name": "signed cosine",

@@ -205,7 +205,7 @@ def P10(one: Runs, four: Runs, *, drop: float = 0.02, partly: float = 0.05) -> F
     lost = estimate("drop in the first vector's cosine", alone - among, "≤", drop, partly)
     both = (
         f"The first direction has a cosine of {among.mean():.2f} when four are asked for, and "
-        f"{alone.mean():.2f} on its own."
+        f"{alone.mean():.2f} on its own, in runs with the same seeds."
     )
     return weighed(
         lambda a, b: graded(a - b <= drop, a - b <= partly),

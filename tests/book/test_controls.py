@@ -32,7 +32,7 @@ def test_a_control_is_judged_on_its_own_scores(direction):
 
     found = claims.P3(made_up(VALUES, fill, **DIMENSION))
     assert found.verdict == "reproduced" and found.controls["the best constant"] == "not reproduced"
-    assert found.answer.endswith("a simple guess shows it too.") == (direction == 1)
+    assert found.answer.endswith("a guess with no PCA shows it too.") == (direction == 1)
 
 
 def test_the_constant_keeps_its_sign_and_the_longest_sample_is_excused_from_it():
