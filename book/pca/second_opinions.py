@@ -39,13 +39,16 @@ def in_words(found: Finding) -> str:
     return f"{found.verdict}{', on a one-sided test' * narrow}: {gauge}"
 
 
-def _fairly(ours: Finding, theirs: Mapping[str, Finding]) -> Finding:
+def _fairly(ours: Finding, theirs: Mapping[str, Finding], awaited: bool) -> Finding:
     """A claim is not reproduced only if it fails under the authors' own choices too."""
     if ours.verdict != "not reproduced":
         return ours
     if not theirs:
-        unheard = "We have not tested this on the data of the authors' script."
-        return replace(ours, answer=f"{ours.answer} {unheard}")
+        answer = (
+            f"{ours.answer} We call that a failure only if it also happens on the data of the "
+            "authors' script, and those runs are not in yet."
+        )
+        return replace(ours, verdict="pending", support=None, answer=answer) if awaited else ours
     where = max(
         theirs, key=lambda x: MERIT.get(theirs[x].verdict, -(theirs[x].verdict == ours.verdict))
     )
@@ -65,14 +68,22 @@ def _fairly(ours: Finding, theirs: Mapping[str, Finding]) -> Finding:
 
 
 def heard(
-    judged: Claim, script: Evidence, others: Evidence | None = None, remark: str = ""
+    judged: Claim,
+    script: Evidence,
+    others: Evidence | None = None,
+    remark: str = "",
+    *,
+    awaited: bool = False,
 ) -> Callable[[Finding], Finding]:
-    """The review of a finding, with a note on each other verdict. Only the `script` can move it."""
+    """The review of a finding, with a note on each other verdict. Only the `script` can move it.
+
+    If the script's runs are `awaited`, as they are in the book itself, a failure waits for them.
+    """
 
     def review(ours: Finding) -> Finding:
         found = {k: judged(*x) for k, x in {**script, **(others or {})}.items() if all(x)}
         notes = (f"{where}, the verdict is “{x.verdict}”. {x.text}" for where, x in found.items())
-        ours = _fairly(ours, {where: found[where] for where in script if where in found})
+        ours = _fairly(ours, {where: found[where] for where in script if where in found}, awaited)
         return replace(ours, answer=f"{ours.answer} {remark}".rstrip()).noting(*notes)
 
     return review

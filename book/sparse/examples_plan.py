@@ -204,8 +204,8 @@ def B16(runs: Runs, *, enough: float = ENOUGH) -> Finding:
     )
     said = (
         f"With {largest} groups and {largest} examples, the model finds the right group in "
-        f"{share.value:.0%} of trials, where we ask for {enough:.0%}. The group lasso, a "
-        f"standard linear method, finds it in {others['lasso']:.0%} of the same trials."
+        f"{share.value:.0%} of trials. We call it reliable only from {enough:.0%} on. The group "
+        f"lasso, a standard linear method, finds it in {others['lasso']:.0%} of the same trials."
     )
     return weighed(
         lambda found: graded(found.max() < enough, found[-1] < enough),

@@ -24,13 +24,13 @@ def heads(lead, spread=0.0):
         (0, [0], "not reproduced", "fails on the data of the authors' script too."),
         (0, [0.1], "partly", "turns on how the data are made."),
         (0, [0.1, 1], "inconclusive", "we cannot tell whether it holds."),
-        (0, None, "not reproduced", "not tested this on the data of the authors' script."),
+        (0, None, "pending", "those runs are not in yet."),
         (0.1, [0], "reproduced", "to the cosine."),
     ],
 )
 def test_a_claim_fails_only_if_it_fails_on_the_script_s_data(ours, theirs, verdict, words):
     script = {second_opinions.SCRIPT: [heads(*theirs) if theirs else Runs([])]}
-    found = second_opinions.heard(claims.P8, script)(claims.P8(heads(ours)))
+    found = second_opinions.heard(claims.P8, script, awaited=True)(claims.P8(heads(ours)))
     assert found.verdict == verdict and found.answer.endswith(words)
 
 
