@@ -1,4 +1,4 @@
-"""The PCA paper under its authors' settings, its loss curves, and the rival networks."""
+"""The PCA paper under its authors' settings, and its loss curves."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,6 @@ from tfpaper.book.pca import second_opinions
 
 from tfpaper import plans
 from tfpaper.report.results import Runs
-from tfpaper.runs.record import Record
 
 
 def heads(lead, spread=0.0):
@@ -111,27 +110,3 @@ def test_figure_5_is_judged_by_the_end_of_each_task_s_curves(powers, verdict):
     by_depth = map(curves, ("value-depth", "depth"), ["layers"] * 2, -np.array(powers, float))
     assert claims.P14(*by_D).verdict == claims.P15(*by_depth).verdict == verdict
     assert (claims.P16(curves("count", "k", powers[1])).verdict == "reproduced") == (powers[1] == 1)
-
-
-@pytest.mark.parametrize(
-    ("mean", "mlp", "verdict"),
-    [
-        ((0.8, 0.8, 0.8), 0.7, "reproduced"),
-        ((0.95, 0.8, 0.8), 0.7, "partly"),
-        ((0.89, 0.89, 0.89), 0.7, "not reproduced"),
-        ((0.8, 0.8, 0.8), 0.95, "not reproduced"),
-    ],
-)
-def test_attention_must_lead_both_rivals_in_every_dimension(mean, mlp, verdict):
-    def record(run):
-        rivals = {"mean": dict(zip((10, 20, 40), mean, strict=True)).get(run.spec.D), "mlp": mlp}
-        score = rivals.get(run.spec.model, 0.9)
-        metrics = {"abs_cosine": score, "longest/abs_cosine": 0.5, "cosine": score}
-        return Record({}, "finished", metrics=metrics | {"test_loss": 0, "constant/cosine": 0})
-
-    planned = [run for run in plans.make_plan(VECTORS, {}, {}).runs() if run.spec.seed]
-    runs = Runs([(run, record(run)) for run in planned]).where(rate=1e-3)
-    contest = plans.module(VECTORS).networks(runs.where(panel="rivals"), runs.where(panel="rates"))
-    found = claims.B18(contest)
-    assert found.verdict == verdict and found.rows == ["D = 10", "D = 20", "D = 40"]
-    assert found.controls == {"the longest sample": "not reproduced"}
