@@ -58,7 +58,7 @@ def _ordered(
     """
     if any(len(runs.by(label)) < 2 for runs in tasks.values()):
         return not_tested(f"it needs two values of {label}")
-    tables, gauges, measured = [], [], {}
+    tables, gauges, measured = [], [], dict[str, float]()
     for name, runs in tasks.items():
         sizes, losses = sorted(runs.by(label)), runs.rising(label).by_seed(late_loss, label)
         tables.append(slopes(sizes, np.log(losses)))

@@ -271,8 +271,8 @@ def B9(
         "inconclusive": f"We cannot tell yet. The model should keep an accuracy of {blind:g} when "
         "we erase the part of the value vector that normally holds the direction, and "
         f"{(without_v1 >= blind).sum()} of our {without_v1.size} runs do. But the test that we "
-        f"planned uses their mean, and the worst run scores only {without_v1.min():.2f}. So we cannot "
-        f"be sure that the mean reaches {blind:g}.",
+        f"planned uses their mean, and the worst run scores only {without_v1.min():.2f}. So we "
+        f"cannot be sure that the mean reaches {blind:g}.",
     }
     return weighed(
         lambda first, second, third: graded(

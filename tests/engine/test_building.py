@@ -75,7 +75,7 @@ def test_a_build_shows_published_runs_only_and_a_rerun_leaves_the_book_alone(tmp
     assert figure.img["alt"] and "Scale: custom" in figure.text
     assert "tfpaper run line -p rates 0.01 -p seeds 0,1" in figure.text
     assert "rates 0.05,0.2 0.01" in words(changed) and "describes the published runs" in care.text
-    assert "error of the slope is 0.47" in soup.find(id="claim-m1").text
+    assert "error of the slope came out at 0.47" in soup.find(id="claim-m1").text
     assert "Published" in soup.find(id="claim-m1").text
     answer = soup.select_one(".answer").text
     assert all(x in answer for x in ("the longer step gets", "The verdicts of this run", "M1"))

@@ -134,7 +134,8 @@ def test_a_chapter_is_clean(name):
 
 def test_chapters_share_the_runs_that_they_say_they_share():
     def keys(*names):
-        return {run.spec.key for n in names for run in plans.make_plan(n, {}, {}).runs()}
+        runs = (run for name in names for run in plans.make_plan(name, {}, {}).runs())
+        return {run.spec.key for run in runs if run.labels["panel"] != "script"}
 
     borrowed = {key for key in keys("pca/convergence", "pca/real-data") if "supervised" in key}
     assert borrowed <= keys("pca/eigenvalues", "pca/eigenvectors")

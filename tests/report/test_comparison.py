@@ -79,7 +79,7 @@ def test_a_plan_with_no_setting_is_told_the_line_to_add(line):
 
 
 @pytest.mark.parametrize("name", CHAPTERS)
-def test_a_chapter_ends_with_a_comparison_or_names_one_that_does(name):
+def test_a_chapter_suggests_a_comparison_or_names_one_that_does(name):
     if name not in TRAINING:
         assert plans.plan_type(name).compared in TRAINING
         return
@@ -89,7 +89,8 @@ def test_a_chapter_ends_with_a_comparison_or_names_one_that_does(name):
         def suggest(self, question, **changes):
             asked.update(changes)
 
-    exec(notebooks.load(CHAPTERS[name])["cells"][-1]["source"], {"chapter": Listener()})
+    cells = (cell["source"] for cell in notebooks.load(CHAPTERS[name])["cells"])
+    exec(next(cell for cell in cells if "chapter.suggest" in cell), {"chapter": Listener()})
     book, mine = choices.choices(name, asked, {})
     assert len(book.runs) == len(mine.runs) == 3
     how, first = choices.compared(name), book.runs[0].spec

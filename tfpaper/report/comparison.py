@@ -156,8 +156,9 @@ class Comparison:
         exhibits.show(
             markdown.prose(self.answer), "prose", name="answer", checked=False, plain=self.answer
         )
-        stamp = stamps.stamp(self._choices[-1].plan, self.runs, 0)
-        show = partial(exhibits.exhibit, stamp=stamp, command=self._command)
+        plan = self._choices[-1].plan
+        stamp, line = stamps.stamp(plan, self.runs, 0), stamps.line(plan, self.runs)
+        show = partial(exhibits.exhibit, stamp=stamp, stamp_line=line, command=self._command)
         (figure, numbers), alt = self.figure(), "The training curves and the scores of each choice."
         style.plain_logarithms(figure)
         exhibits.picture(figure, alt)
