@@ -128,12 +128,15 @@ def P12(runs: Runs, *, margin: float = COSINE_MARGIN) -> Finding:
         )
 
     relu, softmax = (1 - runs.where(attention=kind).mean("test_loss") for kind in KINDS)
+    early = leads(runs, early_loss).mean()
     ends = f"ReLU ends with a cosine of {relu:.2f}, and softmax with {softmax:.2f}."
     answers = {
         "reproduced": f"The same. {ends}",
         "partly": f"ReLU starts sooner: early in training its cosine is higher by "
-        f"{leads(runs, early_loss).mean():.2f}. But we find no lasting lead. {ends}",
+        f"{early:.2f}. But we find no lasting lead. {ends}",
         "not reproduced": f"We find no lead, either early in training or at its end. {ends}",
+        "inconclusive": "We cannot tell yet, for our runs differ too much from one another. Early "
+        f"in training, ReLU's cosine less softmax's is {signed(f'{early:z.2f}')}. {ends}",
     }
     return _at_the_end_or_early(runs, judge, answers)
 
@@ -175,5 +178,7 @@ def P13(runs: Runs, *, margin: float = COSINE_MARGIN) -> Finding:
         "cannot show it at the end.",
         "not reproduced": f"We find no lead that widens. At the end, ReLU's cosine less softmax's "
         f"is {end}.",
+        "inconclusive": "We cannot tell yet, for our runs differ too much from one another. Early "
+        f"in training, ReLU's cosine less softmax's is {early}.",
     }
     return _at_the_end_or_early(runs, judge, answers)
