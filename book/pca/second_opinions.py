@@ -82,6 +82,7 @@ def heard(
 
     def review(ours: Finding) -> Finding:
         found = {k: judged(*x) for k, x in {**script, **(others or {})}.items() if all(x)}
+        found = {where: x for where, x in found.items() if x.verdict != "not tested"}
         notes = (f"{where}, the verdict is “{x.verdict}”. {x.text}" for where, x in found.items())
         ours = _fairly(ours, {where: found[where] for where in script if where in found}, awaited)
         return replace(ours, answer=f"{ours.answer} {remark}".rstrip()).noting(*notes)

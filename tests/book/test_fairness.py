@@ -33,6 +33,12 @@ def test_a_claim_fails_only_if_it_fails_on_the_script_s_data(ours, theirs, verdi
     assert found.verdict == verdict and found.answer.endswith(words)
 
 
+def test_too_few_of_the_script_s_runs_give_no_second_opinion():
+    script = {second_opinions.SCRIPT: [heads(0).where(layers=2)]}
+    found = second_opinions.heard(claims.P8, script, awaited=True)(claims.P8(heads(0)))
+    assert found.verdict == "pending" and not found.notes
+
+
 def test_one_choice_of_the_script_s_is_enough_and_one_of_ours_is_not():
     failed, both = claims.P8(heads(0)), {"Here": [heads(0)], "There": [heads(0.1)]}
     assert "There the claim does hold" in second_opinions.heard(claims.P8, both)(failed).answer
