@@ -144,6 +144,6 @@ def P15(values: Runs, vectors: Runs) -> Finding:
     **DETAILS,
 )
 def P16(count: Runs) -> Finding:
-    ends = "The loss is {first:.2f} when we ask for {small}, and {last:.2f} for {large}."
+    ends = "From {small} to {large} directions, the loss goes from {first:.2f} to {last:.2f}."
     answers = {"reproduced": f"The same. {ends}", "not reproduced": f"It does not. {ends}"}
     return _ordered({"eigenvectors": count}, "k", 1, answers)
