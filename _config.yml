@@ -31,7 +31,7 @@ claims:
     ST: Theorems
     B: Our own questions
   ours: B
-  main: [PT1, P1, P5, P11, P12, ST6, S4, S5, S7]
+  main: [PT1, P1, P5, P6, P11, P12, ST6, S4, S5, S7]
 
 sphinx:
   config:

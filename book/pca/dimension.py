@@ -37,7 +37,7 @@ def P3(runs: Runs) -> Finding:
     "The model finds the top direction less well in more dimensions.",
     criterion("cosine", "D", -1),
     controls=FOR_VECTORS,
-    easy="A simple guess, with no network, gets worse too.",
+    easy="A simple guess gets worse too.",
 )
 def P5(runs: Runs) -> Finding:
     ends = "from {first:.2f} in {small} dimensions to {last:.2f} in {large}"

@@ -186,7 +186,7 @@ def P9(runs: Runs) -> Finding:
     "Asking for four directions does not make the first one less accurate.",
     "its cosine is no more than {drop} lower (partly: {partly})",
     controls=FOR_VECTORS,
-    easy="Any method that finds the directions in turn would pass this test.",
+    easy="A simple guess passes this test too.",
 )
 def P10(one: Runs, four: Runs, *, drop: float = 0.02, partly: float = 0.05) -> Finding:
     if not (seeds := sorted({*one.seeds} & {*four.seeds})):

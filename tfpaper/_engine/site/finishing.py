@@ -29,7 +29,7 @@ def plain(tex: str) -> str:
 
 
 def _labels(page: BeautifulSoup) -> Iterator[tuple[str, str]]:
-    """Each label on a page, such as "Table 1", "Lemma C.9" or "P6", with its anchor.
+    """Each label on a page, such as its title, "Table 1", "Lemma C.9" or "P6", with its anchor.
 
     A label that the page only mentions ends in a space. Sphinx scores an entry by the share of it
     that the query covers, so the page that holds the thing itself comes first.
@@ -38,6 +38,8 @@ def _labels(page: BeautifulSoup) -> Iterator[tuple[str, str]]:
     for caption in page.select(".exhibit[id] > p > strong:first-child"):
         if (label := NUMBERED.match(caption.text)) and (exhibit := caption.find_parent(id=True)):
             held[label[0].lower()] = exhibit["id"]
+    for section in page.select("article section[id]:has(> h1)"):  # or any heading would score alike
+        held[section.select("h1")[0].text.rstrip("#").partition(" (")[0].lower()] = section["id"]
     mentioned: dict[str, str] = {}
     for text in (page.article or page).find_all(string=NUMBERED):
         section = text.find_parent("section", id=True)
