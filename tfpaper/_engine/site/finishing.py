@@ -38,8 +38,8 @@ def _labels(page: BeautifulSoup) -> Iterator[tuple[str, str]]:
     for caption in page.select(".exhibit[id] > p > strong:first-child"):
         if (label := NUMBERED.match(caption.text)) and (exhibit := caption.find_parent(id=True)):
             held[label[0].lower()] = exhibit["id"]
-    for section in page.select("article section[id]:has(> h1)"):  # or any heading would score alike
-        held[section.select("h1")[0].text.rstrip("#").partition(" (")[0].lower()] = section["id"]
+    for whole in page.select("article section[id]:has(> h1)"):  # or any heading would score alike
+        held[whole.select("h1")[0].text.rstrip("#").partition(" (")[0].lower()] = whole["id"]
     mentioned: dict[str, str] = {}
     for text in (page.article or page).find_all(string=NUMBERED):
         section = text.find_parent("section", id=True)
