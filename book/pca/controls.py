@@ -36,6 +36,7 @@ def _on_the_first_batch(record: Record) -> dict[str, Any]:
 CONSTANT = {"the best constant": scored_by("constant")}
 FOR_VALUES = CONSTANT | {"the trace": scored_by("trace")}
 FOR_VECTORS = CONSTANT | {"the unsigned longest sample": scored_by("longest")}
+FOR_BOTH = CONSTANT | {"the trace and the longest sample": scored_by("trace", "longest")}
 UNTRAINED = {"the models before any step": altered(_on_the_first_batch)}
 EASY_TREND = "This trend says little about the model, because a guess with no PCA shows it too."
 BY_COSINE: Compared = {

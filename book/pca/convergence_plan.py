@@ -11,7 +11,7 @@ from tfpaper.report.claims import Finding, claim, graded, not_tested, weighed
 from tfpaper.report.estimates import Relation, estimate
 from tfpaper.report.results import Runs
 
-from .controls import CONSTANT, EASY_TREND, scored_by
+from .controls import EASY_TREND, FOR_BOTH
 from .dimension import SEEDS_OF_P3
 from .settings import Attention, Samples, Training
 from .trends import slopes
@@ -83,17 +83,25 @@ def _ordered(
     )
 
 
+def _in_both_tasks(values: Runs, vectors: Runs, label: str, direction: int, ends: str) -> Finding:
+    answers = {
+        "reproduced": f"The same, for eigenvalues and for directions. {ends}",
+        "partly": f"We can show it for only one of the two tasks. {ends}",
+        "not reproduced": f"We find no such order. {ends}",
+    }
+    return _ordered({"eigenvalues": values, "eigenvectors": vectors}, label, direction, answers)
+
+
 def _criterion(label: str, way: str) -> str:
     return f"a line through the logarithm of the last 1,000 steps' loss {way} with that of {label}"
 
 
-GUESSES = CONSTANT | {"the trace and the longest sample": scored_by("trace", "longest")}
 BOTH = " for eigenvalues and for eigenvectors (partly: for one of them)"
 SAME_RUNS = (
     "These are the runs of Figures 2 and 3, so this is no independent evidence. We set this "
     "criterion after we had seen them."
 )
-DETAILS: dict[str, Any] = {"controls": GUESSES, "caveat": SAME_RUNS, "easy": EASY_TREND}
+DETAILS: dict[str, Any] = {"controls": FOR_BOTH, "caveat": SAME_RUNS, "easy": EASY_TREND}
 
 
 @claim(
@@ -108,12 +116,7 @@ def P14(values: Runs, vectors: Runs) -> Finding:
         "For the top direction, the loss is {first:.2f} in {small} dimensions and {last:.2f} in "
         "{large}."
     )
-    answers = {
-        "reproduced": f"The same, for eigenvalues and for directions. {ends}",
-        "partly": f"We can show it for only one of the two tasks. {ends}",
-        "not reproduced": f"We find no such order. {ends}",
-    }
-    return _ordered({"eigenvalues": values, "eigenvectors": vectors}, "D", 1, answers)
+    return _in_both_tasks(values, vectors, "D", 1, ends)
 
 
 @claim(
@@ -128,12 +131,7 @@ def P15(values: Runs, vectors: Runs) -> Finding:
         "For the top direction, the loss goes from {first:.3f} to {last:.3f} as the layers go from "
         "{small} to {large}."
     )
-    answers = {
-        "reproduced": f"The same, for eigenvalues and for directions. {ends}",
-        "partly": f"We can show it for only one of the two tasks. {ends}",
-        "not reproduced": f"We find no such order. {ends}",
-    }
-    return _ordered({"eigenvalues": values, "eigenvectors": vectors}, "layers", -1, answers)
+    return _in_both_tasks(values, vectors, "layers", -1, ends)
 
 
 @claim(

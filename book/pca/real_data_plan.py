@@ -16,7 +16,7 @@ from tfpaper.report.estimates import estimate
 from tfpaper.report.results import Runs
 from tfpaper.runs.record import by_rank
 
-from .controls import CONSTANT, scored_by
+from .controls import FOR_BOTH
 from .on_images import OnImages
 from .settings import Attention, Training, at_one_size
 from .supervised import Supervised
@@ -132,7 +132,7 @@ def as_in_the_script(runs: Runs, images: str) -> list[Runs]:
     "Models that were trained on synthetic data do about as well on real images.",
     "on both image sets, the mean error is at most twice the synthetic one and the mean cosine "
     "at most {drop} lower (partly: one of these two conditions holds on both)",
-    controls=CONSTANT | {"the trace and the longest sample": scored_by("trace", "longest")},
+    controls=FOR_BOTH,
     caveat="The paper says “similar” and gives no margin, so the margins are ours.",
 )
 def P11(values: Runs, vectors: Runs, *, times: float = 2, drop: float = 0.05) -> Finding:

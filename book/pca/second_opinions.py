@@ -49,9 +49,8 @@ def _fairly(ours: Finding, theirs: Mapping[str, Finding], awaited: bool) -> Find
             "authors' script, and those runs are not in yet."
         )
         return replace(ours, verdict="pending", support=None, answer=answer) if awaited else ours
-    where = max(
-        theirs, key=lambda x: MERIT.get(theirs[x].verdict, -(theirs[x].verdict == ours.verdict))
-    )
+    merit = MERIT | {"not reproduced": -1}  # an open verdict lies between failing and passing
+    where = max(theirs, key=lambda x: merit.get(theirs[x].verdict, 0))
     verdict, sentence = {
         "reproduced": (
             "partly",

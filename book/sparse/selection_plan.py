@@ -10,7 +10,7 @@ from typing import Annotated
 import numpy as np
 
 from tfpaper.arrays import Array
-from tfpaper.markdown import number
+from tfpaper.markdown import number, rounded
 from tfpaper.plans.parameters import Count, Each, Positive, Seeds, whole
 from tfpaper.plans.plan import Planned
 from tfpaper.report.claims import UNSURE, Finding, claim, graded, not_tested, summary, weighed
@@ -175,7 +175,7 @@ def S2(runs: Runs, *, at_first: float = 0.95, at_last: float = 0.99) -> Finding:
 )
 def S3(runs: Runs, *, enough: float = 10, partly: float = 3) -> Finding:
     ratios = runs.by_seed("norm_ratio", "setting")
-    times = number(float(f"{ratios.mean(0).min():.2g}"))
+    times = rounded(ratios.mean(0).min())
     seen = (
         f"In the worst setting, the part that reads the numbers ends {times} times as long as the "
         "part that reads the position, on average."

@@ -53,6 +53,11 @@ def link(entry: dict[str, Any]) -> str:
     return f"[{entry['id']}](#claim-{entry['id'].lower()})"
 
 
+def headline(entry: dict[str, Any]) -> str:
+    """A claim and its verdict, in one line."""
+    return f"{link(entry)} {markdown.prose(entry['statement'])} {badge(entry)}"
+
+
 def fold(claim: dict[str, Any]) -> str:
     """All that a claim's verdict rests on, one click away."""
     return directive("dropdown", f"How {claim['entry']['id']} was judged", glossed(claim["basis"]))

@@ -88,11 +88,8 @@ class Page:
         return f"{{download}}`{label} </{ASSETS}/{file}>`"
 
     def _answer(self) -> str:
-        entries = [] if self._tabled else [claim["entry"] for claim in self.claims]
-        items = "\n".join(
-            f"- {badges.link(x)} {markdown.prose(x['statement'])} {badges.badge(x)}"
-            for x in entries
-        )
+        listed = [] if self._tabled else self.claims
+        items = "\n".join(f"- {badges.headline(claim['entry'])}" for claim in listed)
         if (told := self.prose.get("answer")) and items:
             items = "" if self._checked else f"**The verdicts of this run:**\n\n{items}"
         body = "\n\n".join(filter(None, [told, items]))

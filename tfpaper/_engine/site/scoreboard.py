@@ -34,8 +34,7 @@ def _row(claim: dict[str, Any]) -> str:
     if entry["verdict"] in ("partly", "not reproduced"):
         told += f"<br>**The bar that it missed:** {markdown.prose(entry['criterion'])}."
     parts = [
-        f"{badges.link(entry)} {markdown.prose(entry['statement'])} {badges.badge(entry)}<br>"
-        f'<span class="told">{told}</span>',
+        f'{badges.headline(entry)}<br><span class="told">{told}</span>',
         directive("raw", "html", f"<div>{''.join(map(gauges.plot, claim['gauges']))}</div>"),
         badges.fold(claim),
     ]
