@@ -1,24 +1,31 @@
-"""Figure 3 and Table 1: their parameters, their runs, and claims P7 to P10."""
+"""Figure 3 and Table 1: their parameters, their runs, and claims P7 to P10 and B18."""
 
 from collections.abc import Iterator
-from typing import Literal
+from dataclasses import replace
+from typing import Literal, cast
 
 import numpy as np
 
 from tfpaper.arrays import Array
 from tfpaper.markdown import number
+from tfpaper.pca.baselines import longest_samples
+from tfpaper.pca.data import centred, covariance
+from tfpaper.pca.power import power_method
 from tfpaper.plans.parameters import Count, Each, Several
 from tfpaper.plans.plan import Planned, labelled
 from tfpaper.report.claims import UNSURE, Finding, claim, graded, not_tested, summary, weighed
 from tfpaper.report.estimates import estimate
 from tfpaper.report.results import Runs
+from tfpaper.runs.recipe import Inputs
 
-from .controls import BY_COSINE, FOR_VECTORS, UNTRAINED
-from .settings import READINGS, Attention, Samples, Training
+from .controls import BY_COSINE, FOR_VECTORS, UNTRAINED, scored_by
+from .settings import NAMES, READINGS, Attention, Samples, Training
+from .supervised import Supervised, SupervisedRecipe
 from .trends import COSINE_MARGIN
 from .tuning import VOTERS, on_further_seeds
 
 LONGEST_N = 20  # the column of Table 2 that belongs to no figure
+RIVALS, RIVAL_DIMS = ("mean", "mlp"), (10, 20, 40)
 COMPARED_STEPS = 600  # of the large model in float32, to set beside the same steps in bfloat16
 
 
@@ -47,11 +54,19 @@ class EigenvectorsPlan(Training):
         pairs = self.side_by_side("depth_dims", "depth_heads")
         return {f"D = {size}, {heads} heads": (size, heads) for size, heads in pairs}
 
+    def _rivals(self) -> Iterator[Planned]:
+        """The networks with no attention, at each rate that is stored."""
+        sizes = [D for D in RIVAL_DIMS if D in self.dims and self.model == "gpt2"]
+        for model in () if self.first_weights else RIVALS:
+            runs = self.by_dimension("dimension", "eigenvectors", self.N, sizes, model=model)
+            yield from self.at_each_rate(labelled(runs, network=model), "rivals")
+
     def runs(self) -> Iterator[Planned]:
         target, N, D = "eigenvectors", self.N, self.D
         dimension = list(self.by_dimension("dimension", target, N, self.dims))
         yield from dimension
         yield from on_further_seeds(self, self.at_each_rate(dimension, "rates"), VOTERS)
+        yield from on_further_seeds(self, self._rivals(), VOTERS)
         yield from self.at_other_N("longest", target, LONGEST_N, D)
         for curve, (size, heads) in self._depth_curves().items():
             runs = self.by_depth("depth", target, (self.depth_N, size, 1), self.depths, heads=heads)
@@ -210,4 +225,61 @@ def P10(one: Runs, four: Runs, *, drop: float = 0.02, partly: float = 0.05) -> F
         },
         measured=summary("at_k_1", alone) | summary("at_k_4", among),
         gauges=[lost],
+    )
+
+
+def networks(tuned_rivals: Runs, best: Runs) -> Runs:
+    """The transformer and its rivals at their tuned rates, where all three have been run."""
+    sizes = [D for D, own in tuned_rivals.by("D").items() if len(own.by("network")) == len(RIVALS)]
+    own = best.where(D=sizes).pairs
+    named = Runs([(replace(run, labels=run.labels | {"network": "gpt2"}), r) for run, r in own])
+    return (named + tuned_rivals.where(D=list(named.by("D")))).rising("D")
+
+
+def one_step_by_hand(run: Planned) -> float:
+    """The |cos| of one power step from the longest sample, on a run's own test set."""
+    spec = cast(Supervised, run.spec)
+    X, labels = SupervisedRecipe(spec, Inputs(), "cpu").held_out()
+    longest = longest_samples(centred(X, spec.centre), 1)
+    _, found = power_method(covariance(X, spec.centre), longest, 1)
+    return float(np.abs((found * labels).sum(-1)).mean())
+
+
+def _longest_sample_for_attention(runs: Runs) -> list[Runs]:
+    (guessed,) = scored_by("longest")(runs.where(network="gpt2"))
+    return [guessed + runs.where(network=list(RIVALS))]
+
+
+@claim(
+    "Beyond the paper",
+    "pca-rivals",
+    "The transformer finds the top direction better than two rivals of its size with no attention.",
+    "with every learning rate tuned, its |cos| is above that of both rivals at every D (partly: on "
+    "average over D); a mean lead below {margin} is a tie",
+    controls={"the longest sample": _longest_sample_for_attention},
+    easy="On average, simply taking the longest sample beats both rivals too.",
+)
+def B18(runs: Runs, *, margin: float = COSINE_MARGIN) -> Finding:
+    own, mean, mlp = (
+        runs.where(network=name).by_seed("abs_cosine", "D") for name in ("gpt2", *RIVALS)
+    )
+    leads, rivals = np.stack([own - mean, own - mlp], 1), [NAMES[name] for name in RIVALS]
+    gauge = estimate("lead in |cos|", leads.mean(2), ">", 0, rows=rivals, margin=margin)
+    scores = (
+        f"On average over the dimensions, the transformer has a |cos| of {own.mean():.2f}. The "
+        f"averaging network has {mean.mean():.2f}, and the MLP {mlp.mean():.2f}."
+    )
+    return weighed(
+        lambda lead: graded((lead > 0).all(), (lead.mean(1) > 0).all()),
+        leads,
+        text=f"The transformer's {gauge.label} is {gauge}.",
+        answer={
+            "reproduced": f"It does, in every dimension that we tried. {scores}",
+            "partly": f"It does on average, but our runs are too few to be sure of it in every "
+            f"dimension. {scores}",
+            "not reproduced": f"It does not. {scores}",
+        },
+        measured=summary("transformer", own) | summary("averaging", mean) | summary("mlp", mlp),
+        rows=runs.named("D"),
+        gauges=[gauge],
     )

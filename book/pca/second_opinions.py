@@ -61,7 +61,7 @@ def _fairly(ours: Finding, theirs: Mapping[str, Finding], awaited: bool) -> Find
             f"{where} the claim holds in part, so the verdict turns on how the data are made.",
         ),
         "not reproduced": (ours.verdict, "The claim fails on the data of the authors' script too."),
-    }.get(theirs[where].verdict, ("inconclusive", f"{where} we cannot tell whether it holds."))
+    }.get(theirs[where].verdict, ("inconclusive", f"{where} it may still hold, at least in part."))
     support = ours.support if verdict == ours.verdict else theirs[where].support
     return replace(ours, verdict=verdict, support=support, answer=f"{ours.answer} {sentence}")
 

@@ -1,4 +1,4 @@
-"""The PCA paper under its authors' settings, and its loss curves."""
+"""The PCA paper under its authors' settings, its loss curves, and the rival networks."""
 
 import numpy as np
 import pytest
@@ -6,8 +6,10 @@ from conftest import claims
 from evidence import ATTENTION, DEPTH, DIMENSION, VALUES, VECTORS, made_up
 from tfpaper.book.pca import second_opinions
 
-from tfpaper import plans
+from tfpaper import pca, plans
 from tfpaper.report.results import Runs
+from tfpaper.runs.record import Record
+from tfpaper.streams import stream
 
 
 def heads(lead, spread=0.0):
@@ -22,7 +24,7 @@ def heads(lead, spread=0.0):
     [
         (0, [0], "not reproduced", "fails on the data of the authors' script too."),
         (0, [0.1], "partly", "turns on how the data are made."),
-        (0, [0.1, 1], "inconclusive", "we cannot tell whether it holds."),
+        (0, [0.1, 1], "inconclusive", "it may still hold, at least in part."),
         (0, None, "pending", "those runs are not in yet."),
         (0.1, [0], "reproduced", "to the cosine."),
     ],
@@ -116,3 +118,38 @@ def test_figure_5_is_judged_by_the_end_of_each_task_s_curves(powers, verdict):
     by_depth = map(curves, ("value-depth", "depth"), ["layers"] * 2, -np.array(powers, float))
     assert claims.P14(*by_D).verdict == claims.P15(*by_depth).verdict == verdict
     assert (claims.P16(curves("count", "k", powers[1])).verdict == "reproduced") == (powers[1] == 1)
+
+
+@pytest.mark.parametrize(
+    ("mean", "mlp", "verdict"),
+    [
+        ((0.8, 0.8, 0.8), 0.7, "reproduced"),
+        ((0.95, 0.8, 0.8), 0.7, "partly"),
+        ((0.89, 0.89, 0.89), 0.7, "not reproduced"),
+        ((0.8, 0.8, 0.8), 0.95, "not reproduced"),
+    ],
+)
+def test_attention_must_lead_both_rivals_in_every_dimension(mean, mlp, verdict):
+    def record(run):
+        rivals = {"mean": dict(zip((10, 20, 40), mean, strict=True)).get(run.spec.D), "mlp": mlp}
+        score = rivals.get(run.spec.model, 0.9)
+        metrics = {"abs_cosine": score, "longest/abs_cosine": 0.5, "cosine": score}
+        return Record({}, "finished", metrics=metrics | {"test_loss": 0, "constant/cosine": 0})
+
+    planned = [run for run in plans.make_plan(VECTORS, {}, {}).runs() if run.spec.seed]
+    runs = Runs([(run, record(run)) for run in planned]).where(rate=1e-3)
+    contest = plans.module(VECTORS).networks(runs.where(panel="rivals"), runs.where(panel="rates"))
+    found = claims.B18(contest)
+    assert found.verdict == verdict and found.rows == ["D = 10", "D = 20", "D = 40"]
+    assert found.controls == {"the longest sample": "not reproduced"}
+
+
+def test_the_rule_by_hand_weighs_each_sample_by_its_product_with_the_longest():
+    run = next(plans.make_plan(VECTORS, {"n_test": 20, "dims": 7}, {}).runs())
+    cosines = []
+    for X in pca.gaussian(stream(0, "test", 0), 20, 10, 7):
+        samples = X - X.mean(0)
+        longest = max(samples, key=np.linalg.norm)
+        answer = sum((sample @ longest) * sample for sample in samples)
+        cosines.append(abs(answer @ np.linalg.svd(samples)[2][0]) / np.linalg.norm(answer))
+    assert plans.module(VECTORS).one_step_by_hand(run) == pytest.approx(np.mean(cosines))
