@@ -135,7 +135,7 @@ def P12(runs: Runs, *, margin: float = COSINE_MARGIN) -> Finding:
         "partly": f"ReLU starts sooner: early in training its cosine is higher by "
         f"{early:.2f}. But we find no lasting lead. {ends}",
         "not reproduced": f"We find no lead, either early in training or at its end. {ends}",
-        "inconclusive": "We cannot tell yet, for our runs differ too much from one another. Early "
+        "inconclusive": "We cannot tell, for our runs differ too much from one another. Early "
         f"in training, ReLU's lead in the cosine is {signed(f'{early:z.2f}')}. {ends}",
     }
     return _at_the_end_or_early(runs, judge, answers)
@@ -178,7 +178,7 @@ def P13(runs: Runs, *, margin: float = COSINE_MARGIN) -> Finding:
         "cannot show it at the end.",
         "not reproduced": f"We find no lead that widens. At the end, ReLU's cosine less softmax's "
         f"is {end}.",
-        "inconclusive": "We cannot tell yet, for our runs differ too much from one another. Early "
+        "inconclusive": "We cannot tell, for our runs differ too much from one another. Early "
         f"in training, ReLU's lead in the cosine is {early}.",
     }
     return _at_the_end_or_early(runs, judge, answers)
