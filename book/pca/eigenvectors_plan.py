@@ -125,11 +125,14 @@ def P7(runs: Runs) -> Finding:
     controls=FOR_VECTORS | UNTRAINED,
 )
 def P8(runs: Runs, *, margin: float = COSINE_MARGIN) -> Finding:
-    sizes = [D for D, same in runs.by("D").items() if {2, 8} <= set(same.by("heads"))]
-    depths = sorted(layers for layers in runs.by("layers") if layers >= 2)
-    if not sizes or len(depths) < 2:
+    def with_both(group: Runs, label: str) -> list[int]:
+        return [x for x, same in group.by(label).items() if {2, 8} <= set(same.by("heads"))]
+
+    own = runs.where(D=with_both(runs, "D")[:1])
+    depths = sorted(layers for layers in with_both(own, "layers") if layers >= 2)
+    if len(depths) < 2:
         return not_tested("it needs 2 and 8 heads at one D, at two depths from 2 on")
-    deep = runs.where(D=sizes[0], layers=depths).rising("layers")
+    deep = own.where(layers=depths).rising("layers")
     two, eight = (deep.where(heads=heads).by_seed("cosine", "layers") for heads in (2, 8))
     slopes = [float(np.polyfit(depths, cosine.mean(0), 1)[0]) for cosine in (two, eight)]
     leads = eight - two

@@ -41,6 +41,12 @@ def test_too_few_of_the_script_s_runs_give_no_second_opinion():
     assert found.verdict == "pending" and not found.notes
 
 
+def test_heads_are_compared_at_the_depths_that_have_both():
+    runs = heads(0.1)
+    found = claims.P8(runs.where(heads=2) + runs.where(heads=8, layers=[2, 3]))
+    assert found.measured["lead"] == pytest.approx([0.1, 0.1])
+
+
 def test_one_choice_of_the_script_s_is_enough_and_one_of_ours_is_not():
     failed, both = claims.P8(heads(0)), {"Here": [heads(0)], "There": [heads(0.1)]}
     assert "There the claim does hold" in second_opinions.heard(claims.P8, both)(failed).answer

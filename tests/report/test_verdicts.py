@@ -116,6 +116,13 @@ def test_a_lead_passes_only_where_its_plot_is_green(mean, verdict):
     assert found.verdict == verdict and "needs above 1<" in plot(vars(gauge))
 
 
+@pytest.mark.parametrize(("lead", "verdict"), [(1.1, "reproduced"), (0.9, "not reproduced")])
+def test_one_seed_must_reach_the_margin_too(lead, verdict):
+    gauges = [estimate("lead", leads := np.array([lead]), ">", 0, margin=1)]
+    found = weighed(lambda x: graded(x > 0, False), leads, text="", measured={}, gauges=gauges)
+    assert (found.verdict, found.support) == (verdict, None)
+
+
 @pytest.mark.parametrize(
     ("chapter", "panel"),
     [(VALUES, "rates"), (VALUES, "rank-rates"), (VECTORS, "rates"), (ATTENTION, "layer-norm")],

@@ -87,7 +87,7 @@ def _supported(
     """The strongest outcome that the seeds bear out, with its support if there are several."""
     of_means = grade(*(table.mean(0) for table in by_seed))
     if min(map(len, by_seed)) < 2:
-        return of_means, None
+        return "not reproduced" if gauge and gauge.short_of_margin else of_means, None
     shares = Counter(graded_draws(grade, *by_seed))
     in_part = shares["reproduced"] + shares["partly"]
     if shares["not reproduced"] >= ENOUGH:
