@@ -260,7 +260,7 @@ def _longest_sample_for_attention(runs: Runs) -> list[Runs]:
     "with every learning rate tuned, its |cos| is above that of both rivals at every D (partly: on "
     "average over D); a mean lead below {margin} is a tie",
     controls={"the longest sample": _longest_sample_for_attention},
-    easy="On average, simply taking the longest sample beats both rivals too.",
+    easy="The rivals are easy to beat: on average, even the longest sample does so.",
 )
 def B18(runs: Runs, *, margin: float = COSINE_MARGIN) -> Finding:
     own, mean, mlp = (
@@ -269,7 +269,7 @@ def B18(runs: Runs, *, margin: float = COSINE_MARGIN) -> Finding:
     leads, rivals = np.stack([own - mean, own - mlp], 1), [NAMES[name] for name in RIVALS]
     gauge = estimate("lead in |cos|", leads.mean(2), ">", 0, rows=rivals, margin=margin)
     scores = (
-        f"On average over the dimensions, the transformer has a |cos| of {own.mean():.2f}. The "
+        f"Over the dimensions tried, the transformer's mean |cos| is {own.mean():.2f}. The "
         f"averaging network has {mean.mean():.2f}, and the MLP {mlp.mean():.2f}."
     )
     return weighed(
@@ -278,7 +278,7 @@ def B18(runs: Runs, *, margin: float = COSINE_MARGIN) -> Finding:
         text=f"The transformer's {gauge.label} is {gauge}.",
         answer={
             "reproduced": f"It does, in every dimension that we tried. {scores}",
-            "partly": f"It does on average, but our runs are too few to be sure of it in every "
+            "partly": f"It does overall, but our runs are too few to be sure of the lead in every "
             f"dimension. {scores}",
             "not reproduced": f"It does not. {scores}",
         },
