@@ -132,7 +132,7 @@ def P12(runs: Runs, *, margin: float = COSINE_MARGIN) -> Finding:
     ends = f"ReLU ends with a cosine of {relu:.2f}, and softmax with {softmax:.2f}."
     answers = {
         "reproduced": f"The same. {ends}",
-        "partly": f"ReLU starts sooner: early in training its cosine is higher by "
+        "partly": f"ReLU learns faster at first, when its cosine is higher by "
         f"{early:.2f}. But we find no lasting lead. {ends}",
         "not reproduced": f"We find no lead, either early in training or at its end. {ends}",
         "inconclusive": "We cannot tell, for our runs differ too much from one another. Early "
