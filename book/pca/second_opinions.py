@@ -7,7 +7,7 @@ from tfpaper.report.claims import MERIT, Claim, Finding
 from tfpaper.report.results import Runs
 
 Evidence = Mapping[str, Sequence[Runs]]  # by the words that open a sentence about it
-SCRIPT = "On the data of the authors' script"
+SCRIPT = "With the training data of the authors' script"
 READINGS = {
     "literal": "With the paper's formulas read to the letter",
     "lower-rate": "At the lower of the paper's two learning rates",
@@ -61,7 +61,10 @@ def _fairly(ours: Finding, theirs: Mapping[str, Finding], awaited: bool) -> Find
             f"{where} the claim holds in part, so the verdict turns on how the data are made.",
         ),
         "not reproduced": (ours.verdict, "The claim fails on the data of the authors' script too."),
-    }.get(theirs[where].verdict, ("inconclusive", f"{where} it may still hold, at least in part."))
+    }.get(
+        theirs[where].verdict,
+        ("inconclusive", f"{where} we cannot rule out that the claim holds, at least in part."),
+    )
     support = ours.support if verdict == ours.verdict else theirs[where].support
     return replace(ours, verdict=verdict, support=support, answer=f"{ours.answer} {sentence}")
 

@@ -24,7 +24,7 @@ def heads(lead, spread=0.0):
     [
         (0, [0], "not reproduced", "fails on the data of the authors' script too."),
         (0, [0.1], "partly", "turns on how the data are made."),
-        (0, [0.1, 1], "inconclusive", "it may still hold, at least in part."),
+        (0, [0.1, 1], "inconclusive", "that the claim holds, at least in part."),
         (0, None, "pending", "those runs are not in yet."),
         (0.1, [0], "reproduced", "to the cosine."),
     ],
