@@ -56,7 +56,7 @@ class EigenvectorsPlan(Training):
 
     def _rivals(self) -> Iterator[Planned]:
         """The networks with no attention, at each rate that is stored."""
-        sizes = [D for D in RIVAL_DIMS if D in self.dims and self.model == "gpt2"]
+        sizes = tuple(D for D in RIVAL_DIMS if D in self.dims and self.model == "gpt2")
         for model in () if self.first_weights else RIVALS:
             runs = self.by_dimension("dimension", "eigenvectors", self.N, sizes, model=model)
             yield from self.at_each_rate(labelled(runs, network=model), "rivals")
