@@ -42,8 +42,9 @@ def test_importing_the_package_loads_nothing():
 def test_the_books_runs_as_a_table_and_their_models():
     table = tfpaper.results("pca/eigenvalues")
     assert table.key.is_unique
-    assert set(table[table.reading != "unscaled"].distribution) == {"gaussian"}
-    assert set(table[table.reading == "unscaled"].distribution) == {"unscaled"}
+    theirs = (table.reading == "unscaled") | (table.panel == "script")
+    assert set(table[~theirs].distribution) == {"gaussian"}
+    assert set(table[theirs].distribution) == {"unscaled"}
     assert "dimension, literal" in set(table.panel)
     for row in table.itertuples():
         record = json.loads((ROOT / "book/records" / row.key / "record.json").read_text())

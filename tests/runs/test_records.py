@@ -2,6 +2,7 @@
 
 import json
 import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -197,6 +198,12 @@ def test_an_edit_to_the_signs_of_labels_is_not_taken_for_another_lapack(monkeypa
     exact = data.eigenvectors
     monkeypatch.setattr(data, "eigenvectors", lambda *arguments: -exact(*arguments))
     assert ShortRuns().differences(record, spec)
+
+
+def test_runs_that_finish_at_once_each_get_the_short_run():
+    with ThreadPoolExecutor(4) as threads:
+        found = list(threads.map(ShortRuns().of, [spec := tiny_vectors()] * 4))
+    assert all(found) and found == [ShortRuns().of(spec)] * 4
 
 
 def test_weights_do_not_continue_under_other_signs(monkeypatch):

@@ -63,10 +63,11 @@ class ShortRuns:
         if (short := spec.short) is None:
             return {}
         if short.key not in self._known:
-            self._known[short.key] = {}  # a reader's edit may not work at so small a size
+            found: Numbers = {}  # a reader's edit may not work at so small a size
             with suppress(Exception), pinned(short, exact=True):
                 train(recipe_of(short).for_short_run(short), record := Record(short.described()))
-                self._known[short.key] = outcome(record)
+                found = outcome(record)
+            self._known[short.key] = found  # only now, since other threads read it
         return self._known[short.key]
 
     def differences(self, record: Record, spec: Spec) -> list[str]:
